@@ -1,0 +1,24 @@
+"""Video from snapshot compressive cameras. Only the names in `__all__` are public."""
+
+from typing import TYPE_CHECKING, Any
+
+from scitool.errors import ScitoolError, ScitoolWarning
+
+if TYPE_CHECKING:
+    from scitool.api import reconstruct, simulate
+
+__version__ = "0.1.0"
+__all__ = ["ScitoolError", "ScitoolWarning", "reconstruct", "simulate"]
+
+
+def __getattr__(name: str) -> Any:
+    # On first use, so that `scitool --help` loads no numeric library.
+    if name in __all__:
+        from scitool import api
+
+        return getattr(api, name)
+    raise AttributeError(f"module 'scitool' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,3 @@
+from scitool.cli import main
+
+main()

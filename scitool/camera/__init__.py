@@ -1,0 +1,1 @@
+"""Pure physics on arrays: no files, and no solver."""

@@ -1,0 +1,77 @@
+"""Which patterns of a mask file each exposure used."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from scitool import limits
+from scitool.arrays import Floats, as_floats
+from scitool.camera.stack import Stack
+from scitool.errors import ScitoolError
+
+_MAX_TRANSMISSION = 1.5
+
+
+@dataclass(frozen=True)
+class Masks:
+    """Snapshot k takes `frames` patterns from number `first + k * frames`, wrapping round."""
+
+    patterns: Floats  # (P, H, W), transmissions
+    frames: int
+    first: int = 0
+
+    @property
+    def size(self) -> tuple[int, int]:
+        return self.patterns.shape[1], self.patterns.shape[2]
+
+    @property
+    def is_fixed(self) -> bool:
+        return self.frames % len(self.patterns) == 0
+
+    def of(self, snapshot: int) -> Floats:
+        """(B, H, W)."""
+        start = (self.first + snapshot * self.frames) % len(self.patterns)
+        if start + self.frames <= len(self.patterns):
+            return self.patterns[start : start + self.frames]
+        return self.patterns.take(range(start, start + self.frames), axis=0, mode="wrap")
+
+    def with_patterns(self, patterns: Floats) -> "Masks":
+        return replace(self, patterns=as_floats(patterns))
+
+
+def select_masks(stored: Stack, frames: int | None = None, first: int = 0, sequence: int | None = None) -> Masks:
+    """Every snapshot uses `frames` patterns from `first`, or with `sequence` they step through that many."""
+    if sequence and not frames:
+        raise ScitoolError("A sequence length needs the frames per snapshot too. Give --frames.")
+    if sequence and (sequence > len(stored) or first >= sequence):
+        raise ScitoolError(
+            f"{stored.label} has {len(stored)} patterns, which does not allow a sequence of {sequence} that starts at "
+            f"pattern {first} (they count from 0). Lower --sequence-length or --first-pattern."
+        )
+    count = len(stored) - first if frames is None else frames
+    start, stop = (0, sequence) if sequence else (first, first + count)
+    if count < 1 or stop > len(stored):
+        wanted = f"{frames} frames from pattern {first}" if frames else f"a first pattern of {first}"
+        raise ScitoolError(
+            f"{stored.label} has {len(stored)} patterns, too few for {wanted} (they count from 0). "
+            "Lower --frames or --first-pattern."
+        )
+    limits.check_mask((count, *stored.size), stored.label)
+    limits.check_values((stop - start, *stored.size), stored.label)
+    return Masks(_transmission(stored, start, stop), count, first if sequence else 0)
+
+
+def _transmission(stored: Stack, start: int, stop: int) -> Floats:
+    """A file in other units is divided by the maximum of all its patterns."""
+    patterns = stored.read(start, stop)
+    low, high = float(patterns.min()), float(patterns.max())
+    if low < -0.5 * max(high, 0):
+        raise ScitoolError(
+            f"{stored.label} goes down to {low:g}, but a mask is the share of light that passes. "
+            "If its patterns are -1 and +1, save (mask + 1) / 2."
+        )
+    if high <= 0:
+        raise ScitoolError(f"{stored.label} is all zero, so no light would pass. Use the capture's own mask.")
+    if len(patterns) < len(stored):
+        high = max(float(chunk.max()) for chunk in stored.chunks())
+    return patterns if high <= _MAX_TRANSMISSION else as_floats(patterns / np.float32(high))

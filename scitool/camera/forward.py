@@ -1,0 +1,33 @@
+"""The forward model, y = sum_b M_b * x_b, and its simplest inverses."""
+
+import cv2
+import numpy as np
+
+from scitool.arrays import Floats, as_floats
+
+
+def expose(frames: Floats, mask: Floats) -> Floats:
+    """(..., B, H, W), (B, H, W) -> (..., H, W)."""
+    return as_floats(np.einsum("...bhw,bhw->...hw", frames, mask))
+
+
+def back_project(meas: Floats, mask: Floats) -> Floats:
+    """The adjoint of `expose`: (..., H, W), (B, H, W) -> (..., B, H, W)."""
+    return meas[..., None, :, :] * mask
+
+
+def mask_gain(mask: Floats) -> float:
+    """The divisor that gives a mask the mean square of a half-open binary one, which the solvers assume."""
+    return float(cv2.norm(mask.reshape(len(mask), -1))) * (2 / mask.size) ** 0.5
+
+
+def still_image(meas: Floats, exposure: Floats) -> Floats:
+    """The motionless scene that best fits each 3x3 neighbourhood, given `exposure = sum(M)`.
+
+    Dead areas take the value of their surroundings.
+    """
+    weighted, weights = meas * exposure, exposure * exposure
+    trace = 1e-3 * float(weights.mean()) + 1e-12
+    overall = float(weighted.mean()) / (float(weights.mean()) + trace)
+    around = (cv2.blur(weighted, (15, 15)) + trace * overall) / (cv2.blur(weights, (15, 15)) + trace)
+    return as_floats((cv2.blur(weighted, (3, 3)) + trace * around) / (cv2.blur(weights, (3, 3)) + trace))

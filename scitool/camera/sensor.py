@@ -1,0 +1,36 @@
+"""The sensor model of EMVA 1288, applied once to the summed exposure."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from scitool.arrays import Floats, as_floats
+
+if TYPE_CHECKING:
+    from scitool.camera.profile import Sensor
+
+
+def usable_range(sensor: "Sensor") -> float | None:
+    """DN from black to saturation, or None for a sensor whose response the profile does not describe."""
+    ceilings = [sensor.saturation - sensor.black_level] if sensor.saturation else []
+    if sensor.gain and sensor.full_well:
+        ceilings.append(sensor.gain * sensor.full_well)
+    return min(ceilings, default=None)
+
+
+def saturation_level(sensor: "Sensor") -> float | None:
+    """The DN at and above which a pixel no longer measures light. A full well may come before the white level."""
+    span = usable_range(sensor)
+    return None if span is None else float(np.floor(span + sensor.black_level))
+
+
+def read_out(signal: Floats, sensor: "Sensor", rng: np.random.Generator, dark: Floats | None = None) -> Floats:
+    """The DN that the sensor reports for a mean `signal`, in DN above black."""
+    level = signal.clip(0)
+    if sensor.gain:
+        electrons = rng.poisson(level / sensor.gain) + rng.normal(0, sensor.read_noise, level.shape)
+        level = sensor.gain * np.minimum(electrons, sensor.full_well or np.inf)
+    level = level + (sensor.black_level if dark is None else dark)
+    if sensor.gain or sensor.saturation:
+        level = level.round().clip(0, sensor.saturation or np.inf)
+    return as_floats(level)

@@ -1,0 +1,69 @@
+"""The command line. Commands import their heavy libraries when they run, so that `--help` is instant."""
+
+import gc
+import os
+import signal
+import sys
+import warnings
+from typing import Annotated
+
+import typer
+
+from scitool import __version__
+from scitool.cli import train
+from scitool.cli.console import say, show_warning
+from scitool.errors import ScitoolError, ScitoolWarning, is_out_of_memory
+
+app = typer.Typer(
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode="markdown",
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+app.add_typer(train.app, name="train")
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"scitool {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    """Video from snapshot compressive cameras. Start with `scitool demo`."""
+
+
+def run(arguments: list[str]) -> None:
+    """Run one command, ending in SystemExit. A user's mistake becomes one message."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("always", ScitoolWarning)
+        warnings.showwarning = show_warning
+        try:
+            app(arguments, prog_name="scitool", obj=arguments)
+        except ScitoolError as error:
+            say(f"error: {error}")
+            sys.exit(1)
+        except Exception as error:
+            if not is_out_of_memory(error):
+                raise
+            say(
+                "error: There is not enough memory for this. Close other programs, reconstruct a part with --roi or "
+                "with --method gap-tv, or train with a smaller --batch-size."
+            )
+            sys.exit(1)
+
+
+def main() -> None:
+    # Spinning BLAS threads would take the cores from the solvers' own.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # Unwind, so partial files are removed.
+    try:
+        run(sys.argv[1:])
+    finally:
+        gc.freeze()  # Collecting numba's and PyTorch's objects at exit would take longer than a reconstruction.

@@ -1,0 +1,1 @@
+"""Files: one module per format, finding roles and axes, and safe writing."""

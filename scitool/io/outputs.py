@@ -1,0 +1,64 @@
+"""Safe writing: nothing is overwritten by accident, and a file has its final name only when whole."""
+
+import os
+import shutil
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from scitool.errors import ScitoolError
+
+
+def check_outputs(outputs: Iterable[Path], inputs: Iterable[Path], force: bool) -> None:
+    """Refuse, before any work, what could not or should not be written."""
+    sources = [source.resolve() for source in inputs if source.exists()]
+    for output in outputs:
+        with _writing(output):
+            target = output.resolve()
+            if output.exists() and any(
+                output.samefile(source) or target in source.parents or source == target.parent for source in sources
+            ):
+                raise ScitoolError(f"{output} is an input, and inputs are never overwritten. Choose another output.")
+            if output.suffix and output.is_dir():
+                raise ScitoolError(f"{output} is a folder. Give a file name.")
+            if output.exists() and not force and not (output.is_dir() and not any(output.iterdir())):
+                raise ScitoolError(f"{output} already exists. Add --force to replace it, or choose another output.")
+            tempfile.TemporaryFile(dir=next(folder for folder in target.parents if folder.exists())).close()
+
+
+@contextmanager
+def staged(*outputs: Path) -> Iterator[list[Path]]:
+    """Yield a scratch path for each output. If the block succeeds they all take their names; otherwise none does."""
+    scratches: list[Path] = []
+    try:
+        with _writing(outputs[0]):
+            for output in outputs:
+                output.parent.mkdir(parents=True, exist_ok=True)
+                scratches.append(Path(tempfile.mkdtemp(prefix=".scitool-partial-", dir=output.parent)) / output.name)
+            yield scratches
+            for scratch in scratches:
+                _flush(scratch)
+            for scratch, output in zip(scratches, outputs, strict=True):
+                if scratch.is_dir() and output.exists():
+                    output.rename(scratch.parent / f"old-{output.name}")
+                scratch.replace(output)
+    finally:
+        for scratch in scratches:
+            shutil.rmtree(scratch.parent, ignore_errors=True)
+
+
+def _flush(path: Path) -> None:
+    if path.is_file():
+        with path.open("rb+") as file:
+            os.fsync(file.fileno())
+
+
+@contextmanager
+def _writing(output: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise ScitoolError(
+            f"{output} cannot be written: {error.strerror or error}. Choose a writable folder with enough space."
+        ) from error

@@ -1,0 +1,111 @@
+"""TIFF: plain stacks, ImageJ, OME and BigTIFF."""
+
+import logging
+import math
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tifffile
+
+from scitool.arrays import Array, as_floats
+from scitool.io.stored import RECORD_NAME, Container, Index, Stored, read_whole
+
+_RECORD_TAG = 65_000  # In the range that TIFF leaves to private use.
+_CLASSIC_MAX_BYTES = 2**32 - 2**25
+
+
+@contextmanager
+def _strict() -> Iterator[None]:
+    """tifffile logs a broken page chain and carries on with fewer frames. Make that an error."""
+    faults: list[str] = []
+
+    def note(entry: logging.LogRecord) -> bool:
+        if entry.levelno >= logging.ERROR or "missing" in entry.getMessage():
+            faults.append(entry.getMessage())
+        return False
+
+    tifffile.logger().addFilter(note)
+    try:
+        yield
+    finally:
+        tifffile.logger().removeFilter(note)
+    if faults:
+        raise ValueError(faults[0].rpartition("> ")[2])
+
+
+def read(path: Path) -> Container:
+    with _strict(), tifffile.TiffFile(path) as file:
+        series = file.series
+        first = series[0]
+        record = file.pages.first.tags.valueof(_RECORD_TAG)
+        if len(series) > 1 and all(len(each) == 1 and each.shape == first.shape for each in series):
+            # Frames appended one by one each start a series of their own.
+            arrays = [_paged(path, [each.keyframe.index for each in series], first)]
+        else:
+            names = [f"series{number}" for number in range(len(series))] if len(series) > 1 else [""]
+            arrays = [_series(path, name, number, series[number]) for number, name in enumerate(names)]
+        kind = "OME-TIFF" if file.is_ome else "ImageJ TIFF" if file.is_imagej else "TIFF"
+        kind += " (BigTIFF)" * file.is_bigtiff
+    return Container(path, kind, arrays, {RECORD_NAME: record} if isinstance(record, str) and record[:1] == "{" else {})
+
+
+def _paged(path: Path, pages: list[Any], first: Any) -> Stored:
+    def fetch(index: Index) -> Array:
+        with _strict():
+            return tifffile.imread(path, key=pages[index[0]]).reshape(-1, *first.shape)[(slice(None), *index[1:])]
+
+    return Stored(path, "", (len(pages), *first.shape), first.dtype, "time first", fetch)
+
+
+def _series(path: Path, name: str, number: int, series: Any) -> Stored:
+    shape, offset = series.shape, series.dataoffset
+    stored_type = series.dtype.newbyteorder(series.parent.byteorder)
+
+    def mapped(index: Index) -> Array:
+        return np.array(np.memmap(path, stored_type, "r", offset, shape)[index])
+
+    def load() -> Array:
+        with _strict():
+            return tifffile.imread(path, series=number)
+
+    fetch = read_whole(shape, str(path), load) if offset is None else mapped
+    return Stored(path, name, shape, series.dtype, "time first", fetch)
+
+
+def write(path: Path, name: str, shape: tuple[int, ...], chunks: Iterable[Array], record: Callable[[], str]) -> None:
+    """A result: float32 (T, H, W) or (T, H, W, 3). ImageJ's own format has no float RGB."""
+    pages = (as_floats(frame) for chunk in chunks for frame in chunk)
+    _write_pages(path, pages, shape, "float32", {"axes": "TYXS"[: len(shape)]}, imagej=len(shape) == 3)
+    with tifffile.TiffFile(path, mode="r+b") as file:  # The record holds the timing, so it comes last.
+        file.pages.first.tags[_RECORD_TAG].overwrite(record())
+
+
+def write_imagej(
+    path: Path, shape: tuple[int, ...], frames: Iterable[Array], fps: float, display: tuple[float, float]
+) -> None:
+    """A hyperstack with the values unchanged, colour as a composite of three channels."""
+    metadata = {"axes": "TYX", "fps": fps, "min": display[0], "max": display[1]}
+    if len(shape) == 4:
+        metadata |= {"axes": "TCYX", "mode": "composite", "Ranges": display * 3}
+        frames = (plane for frame in frames for plane in np.moveaxis(frame, -1, 0))
+        shape = (shape[0], 3, *shape[1:3])
+    _write_pages(path, map(as_floats, frames), shape, "float32", metadata, imagej=True)
+
+
+def _write_pages(
+    path: Path, pages: Iterator[Array], shape: tuple[int, ...], dtype: str, metadata: dict[str, Any], imagej: bool
+) -> None:
+    page_count = math.prod(side for side, axis in zip(shape, metadata["axes"], strict=True) if axis in "TC")
+    big = math.prod(shape) * 4 + page_count * 256 > _CLASSIC_MAX_BYTES
+    with tifffile.TiffWriter(path, bigtiff=big, imagej=imagej and not big, ome=False) as writer:
+        writer.write(
+            pages,
+            shape=shape,
+            dtype=dtype,
+            photometric="rgb" if "S" in metadata["axes"] else "minisblack",
+            metadata=metadata,
+            extratags=[(_RECORD_TAG, "s", 0, "no record", True)],
+        )

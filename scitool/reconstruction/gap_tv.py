@@ -1,0 +1,49 @@
+"""GAP-TV: alternate a total-variation step with a projection onto the measurement."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from scitool.arrays import Floats, as_floats
+from scitool.camera import bayer
+from scitool.camera.forward import still_image
+from scitool.reconstruction import gap_tv_settings as constants
+from scitool.reconstruction.method import Snapshot
+
+
+@dataclass(frozen=True)
+class GapTV:
+    iterations: int = constants.ITERATIONS
+    tv_weight: float = constants.TV_WEIGHT
+    device: str = "cpu"
+
+    def settings(self) -> dict[str, Any]:
+        return {"method": "gap-tv", "iterations": self.iterations, "tv_weight": self.tv_weight}
+
+    def solve(self, snapshot: Snapshot) -> Floats:
+        frames, _ = self.solve_on_sensor(snapshot)
+        return bayer.demosaic(frames, snapshot.bayer) if snapshot.bayer else frames
+
+    def solve_on_sensor(self, snapshot: Snapshot) -> tuple[Floats, Floats]:
+        """The frames, and the still image that they started from. For Bayer, both are mosaics."""
+        if not (order := snapshot.bayer):
+            return self._solve_plane(snapshot.meas, snapshot.mask, snapshot.noise)
+        planes = [
+            self._solve_plane(as_floats(meas), as_floats(mask), snapshot.noise)
+            for meas, mask in zip(bayer.split(snapshot.meas, order), bayer.split(snapshot.mask, order), strict=True)
+        ]
+        return bayer.merge([frames for frames, _ in planes], order), bayer.merge([still for _, still in planes], order)
+
+    def _solve_plane(self, meas: Floats, mask: Floats, noise: float) -> tuple[Floats, Floats]:
+        still = still_image(meas, mask.sum(0))
+        damping = constants.MIN_DAMPING + constants.DAMPING_PER_VARIANCE * noise**2
+        if self.device == "cpu":
+            from scitool.reconstruction import gap_tv_kernel
+
+            return gap_tv_kernel.solve(meas, mask, still, self.iterations, self.tv_weight, damping), still
+
+        import torch
+
+        from scitool.reconstruction import gap_tv_torch
+
+        y, patterns, start = (torch.tensor(array, device=self.device) for array in (meas, mask, still))
+        return gap_tv_torch.solve(y, patterns, start, self.iterations, self.tv_weight, damping).cpu().numpy(), still

@@ -1,0 +1,26 @@
+"""The constants of GAP-TV, for frames in 0..1 and a mask whose mean square is 1/2.
+
+They were fitted together by gradient descent on PSNR, over patches from `scitool.training` of the training clips:
+4 to 24 frames, binary and gray masks, with and without noise. docs/methods.md gives the iteration.
+
+The unrolled network starts from this solver, so its stored weights depend on these values.
+"""
+
+ITERATIONS = 16
+TV_WEIGHT = 0.17
+
+STEP = 0.16
+DECAY = 0.79
+TIME_STEP = 0.265
+TIME_DECAY = 0.51
+TIME_WEIGHT = 0.155  # As a share of the TV weight.
+
+# An edge that all frames share is probably real, so it is smoothed less.
+EDGE_RELIEF = 0.61
+SHARED_RELIEF = 0.18
+
+MOMENTUM = 0.32
+CARRY = 0.38  # The share of the last correction that the projection repeats: GAP's acceleration, with a leak.
+
+MIN_DAMPING = 0.025  # Keeps nearly dead pixels from amplifying their error.
+DAMPING_PER_VARIANCE = 110.0

@@ -1,0 +1,184 @@
+"""The unrolled network: from GAP-TV's result, stages that each correct the frames and project them again.
+
+Images are packed as (N, B, H/2, W/2, 4), a 2x2 cell to a position, which for RGGB gives the four colour planes.
+Features are (N, B, h, w, C). Channels come last, so a convolution over space and one over time both see the same memory
+without a copy. Nothing depends on the number of frames B.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from scitool.camera import bayer
+
+SIDE_MULTIPLE = 4
+
+
+@dataclass(frozen=True)
+class Architecture:
+    colour: bool = False
+    stages: int = 9
+    width: int = 32
+
+
+class Inputs(NamedTuple):
+    meas: Tensor  # (N, H, W)
+    mask: Tensor  # (N, B, H, W)
+    start: Tensor  # (N, B, H, W), GAP-TV's frames
+    still: Tensor  # (N, H, W), the motionless scene
+    noise: Tensor  # (N,)
+
+
+class _Operator(NamedTuple):
+    meas: Tensor
+    mask: Tensor
+    energy: Tensor
+    variance: Tensor
+
+    def correction(self, frames: Tensor, log_doubt: Tensor | None = None) -> Tensor:
+        """M (y - sum(M x)) / (sum(M^2) + d): the step onto the measurement, damped by the noise."""
+        damping = 100 * self.variance * (1 if log_doubt is None else log_doubt.clamp(max=8).exp()) + 0.01
+        return self.mask * ((self.meas - (self.mask * frames).sum(1, keepdim=True)) / (self.energy + damping))
+
+
+class _SpaceConv(nn.Conv2d):
+    def __init__(self, inputs: int, outputs: int, size: int, stride: int = 1) -> None:
+        super().__init__(inputs, outputs, size, stride, padding=(size - 1) // 2)
+
+    def forward(self, input: Tensor) -> Tensor:
+        output = super().forward(input.flatten(0, 1).permute(0, 3, 1, 2))
+        return output.permute(0, 2, 3, 1).unflatten(0, input.shape[:2])
+
+
+class _TimeConv(nn.Conv2d):
+    def __init__(self, width: int) -> None:
+        super().__init__(width, width, (3, 1), padding=(1, 0))
+
+    def forward(self, input: Tensor) -> Tensor:
+        output = super().forward(input.flatten(2, 3).permute(0, 3, 1, 2))
+        return output.permute(0, 2, 3, 1).unflatten(2, input.shape[2:4])
+
+
+class _Block(nn.Module):
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.space = _SpaceConv(width, width, 3)
+        self.time = _TimeConv(width)
+
+    def forward(self, features: Tensor) -> Tensor:
+        return _add(self.time(_relu(self.space(features))), features)
+
+
+def _relu(fresh: Tensor) -> Tensor:
+    # In place saves a third of the memory traffic, but autograd copies a view that is changed in place.
+    return fresh.relu() if fresh.requires_grad else fresh.relu_()
+
+
+def _add(fresh: Tensor, other: Tensor) -> Tensor:
+    return fresh + other if fresh.requires_grad else fresh.add_(other)
+
+
+def _zeroed(layer: _SpaceConv) -> _SpaceConv:
+    """An output layer that starts by changing nothing."""
+    for parameter in layer.parameters():
+        nn.init.zeros_(parameter)
+    return layer
+
+
+class _Coarse(nn.Module):
+    """A detour at half the features' resolution, which sees fast motion."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.down = _SpaceConv(width, 2 * width, 2, stride=2)
+        self.blocks = nn.Sequential(_Block(2 * width), _Block(2 * width))
+        self.up = _SpaceConv(2 * width, 4 * width, 1)
+
+    def forward(self, features: Tensor) -> Tensor:
+        raised = self.up(self.blocks(self.down(features))).unflatten(-1, (2, -1)).transpose(3, 4)
+        return _add(raised.reshape(features.shape), features)
+
+
+class _Stage(nn.Module):
+    """Reads the frames into the features, which carry over to the next stage, and writes a change to the frames."""
+
+    def __init__(self, width: int, coarse: bool) -> None:
+        super().__init__()
+        self.read = _SpaceConv(16, width, 3)
+        self.blocks = nn.Sequential(_Block(width), _Coarse(width) if coarse else nn.Identity(), _Block(width))
+        self.write = _zeroed(_SpaceConv(width, 8, 1))
+
+    def forward(self, view: Tensor, features: Tensor) -> tuple[Tensor, Tensor]:
+        features = self.blocks(_add(self.read(view), features))
+        return self.write(features).float(), features
+
+
+class _Colour(nn.Module):
+    """The two colours that each pixel did not see: linear demosaicing, and a learned correction."""
+
+    linear: Tensor
+    sampled: Tensor
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.read = _SpaceConv(12, width, 3)
+        self.blocks = nn.Sequential(_Block(width), _Block(width), _Block(width))
+        self.write = _zeroed(_SpaceConv(width, 12, 3))
+        impulses = np.pad(np.eye(36, dtype=np.float32).reshape(36, 6, 6), ((0, 0), (2, 2), (2, 2)))
+        responses = torch.tensor(bayer.demosaic(impulses, "RGGB")[:, 4:6, 4:6])
+        linear = responses.reshape(3, 2, 3, 2, 4, 3).permute(5, 4, 1, 3, 0, 2).reshape(12, 4, 3, 3)
+        self.register_buffer("linear", linear, persistent=False)
+        self.register_buffer("sampled", torch.eye(3)[:, [0, 1, 1, 2]].flatten(), persistent=False)
+
+    def forward(self, frames: Tensor, features: Tensor) -> Tensor:
+        with torch.autocast(frames.device.type, enabled=False):
+            planes = functional.pad(frames.flatten(0, 1).permute(0, 3, 1, 2), (1, 1, 1, 1), mode="replicate")
+            rgb = functional.conv2d(planes, self.linear).permute(0, 2, 3, 1).unflatten(0, frames.shape[:2])
+        detail = 4 * (rgb - frames.mean(-1, keepdim=True))
+        rgb = rgb + 0.1 * (1 - self.sampled) * self.write(self.blocks(self.read(detail) + features)).float()
+        return _unpack(rgb.unflatten(-1, (3, 4)).movedim(-2, 2)).movedim(2, -1)
+
+
+def _pack(images: Tensor) -> Tensor:
+    return functional.pixel_unshuffle(images.unsqueeze(-3), 2).movedim(-3, -1).contiguous()
+
+
+def _unpack(cells: Tensor) -> Tensor:
+    return functional.pixel_shuffle(cells.movedim(-1, -3), 2).squeeze(-3)
+
+
+class UnrolledNetwork(nn.Module):
+    def __init__(self, architecture: Architecture) -> None:
+        super().__init__()
+        self.architecture = architecture
+        self.context = _SpaceConv(16, architecture.width, 3)
+        self.stages = nn.ModuleList(_Stage(architecture.width, coarse=n % 4 == 2) for n in range(architecture.stages))
+        self.colour = _Colour(architecture.width) if architecture.colour else None
+        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+    def forward(self, inputs: Inputs) -> Tensor:
+        """(N, B, H, W), or (N, B, H, W, 3) from an RGGB mosaic. H and W are multiples of 4."""
+        meas, still = _pack(inputs.meas[:, None]), _pack(inputs.still[:, None])
+        mask, frames = _pack(inputs.mask), _pack(inputs.start)
+        noise = inputs.noise.view(-1, 1, 1, 1, 1)
+        operator = _Operator(meas, mask, mask.square().sum(1, keepdim=True), noise.square())
+
+        exposure = mask.sum(1, keepdim=True)
+        unexplained = 8 * (meas - exposure * still) / (exposure + 0.5)
+        coverage = 1 / (operator.energy + 0.5).sqrt()
+        doubt = 4 * (noise * coverage).sqrt()
+        # One context for all frames. The factors here and below bring each input's spread near 1/2.
+        features = self.context(torch.cat([still - 0.5, unexplained, 2 * coverage - 1, doubt], -1))
+        openness = (mask - 0.5).to(features.dtype)
+        correction = operator.correction(frames)
+        for stage in self.stages:
+            parts = (4 * (frames - still), 8 * (frames - frames.mean(1, keepdim=True)), 16 * correction, openness)
+            output, features = stage(torch.cat([part.to(features.dtype) for part in parts], -1), features)
+            frames = frames + 0.1 * output[..., :4]
+            correction = operator.correction(frames, output[..., 4:].mean(1, keepdim=True))
+            frames = frames + correction
+        return self.colour(frames, features) if self.colour else _unpack(frames)

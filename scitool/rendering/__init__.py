@@ -1,0 +1,1 @@
+"""Pictures for people: movies, contact sheets and plots."""

@@ -1,0 +1,25 @@
+"""Line plots."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+PLOT_ENDINGS = (".png", ".pdf", ".svg")
+Curve = Sequence[tuple[float, float]]
+
+
+def plot_curves(path: Path, panels: Mapping[str, Mapping[str, Curve]], x_label: str) -> None:
+    """One panel for each y label, one above another, with one line for each name."""
+    from matplotlib.figure import Figure
+    from matplotlib.ticker import MaxNLocator
+
+    figure = Figure(figsize=(7, 0.6 + 2.4 * len(panels)), layout="constrained")
+    all_axes = figure.subplots(len(panels), sharex=True, squeeze=False)[:, 0]
+    for axes, (y_label, curves) in zip(all_axes, panels.items(), strict=True):
+        lines = [axes.plot([x for x, _ in curve], [y for _, y in curve], marker=".")[0] for curve in curves.values()]
+        axes.set_ylabel(y_label)
+        axes.grid(alpha=0.3)
+        for text in axes.legend(lines, list(curves), fontsize="small").get_texts():
+            text.set_parse_math(False)  # Names are file names, where $ is only a character.
+    all_axes[-1].set_xlabel(x_label)
+    all_axes[-1].xaxis.set_major_locator(MaxNLocator(integer=True))
+    figure.savefig(path, dpi=130)

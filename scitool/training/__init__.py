@@ -1,0 +1,1 @@
+"""One training loop, and the data that it draws on."""

@@ -1,0 +1,55 @@
+"""The processes that train together: one, or several started by `torchrun`."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import torch
+from torch import distributed, nn
+
+from scitool.reconstruction.devices import choose_device
+
+
+@dataclass(frozen=True)
+class Team:
+    device: torch.device
+    rank: int = 0
+    size: int = 1
+
+    @property
+    def leads(self) -> bool:
+        """Only the leader validates, writes files and prints."""
+        return self.rank == 0
+
+    def wrap(self, model: nn.Module) -> nn.Module:
+        return nn.parallel.DistributedDataParallel(model) if self.size > 1 else model
+
+    def follow(self, value: float) -> float:
+        """The leader's value, so that all take the same decision."""
+        if self.size == 1:
+            return value
+        shared = torch.tensor(value, dtype=torch.float64, device=self.device)
+        distributed.broadcast(shared, 0)
+        return float(shared)
+
+    def gains_from_bfloat16(self) -> bool:
+        if self.device.type == "cuda":
+            return torch.cuda.is_bf16_supported(including_emulation=False)
+        return torch.cpu._is_avx512_bf16_supported()
+
+
+@contextmanager
+def join(requested_device: str) -> Iterator[Team]:
+    device = choose_device(requested_device)
+    if int(os.environ.get("WORLD_SIZE", 1)) == 1:
+        yield Team(torch.device(device))
+        return
+    if device != "cpu":
+        device = choose_device(f"cuda:{os.environ['LOCAL_RANK']}")
+        torch.cuda.set_device(device)
+    distributed.init_process_group("gloo" if device == "cpu" else "nccl")
+    try:
+        yield Team(torch.device(device), distributed.get_rank(), distributed.get_world_size())
+    finally:
+        distributed.destroy_process_group()

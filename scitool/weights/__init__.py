@@ -1,0 +1,1 @@
+"""Shipped weights, their cards, and the checkpoint format."""
