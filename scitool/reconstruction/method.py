@@ -14,6 +14,7 @@ class Snapshot:
     mask: Floats  # (B, H, W)
     noise: float  # The standard deviation of the error in `meas`.
     bayer: str | None = None
+    mask_gain: float = 1.0  # What the transmission was divided by.
 
 
 class Method(Protocol):

@@ -6,7 +6,6 @@ without a copy. Nothing depends on the number of frames B.
 """
 
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -14,8 +13,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from scitool.camera import bayer
-
-SIDE_MULTIPLE = 4
+from scitool.reconstruction.network_inputs import Inputs, Operator
 
 
 @dataclass(frozen=True)
@@ -23,26 +21,6 @@ class Architecture:
     colour: bool = False
     stages: int = 9
     width: int = 32
-
-
-class Inputs(NamedTuple):
-    meas: Tensor  # (N, H, W)
-    mask: Tensor  # (N, B, H, W)
-    start: Tensor  # (N, B, H, W), GAP-TV's frames
-    still: Tensor  # (N, H, W), the motionless scene
-    noise: Tensor  # (N,)
-
-
-class _Operator(NamedTuple):
-    meas: Tensor
-    mask: Tensor
-    energy: Tensor
-    variance: Tensor
-
-    def correction(self, frames: Tensor, log_doubt: Tensor | None = None) -> Tensor:
-        """M (y - sum(M x)) / (sum(M^2) + d): the step onto the measurement, damped by the noise."""
-        damping = 100 * self.variance * (1 if log_doubt is None else log_doubt.clamp(max=8).exp()) + 0.01
-        return self.mask * ((self.meas - (self.mask * frames).sum(1, keepdim=True)) / (self.energy + damping))
 
 
 class _SpaceConv(nn.Conv2d):
@@ -152,6 +130,9 @@ def _unpack(cells: Tensor) -> Tensor:
 
 
 class UnrolledNetwork(nn.Module):
+    name = "unrolled"
+    side_multiple = patch_multiple = 4
+
     def __init__(self, architecture: Architecture) -> None:
         super().__init__()
         self.architecture = architecture
@@ -165,7 +146,7 @@ class UnrolledNetwork(nn.Module):
         meas, still = _pack(inputs.meas[:, None]), _pack(inputs.still[:, None])
         mask, frames = _pack(inputs.mask), _pack(inputs.start)
         noise = inputs.noise.view(-1, 1, 1, 1, 1)
-        operator = _Operator(meas, mask, mask.square().sum(1, keepdim=True), noise.square())
+        operator = Operator(meas, mask, mask.square().sum(1, keepdim=True), noise.square())
 
         exposure = mask.sum(1, keepdim=True)
         unexplained = 8 * (meas - exposure * still) / (exposure + 0.5)

@@ -27,6 +27,7 @@ _MAX_BAD_STEPS = 20
 class Task(Protocol):
     network: str
     score_name: str
+    data_summary: str
 
     @property
     def model(self) -> nn.Module: ...
@@ -36,6 +37,9 @@ class Task(Protocol):
 
     def recipe(self) -> dict[str, Any]:
         """What must not change when a run resumes."""
+
+    def usual_steps(self, processes: int) -> int | None:
+        """The length that a preset gives a run."""
 
     def loss(self, model: nn.Module, rng: np.random.Generator, device: torch.device) -> Tensor:
         """The loss of a batch drawn with `rng` alone."""
@@ -52,6 +56,7 @@ class Schedule:
     minutes: float | None
     learning_rate: float
     seed: int = 0
+    adam_only: bool = False
     checkpoint_seconds: float = 120
 
     def share_done(self, progress: Progress) -> float:
@@ -67,7 +72,7 @@ class Trainer:
         self._task, self._schedule, self._folder, self._team = task, schedule, folder, team
         self._commands = [command]
         self._half_precision = team.gains_from_bfloat16()
-        self._optimiser = Optimiser(task.model.to(team.device), self._half_precision)
+        self._optimiser = Optimiser(task.model.to(team.device), self._half_precision, schedule.adam_only)
         self._progress = Progress()
 
     def resume(self, saved: Checkpoint) -> None:
@@ -165,6 +170,7 @@ class Trainer:
             "commands": self._commands,
             "recipe": self._recipe(),
             "steps": progress.step,
+            "learning_rate": self._schedule.learning_rate,
             "minutes": minutes,
             "device": self._team.device.type,
             "processes": self._team.size,
@@ -178,4 +184,4 @@ class Trainer:
         training |= {"progress": progress.as_dict()}
         checkpoint.save(Checkpoint(self._folder.checkpoint, task.network, task.config(), training, tensors))
         self._folder.write_log(progress.log, task.score_name)
-        tqdm.write(f"step {progress.step}, {minutes:.1f} min: {task.score_name} {score:.2f}", file=sys.stderr)
+        tqdm.write(f"step {progress.step}, {minutes:.1f} min: {task.score_name} {score:.3f}", file=sys.stderr)

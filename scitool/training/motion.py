@@ -23,6 +23,11 @@ def draw_patch(clips: Sequence[Array], frames: int, side: int, rng: Rng) -> Floa
     return _augment(make(clips, frames, side, rng), rng)
 
 
+def filmed_patch(clips: Sequence[Array], frames: int, side: int, rng: Rng) -> Floats:
+    """Only scaled, cropped and mirrored, as in the STFormer paper."""
+    return as_floats(_cut(clips, frames, side, rng).clip(0, 1)[:, :, :: rng.choice((1, -1))])
+
+
 def _cut(clips: Sequence[Array], frames: int, side: int, rng: Rng) -> Floats:
     """Consecutive frames of a random clip at a random zoom. A short clip plays back and forth."""
     clip = clips[rng.integers(len(clips))]

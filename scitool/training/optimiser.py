@@ -16,13 +16,14 @@ _MIN_MATRIX_SIDE = 16  # Thinner ones are output layers, which orthogonal steps 
 
 
 class Optimiser:
-    def __init__(self, model: nn.Module, half_precision: bool) -> None:
+    def __init__(self, model: nn.Module, half_precision: bool, adam_only: bool = False) -> None:
+        self._adam_share = 1 if adam_only else 0.5
         self._dtype = torch.bfloat16 if half_precision else torch.float32
         groups: dict[torch.Size, list[Tensor]] = defaultdict(list)
         self._others: list[Tensor] = []
         for parameter in (each for each in model.parameters() if each.requires_grad):
             is_matrix = parameter.ndim > 1 and min(len(parameter), parameter[0].numel()) >= _MIN_MATRIX_SIDE
-            (groups[parameter.shape] if is_matrix else self._others).append(parameter)
+            (groups[parameter.shape] if is_matrix and not adam_only else self._others).append(parameter)
         self._matrices = list(groups.values())
         flat = torch.cat([each.detach().flatten() for each in self._others])
         self.state = {"steps": flat.new_zeros(()), "mean": torch.zeros_like(flat), "square": torch.zeros_like(flat)}
@@ -46,7 +47,7 @@ class Optimiser:
         square = self.state["square"].lerp_(gradient.square(), 1 - _VARIANCE_DECAY) / (1 - _VARIANCE_DECAY**steps)
         updates = (mean / (square.sqrt() + 1e-10)).split([each.numel() for each in self._others])
         for parameter, update in zip(self._others, updates, strict=True):
-            parameter.sub_(update.view(parameter.shape), alpha=rate / 2)
+            parameter.sub_(update.view(parameter.shape), alpha=rate * self._adam_share)
 
 
 def _gradient(parameter: Tensor) -> Tensor:

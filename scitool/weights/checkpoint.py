@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 FORMAT_VERSION = 1
 OPTIMISER_PREFIX = "optimiser/"
+PICKLE_ENDINGS = (".pth", ".pt", ".ckpt", ".pkl", ".tar")
 _METADATA_KEY = "scitool"
 
 
@@ -31,24 +32,37 @@ class Checkpoint:
     training: dict[str, Any]
     tensors: dict[str, Array]
 
+    def shape_of(self, name: str, axes: int) -> tuple[int, ...]:
+        if name not in self.tensors:
+            raise self._misfit(f"the tensor {name} is missing")
+        shape = self.tensors[name].shape
+        if len(shape) != axes or not all(shape):
+            raise self._misfit(f"the tensor {name} is {describe_shape(shape)}, where {axes} axes are expected")
+        return shape
+
+    def expect(self, name: str, shape: tuple[int, ...]) -> None:
+        if (found := self.shape_of(name, len(shape))) != shape:
+            raise self._misfit(f"the tensor {name} is {describe_shape(found)}, not {describe_shape(shape)}")
+
+    def count_of(self, prefix: str) -> int:
+        """How many numbered modules there are under a prefix."""
+        return len({name.removeprefix(prefix).split(".")[0] for name in self.tensors if name.startswith(prefix)})
+
     def load_into(self, model: "nn.Module", optional_prefix: str | None = None) -> None:
         """Every tensor must fit. Only those under `optional_prefix` may be absent."""
         import torch
 
         wanted = model.state_dict()
         given = {name: value for name, value in self.tensors.items() if not name.startswith(OPTIMISER_PREFIX)}
-        faults = [f"the tensor {name} is not part of the network" for name in given if name not in wanted]
         for name, parameter in wanted.items():
-            if name not in given:
-                if not (optional_prefix and name.startswith(optional_prefix)):
-                    faults.append(f"the tensor {name} is missing")
-            elif given[name].shape != parameter.shape:
-                faults.append(
-                    f"the tensor {name} is {describe_shape(given[name].shape)}, not {describe_shape(parameter.shape)}"
-                )
-        if faults:
-            raise ScitoolError(f"{self.path} does not fit: {faults[0]}. Use a file that `scitool train` wrote.")
+            if name in given or not (optional_prefix and name.startswith(optional_prefix)):
+                self.expect(name, tuple(parameter.shape))
+        if extra := [name for name in given if name not in wanted]:
+            raise self._misfit(f"the tensor {extra[0]} is not part of the network")
         model.load_state_dict({name: torch.tensor(value) for name, value in given.items()}, strict=False)
+
+    def _misfit(self, fault: str) -> ScitoolError:
+        return ScitoolError(f"{self.path} does not fit: {fault}. Copy the file again, or leave out --weights.")
 
 
 def shipped(name: str) -> Path:
@@ -77,11 +91,19 @@ def save(checkpoint: Checkpoint) -> None:
 
 def load(path: Path) -> Checkpoint:
     check_file(path)
-    if path.suffix.lower() in (".pth", ".pt", ".ckpt", ".pkl"):
-        raise ScitoolError(
-            f"{path} is a PyTorch pickle, so it holds weights for another network. "
-            "Use a .safetensors file from `scitool train`, or leave out --weights."
-        )
+    if path.suffix.lower() in PICKLE_ENDINGS:
+        from scitool.weights.published import read_tensors
+
+        loaded = Checkpoint(path, "stformer", {}, {}, read_tensors(path))
+    else:
+        loaded = _load_own(path)
+    for name, value in loaded.tensors.items():
+        if not np.isfinite(value).all():
+            raise ScitoolError(f"{path} is damaged: the tensor {name} is not finite. Use an earlier checkpoint.")
+    return loaded
+
+
+def _load_own(path: Path) -> Checkpoint:
     with reading(path), safetensors.safe_open(path, "numpy") as file:
         metadata = file.metadata() or {}
         if _METADATA_KEY not in metadata:
@@ -95,6 +117,4 @@ def load(path: Path) -> Checkpoint:
         tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118 (not a dict)
         if _digest(tensors) != about["tensors_sha256"]:
             raise ValueError("its tensors do not match their checksum")
-        if not all(np.isfinite(value).all() for value in tensors.values()):
-            raise ValueError("its tensors are not all finite")
         return Checkpoint(path, about["network"], dict(about["config"]), dict(about["training"]), tensors)

@@ -1,0 +1,48 @@
+"""Building the video network that a checkpoint belongs to."""
+
+from dataclasses import replace
+
+from scitool.errors import ScitoolError
+from scitool.reconstruction import stformer_network, unrolled_network
+from scitool.reconstruction.stformer_network import STFormer
+from scitool.reconstruction.unrolled_network import UnrolledNetwork
+from scitool.weights.checkpoint import Checkpoint
+
+VideoNetwork = UnrolledNetwork | STFormer
+
+
+def check_network(weights: Checkpoint, *names: str) -> None:
+    if weights.network not in names:
+        raise ScitoolError(
+            f"{weights.path} holds weights for another network: {weights.network}, not {' or '.join(names)}. "
+            "Leave out --weights to use the shipped ones."
+        )
+
+
+def load_network(weights: Checkpoint, add_colour: bool = False) -> VideoNetwork:
+    """Sizes come from the tensors, so a damaged file cannot ask for a huge network.
+
+    `add_colour` gives gray unrolled weights a new colour head, for training.
+    """
+    check_network(weights, UnrolledNetwork.name, STFormer.name)
+    if weights.network == STFormer.name:
+        stformer = STFormer(_stformer_architecture(weights))
+        weights.load_into(stformer)
+        return stformer
+    width, stages = weights.shape_of("context.bias", 1)[0], weights.count_of("stages.")
+    weights.expect("stages.0.blocks.0.time.weight", (width, width, 3, 1))
+    stored = unrolled_network.Architecture("colour.read.weight" in weights.tensors, stages, width)
+    unrolled = UnrolledNetwork(replace(stored, colour=stored.colour or add_colour))
+    weights.load_into(unrolled, optional_prefix=None if stored.colour else "colour.")
+    return unrolled
+
+
+def _stformer_architecture(weights: Checkpoint) -> stformer_network.Architecture:
+    width = weights.shape_of("token_gen.0.bias", 1)[0]
+    weights.expect("token_gen.8.weight", (4 * width, 4 * width, 1, 1, 1))
+    offsets = weights.shape_of("layers.0.blocks.0.time_attn.relative_position_bias_table", 2)[0]
+    colour = weights.shape_of("conv2.6.weight", 5)[0] == 3
+    expects = weights.config.get("input", "paper")
+    if expects not in ("paper", "gap-tv"):
+        raise ScitoolError(f"{weights.path} expects an input that this scitool lacks, {expects!r}. Upgrade scitool.")
+    return stformer_network.Architecture(width, weights.count_of("layers."), (offsets + 1) // 2, colour, expects)

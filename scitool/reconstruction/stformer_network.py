@@ -1,0 +1,182 @@
+"""STFormer (Wang, Cao, Zhong and Yuan, TPAMI 2023). Parameters have the names of the published checkpoints.
+
+Tokens are (N, B, h, w, C): with channels last, convolutions and linear layers share one layout.
+"""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from scitool.reconstruction import stformer_attention as attention
+from scitool.reconstruction.network_inputs import Inputs, Operator
+
+SIZES = {"S": (16, 4), "B": (64, 4), "L": (64, 8)}  # Base width and layers.
+_BAND_VALUES = 2**18  # On a CPU, attention runs on this many token values at a time, so that it stays in the cache.
+
+
+@dataclass(frozen=True)
+class Architecture:
+    width: int = 16
+    layers: int = 4
+    frames: int = 8
+    colour: bool = False
+    input: str = "paper"  # Or "gap-tv": the network corrects GAP-TV's frames, and its result is projected.
+
+
+def _channels_first(tokens: Tensor) -> Tensor:
+    return tokens.permute(0, 4, 1, 2, 3)
+
+
+def _channels_last(volumes: Tensor) -> Tensor:
+    return volumes.permute(0, 2, 3, 4, 1)
+
+
+def _convolutions(*layers: nn.Module) -> nn.Sequential:
+    """With a LeakyReLU between each and the next."""
+    return nn.Sequential(*[each for layer in layers for each in (layer, nn.LeakyReLU(inplace=True))][:-1])
+
+
+def _conv(inputs: int, outputs: int, size: int, stride: int = 1) -> nn.Conv3d:
+    return nn.Conv3d(inputs, outputs, size, (1, stride, stride), size // 2)
+
+
+class _FeedForward(nn.Module):
+    """The grouping ResNet of equations 25 to 28."""
+
+    def __init__(self, half: int) -> None:
+        super().__init__()
+        self.part1 = _convolutions(_conv(half, half, 3), _conv(half, half, 3))
+        self.part2 = _convolutions(_conv(half, half, 3), _conv(half, half, 3))
+
+    def forward(self, tokens: Tensor) -> Tensor:
+        first, second = _channels_first(tokens).chunk(2, 1)
+        first = self.part1(first).add_(first)
+        second = first + second
+        return torch.cat([_channels_last(first), _channels_last(self.part2(second).add_(second))], -1)
+
+
+class _Block(nn.Module):
+    """Equations 29 to 34."""
+
+    def __init__(self, width: int, frames: int, shifted: bool) -> None:
+        super().__init__()
+        self.shifted = shifted
+        self.norm1 = nn.LayerNorm(width)
+        self.attn = attention.SpatialAttention(width)
+        self.time_attn = attention.TemporalAttention(width, frames)
+        self.norm2 = nn.LayerNorm(width)
+        self.ff = _FeedForward(width // 2)
+
+    def forward(self, tokens: Tensor) -> Tensor:
+        tokens = self._attend(tokens)
+        return self.ff(self.norm2(tokens)).add_(tokens)
+
+    def _attend(self, tokens: Tensor) -> Tensor:
+        # Temporal attention treats each pixel alone, so it can run on the same windows.
+        count, frames, height, width, channels = tokens.shape
+        area = attention.WINDOW**2
+        at_once = tokens.is_cuda or tokens.requires_grad
+        windows = height * width if at_once else max(1, _BAND_VALUES // (count * frames * area * channels))
+        bands, back = attention.bands(count * frames, height, width, self.shifted, windows, tokens.device)
+        space_qkv, time_qkv = self.attn.scaled_qkv(), self.time_attn.scaled_qkv()
+        space_bias, time_bias = self.attn.position_bias(), self.time_attn.position_bias(frames)
+        results = []
+        for band in bands:
+            gathered = tokens.reshape(-1, channels).index_select(0, band.rows).view(count, frames, -1, channels)
+            normed = self.norm1(gathered) if band.inside is None else self.norm1(gathered) * band.inside
+            normed = normed.view(-1, area, channels)
+            in_space = attention.attend_in_windows(attention.linear(normed, *space_qkv), space_bias, band.barrier)
+            for_time = attention.linear(normed, *time_qkv).reshape(*gathered.shape[:3], -1)
+            in_time = attention.attend_in_time(for_time, time_bias).reshape(len(normed), area, -1)
+            update = self.attn.project(in_space) + self.time_attn.project(in_time)
+            results.append(update.reshape(-1, channels) + gathered.view(-1, channels))
+        return torch.cat(results).index_select(0, back).view(tokens.shape)
+
+
+class _Layer(nn.Module):
+    def __init__(self, width: int, frames: int) -> None:
+        super().__init__()
+        self.blocks = nn.Sequential(_Block(width, frames, shifted=False), _Block(width, frames, shifted=True))
+
+    def forward(self, tokens: Tensor) -> Tensor:
+        return self.blocks(tokens)
+
+
+class STFormer(nn.Module):
+    name = "stformer"
+    side_multiple = 2
+    patch_multiple = 2 * attention.WINDOW
+
+    def __init__(self, architecture: Architecture) -> None:
+        super().__init__()
+        self.architecture = architecture
+        d = architecture.width
+        self.token_gen = _convolutions(
+            _conv(1 if architecture.input == "paper" else 4, d, 5),
+            _conv(d, 2 * d, 1),
+            _conv(2 * d, 2 * d, 3),
+            _conv(2 * d, 4 * d, 3, stride=2),
+            _conv(4 * d, 4 * d, 1),
+        )
+        self.layers = nn.Sequential(*(_Layer(4 * d, architecture.frames) for _ in range(architecture.layers)))
+        self.conv2 = _convolutions(
+            nn.ConvTranspose3d(4 * d, 2 * d, (1, 3, 3), (1, 2, 2), (0, 1, 1), (0, 1, 1)),
+            _conv(2 * d, 2 * d, 3),
+            _conv(2 * d, d, 1),
+            _conv(d, 3 if architecture.colour else 1, 3),
+        )
+        if architecture.input != "paper":
+            self._start_as_identity()
+        self.to(memory_format=torch.channels_last_3d)  # type: ignore[call-overload]
+
+    @torch.no_grad()
+    def _start_as_identity(self) -> None:
+        """Keep the signal's size through the outer convolutions, let blocks add little, and output nothing yet."""
+        for name, parameter in self.named_parameters():
+            if name.endswith("bias") or name.startswith("conv2.6"):
+                parameter.zero_()
+            elif name.endswith("norm2.weight"):
+                parameter.fill_(0.25)
+            elif name.endswith("proj.weight"):
+                parameter.mul_(0.3)
+            elif not name.startswith("layers"):
+                nn.init.kaiming_normal_(parameter)
+
+    def transform(self, volumes: Tensor) -> Tensor:
+        """The paper's network: (N, B, H, W, channels in) -> (N, B, H, W, channels out)."""
+        tokens = _channels_last(functional.leaky_relu(self.token_gen(_channels_first(volumes)))).contiguous()
+        return _channels_last(self.conv2(_channels_first(self.layers(tokens)))).float()
+
+    def forward(self, inputs: Inputs) -> Tensor:
+        """(N, B, H, W), or (N, B, H, W, 3) from an RGGB mosaic. H and W are even."""
+        meas, mask = inputs.meas[:, None], inputs.mask
+        if self.architecture.input == "paper":
+            gain = inputs.mask_gain.view(-1, 1, 1, 1)
+            return self.transform(_estimate(meas * gain, mask * gain)[..., None]).squeeze(-1)
+        noise, start = inputs.noise.view(-1, 1, 1, 1), inputs.start
+        operator = Operator(meas, mask, mask.square().sum(1, keepdim=True), noise.square())
+        doubt = 4 * (noise / (operator.energy + 0.5).sqrt()).sqrt()
+        views = (3 * (start - 0.5), 12 * (start - start.mean(1, keepdim=True)), 0.5 * (mask - 0.5), doubt.expand_as(mask))
+        change = 0.1 * self.transform(torch.stack(views, -1))
+        if not self.architecture.colour:
+            frames = start + change[..., 0]
+            return frames + operator.correction(frames)
+        # Each pixel's own colour starts from GAP-TV, and the other two from a local mean of their sites.
+        sites = torch.eye(3, device=start.device)[[0, 1, 1, 2]].view(2, 2, 3).repeat(*(n // 2 for n in start.shape[2:]), 1)
+        frames = torch.where(sites > 0, start[..., None], _local_sum(start[..., None] * sites) / _local_sum(sites)) + change
+        return frames + sites * operator.correction((frames * sites).sum(-1))[..., None]
+
+
+def _local_sum(images: Tensor) -> Tensor:
+    """Over 3x3 pixels of (..., H, W, 3)."""
+    planes = images.movedim(-1, -3)
+    return functional.avg_pool2d(planes.flatten(0, -3), 3, 1, 1, divisor_override=1).view(planes.shape).movedim(-3, -1)
+
+
+def _estimate(meas: Tensor, mask: Tensor) -> Tensor:
+    """The paper's input: one projection from M y."""
+    exposure = mask.sum(1, keepdim=True)
+    first = mask * meas
+    return first + mask * (meas - (mask * first).sum(1, keepdim=True)) / exposure.masked_fill(exposure == 0, 1)

@@ -1,0 +1,35 @@
+"""STFormer checkpoints as the authors publish them: PyTorch pickles, of which only tensors are ever loaded."""
+
+import pickle
+import warnings
+from pathlib import Path
+
+import torch
+
+from scitool.arrays import Array
+from scitool.errors import ScitoolError
+from scitool.io.stored import reading
+
+
+def read_tensors(path: Path) -> dict[str, Array]:
+    with reading(path), warnings.catch_warnings(action="ignore", category=UserWarning):  # On the pickle's protocol.
+        try:
+            saved = torch.load(path, "cpu", weights_only=True)
+        except pickle.UnpicklingError:
+            raise ScitoolError(
+                f"{path} is damaged, or holds Python objects, which could run code. "
+                "Use a file with only tensors, as torch.save(model.state_dict(), ...) writes."
+            ) from None
+        table = saved.get("model_state_dict", saved.get("state_dict", saved)) if isinstance(saved, dict) else {}
+        tensors = {
+            name.removeprefix("module."): value.detach().float().numpy()
+            for name, value in table.items()
+            # The indices follow from the window and the frame count.
+            if isinstance(value, torch.Tensor) and not name.endswith("relative_position_index")
+        }
+    if not any(name.startswith("token_gen.") for name in tensors):
+        raise ScitoolError(
+            f"{path} holds weights for another network: it has no STFormer tensor such as token_gen.0.weight. "
+            "Use an STFormer checkpoint or a file from `scitool train`, or leave out --weights."
+        )
+    return tensors
