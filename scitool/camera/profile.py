@@ -91,7 +91,9 @@ class Sensor(_Section):
                 f"Remove bayer, or use a pixel_format that starts with Bayer{self.bayer[:2]}."
             )
         if self.packing and self.white_level and self.white_level > self.packing.max_value:
-            raise ValueError(f"white_level is more than {self.pixel_format} holds. Use {self.packing.max_value} or less.")
+            raise ValueError(
+                f"white_level is more than {self.pixel_format} holds. Use {self.packing.max_value} or less."
+            )
         if self.saturation and self.black_level >= self.saturation:
             raise ValueError(f"black_level is not below the white level, {self.saturation:g}. Lower it.")
         if self.roi:
@@ -119,7 +121,9 @@ class Coding(_Section):
     @model_validator(mode="after")
     def _agree(self) -> Self:
         if self.period_ms and self.period_ms < (self.exposure_ms or 0):
-            raise ValueError("period_ms is shorter than exposure_ms. Give the time from one snapshot's start to the next.")
+            raise ValueError(
+                "period_ms is shorter than exposure_ms. Give the time from one snapshot's start to the next."
+            )
         if self.period_ms and not self.exposure_ms:
             raise ValueError("period_ms needs exposure_ms to give frame times. Add it.")
         return self
@@ -164,7 +168,9 @@ class Profile(_Section):
     def overridden(self, **sections: dict[str, Any]) -> "Profile":
         """With each value that is not None in place of the profile's own, as a flag does."""
         changed = {
-            name: getattr(self, name).model_copy(update={key: value for key, value in values.items() if value is not None})
+            name: getattr(self, name).model_copy(
+                update={key: value for key, value in values.items() if value is not None}
+            )
             for name, values in sections.items()
         }
         return self.model_copy(update=changed)

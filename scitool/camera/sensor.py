@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from scitool.arrays import Floats, as_floats
+from scitool.arrays import Array, Floats, as_floats
 
 if TYPE_CHECKING:
     from scitool.camera.profile import Sensor
@@ -24,13 +24,13 @@ def saturation_level(sensor: "Sensor") -> float | None:
     return None if span is None else float(np.floor(span + sensor.black_level))
 
 
-def read_out(signal: Floats, sensor: "Sensor", rng: np.random.Generator, dark: Floats | None = None) -> Floats:
-    """The DN that the sensor reports for a mean `signal`, in DN above black."""
-    level = signal.clip(0)
+def read_out(signal: Floats, sensor: "Sensor", rng: np.random.Generator, dark: Array | float) -> Floats:
+    """The DN that the sensor reports for a mean `signal`, in DN above the `dark` level."""
+    level: Array = signal
     if sensor.gain:
-        electrons = rng.poisson(level / sensor.gain) + rng.normal(0, sensor.read_noise, level.shape)
+        electrons = rng.poisson(level.clip(0) / sensor.gain) + rng.normal(0, sensor.read_noise, level.shape)
         level = sensor.gain * np.minimum(electrons, sensor.full_well or np.inf)
-    level = level + (sensor.black_level if dark is None else dark)
+    level = level + dark
     if sensor.gain or sensor.saturation:
         level = level.round().clip(0, sensor.saturation or np.inf)
     return as_floats(level)

@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 
 from scitool import __version__
-from scitool.cli import train
+from scitool.cli import calibrate, demo, evaluate, export, info, profiles, reconstruct, simulate, train
 from scitool.cli.console import say, show_warning
 from scitool.errors import ScitoolError, ScitoolWarning, is_out_of_memory
 
@@ -21,6 +21,15 @@ app = typer.Typer(
     rich_markup_mode="markdown",
     context_settings={"help_option_names": ["-h", "--help"]},
 )
+app.command()(demo.demo)
+app.command()(simulate.simulate)
+app.command()(reconstruct.reconstruct)
+app.command("eval")(evaluate.evaluate)
+app.command()(export.export)
+app.command()(info.info)
+app.command()(calibrate.patterns)
+app.command()(calibrate.calibrate)
+app.add_typer(profiles.app, name="profiles")
 app.add_typer(train.app, name="train")
 
 

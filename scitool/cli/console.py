@@ -2,10 +2,12 @@
 
 import shlex
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import typer
+
+from scitool.errors import ScitoolError, UnfinishedError
 
 
 def plain(text: str) -> str:
@@ -37,6 +39,31 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[str]], text_colum
         gaps = [" " * (width - cell_len(cell)) for cell, width in zip(line, widths, strict=True)]
         cells = [cell + gaps[n] if n < text_columns else gaps[n] + cell for n, cell in enumerate(line)]
         print("  ".join(cells).rstrip())
+
+
+def for_each(
+    names: list[str],
+    work: Callable[[str], None],
+    noun: str,
+    finish: Callable[[], None] | None = None,
+    progress: bool = False,
+) -> None:
+    """Go on past a bad input, and list the failures at the end."""
+    from tqdm import tqdm
+
+    failed = []
+    for name in tqdm(names, leave=False, delay=1, disable=None if progress and len(names) > 1 else True):
+        try:
+            work(name)
+        except ScitoolError as error:
+            if len(names) == 1 or isinstance(error, UnfinishedError):
+                raise
+            say(f"error: {error}")
+            failed.append(name)
+    if finish:
+        finish()
+    if failed:
+        raise ScitoolError(f"{len(failed)} of {len(names)} {noun} failed: {', '.join(failed)}")
 
 
 def command_line(context: typer.Context) -> str:

@@ -1,11 +1,14 @@
 """Options that several commands share."""
 
 import math
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from scitool.errors import ScitoolError
+
+if TYPE_CHECKING:
+    from scitool.camera.profile import Profile
 
 
 def positive(value: float | None) -> float | None:
@@ -23,6 +26,7 @@ def not_negative(value: float | None) -> float | None:
 Force = Annotated[bool, typer.Option("--force", help="Replace outputs that already exist.")]
 Seed = Annotated[int, typer.Option(min=0, max=2**63 - 1, metavar="N", help="Seed for everything random.")]
 Device = Annotated[str, typer.Option(metavar="D", help="auto, cpu, cuda or cuda:N.")]
+Mask = Annotated[str | None, typer.Option(metavar="FILE", help="The mask. Default: the profile's, or the one in RAW.")]
 Bayer = Annotated[
     str | None,
     typer.Option(metavar="RGGB", help="A colour sensor's 2x2 cell, from the top-left pixel: RGGB, BGGR, GRBG or GBRG."),
@@ -36,11 +40,42 @@ FirstPattern = Annotated[
 ]
 SequenceLength = Annotated[
     int | None,
-    typer.Option(min=1, metavar="P", help="The modulator cycles through P patterns, and each snapshot takes the next B."),
+    typer.Option(
+        min=1, metavar="P", help="The modulator cycles through P patterns, and each snapshot takes the next B."
+    ),
 ]
 ProfileName = Annotated[
     str | None, typer.Option("--profile", metavar="P", help="A hardware profile: a TOML file or a built-in name.")
 ]
+
+
+def rig(
+    profile: str | None,
+    mask: str | None,
+    bayer: str | None,
+    frames: int | None,
+    first: int | None,
+    sequence: int | None,
+) -> "Profile":
+    """The profile, with the flags in place of its values."""
+    from scitool.camera.bayer import parse_order
+    from scitool.io import profiles
+
+    return profiles.load(profile).overridden(
+        sensor={"bayer": parse_order(bayer) if bayer else None},
+        coding={"frames": frames, "first_pattern": first, "sequence_length": sequence},
+        calibration={"mask": mask},
+    )
+
+
+def size(text: str | None) -> tuple[int, int] | None:
+    """WxH -> (rows, columns)."""
+    if text is None:
+        return None
+    width, height = numbers(text, "x", 2, "--size", "WIDTHxHEIGHT")
+    if min(width, height) < 4:
+        raise ScitoolError(f"--size cannot be {text}. Give at least 4 pixels a side.")
+    return height, width
 
 
 def numbers(text: str, separator: str, count: int, flag: str, form: str) -> list[int]:

@@ -1,14 +1,17 @@
 """Choosing a reader or a writer by a file's ending. Each format's library loads only when needed."""
 
 import importlib
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from scitool.arrays import Array
 from scitool.errors import ScitoolError
-from scitool.io import images, npy
+from scitool.io import images, npy, raw
 from scitool.io.stored import Container, reading
+
+if TYPE_CHECKING:
+    from scitool.camera.profile import Sensor
 
 HDF5_ENDINGS = (".h5", ".hdf5", ".hdf", ".he5")
 VIDEO_ENDINGS = (".mp4", ".mov", ".avi", ".mkv", ".webm", ".m4v", ".gif")
@@ -38,15 +41,18 @@ def check_file(path: Path) -> None:
         raise ScitoolError(f"{path} is empty. Copy or save it again.")
 
 
-def open_container(path: Path) -> Container:
+def open_container(path: Path, sensor: "Sensor | None" = None) -> Container:
+    """`sensor` describes a headerless file."""
     ending = path.suffix.lower()
     with reading(path):
         if path.is_dir():
             return images.read_folder(path)
         check_file(path)
+        if ending in raw.RAW_ENDINGS:
+            return raw.read(path, sensor)
         if ending not in READABLE_ENDINGS:
             raise ScitoolError(
-                f"{path} has an ending that scitool does not read. Save it as MAT, HDF5, TIFF, NPY, NPZ, PNG or MP4."
+                f"{path} has an ending that scitool does not read. Save it as MAT, HDF5, TIFF, NPY, NPZ, PNG, MP4 or RAW."
             )
         if ending in images.PICTURE_ENDINGS:
             return images.read_picture(path)
@@ -54,10 +60,8 @@ def open_container(path: Path) -> Container:
         return reader(path)
 
 
-def write_frames(
-    path: Path, name: str, shape: tuple[int, ...], chunks: Iterable[Array], record: Callable[[], str]
-) -> None:
-    """Write time-first chunks as float32. `record` is called after the last one."""
+def write_frames(path: Path, name: str, shape: tuple[int, ...], chunks: Iterable[Array], record: str) -> None:
+    """Write time-first chunks as float32."""
     ending = path.suffix.lower()
     writer = {".npy": npy.write_npy, ".npz": npy.write_npz}.get(ending) or _module(ending).write
     writer(path, name, shape, chunks, record)

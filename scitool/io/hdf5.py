@@ -1,6 +1,6 @@
 """HDF5 files."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +16,9 @@ def datasets(path: Path) -> tuple[h5py.File, Iterator[tuple[str, h5py.Dataset]]]
     file = h5py.File(path, "r", rdcc_nbytes=_CHUNK_CACHE_BYTES, rdcc_nslots=10_007, locking=False)
     names: list[str] = []
     file.visit(names.append)
-    return file, ((name, file[name]) for name in names if isinstance(file[name], h5py.Dataset) and file[name].shape is not None)
+    return file, (
+        (name, file[name]) for name in names if isinstance(file[name], h5py.Dataset) and file[name].shape is not None
+    )
 
 
 def read(path: Path) -> Container:
@@ -34,11 +36,11 @@ def _text(value: Any) -> str:
     return value.decode(errors="replace") if isinstance(value, bytes) else value
 
 
-def write(path: Path, name: str, shape: tuple[int, ...], chunks: Iterable[Array], record: Callable[[], str]) -> None:
+def write(path: Path, name: str, shape: tuple[int, ...], chunks: Iterable[Array], record: str) -> None:
     with h5py.File(path, "w", locking=False) as file:
         dataset = file.create_dataset(name, shape, "float32")
         done = 0
         for chunk in chunks:
             dataset[done : done + len(chunk)] = chunk
             done += len(chunk)
-        file.attrs[RECORD_NAME] = record()
+        file.attrs[RECORD_NAME] = record

@@ -25,6 +25,17 @@ def pictures_in(folder: Path) -> list[Path]:
     return [path for path in listing(folder) if path.suffix.lower() in PICTURE_ENDINGS + TIFF_ENDINGS]
 
 
+def is_sequence(folder: Path) -> bool:
+    """Whether a folder's images are the frames of one sequence, and not a stack each."""
+    files = pictures_in(folder)
+    if any(path.suffix.lower() in PICTURE_ENDINGS for path in files):
+        return True
+    try:
+        return len(files) > 1 and _decode(files[0]).size > 0
+    except ScitoolError:
+        return False
+
+
 def read_picture(path: Path) -> Container:
     return Container(path, path.suffix[1:].upper(), [_sequence(path, [path])])
 

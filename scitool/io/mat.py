@@ -1,6 +1,8 @@
 """MATLAB files, v5 and v7.3. Time comes last in both."""
 
-from collections.abc import Callable, Iterable, Iterator
+import math
+import struct
+from collections.abc import Iterable, Iterator
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -9,10 +11,11 @@ import numpy as np
 import scipy.io
 
 from scitool import limits
-from scitool.arrays import Array
+from scitool.arrays import Array, as_floats
 from scitool.io.stored import RECORD_NAME, Container, Index, Stored, read_whole
 
 _V5_MAX_BYTES = 2**31 - 2**10
+_INT8, _INT32, _UINT32, _SINGLE, _MATRIX, _SINGLE_CLASS = 1, 5, 6, 7, 14, 7
 _CLASSES = {"double": "float64", "single": "float32", "logical": "bool"} | {
     f"{sign}int{bits}": f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)
 }
@@ -74,18 +77,38 @@ def _read_reversed(dataset: Any, index: Index) -> Array:
     return dataset[index[::-1]].T
 
 
-def write(path: Path, name: str, shape: tuple[int, ...], chunks: Iterable[Array], record: Callable[[], str]) -> None:
-    frames = np.empty(shape, np.float32)
-    done = 0
-    for chunk in chunks:
-        frames[done : done + len(chunk)] = chunk
-        done += len(chunk)
+def write(path: Path, name: str, shape: tuple[int, ...], chunks: Iterable[Array], record: str) -> None:
+    """Time is the slowest axis on disk in both versions, so frames are written as they come."""
     # MATLAB drops a last axis of length 1, and the field's code expects that of a single snapshot.
-    variables = {name: frames[0] if len(frames) == 1 else np.moveaxis(frames, 0, -1), RECORD_NAME: record()}
-    if frames.nbytes <= _V5_MAX_BYTES:
-        with path.open("wb") as file:
-            scipy.io.savemat(file, variables)
-    else:
-        import hdf5storage
+    sides = shape[1:] if shape[0] == 1 else (*shape[1:], shape[0])
+    frames = (frame.T for chunk in chunks for frame in chunk)
+    write_version = _write_v5 if 4 * math.prod(shape) <= _V5_MAX_BYTES else _write_v73
+    write_version(path, name, sides, frames, record)
 
-        hdf5storage.savemat(str(path), variables, appendmat=False, truncate_existing=True, store_python_metadata=False)
+
+def _write_v5(path: Path, name: str, sides: tuple[int, ...], frames: Iterable[Array], record: str) -> None:
+    """SciPy needs the whole array in memory, so the matrix element of the MAT-File Format is laid out here."""
+
+    def element(kind: int, data: bytes) -> bytes:
+        return struct.pack("II", kind, len(data)) + data + bytes(-len(data) % 8)
+
+    size = 4 * math.prod(sides)
+    head = element(_UINT32, struct.pack("II", _SINGLE_CLASS, 0)) + element(_INT32, np.int32(sides).tobytes())
+    head += element(_INT8, name.encode()) + struct.pack("II", _SINGLE, size)
+    with path.open("wb") as file:
+        scipy.io.savemat(file, {RECORD_NAME: record})
+        file.write(struct.pack("II", _MATRIX, len(head) + size + -size % 8) + head)
+        file.writelines(as_floats(frame).data for frame in frames)
+        file.write(bytes(-size % 8))
+
+
+def _write_v73(path: Path, name: str, sides: tuple[int, ...], frames: Iterable[Array], record: str) -> None:
+    import h5py
+    import hdf5storage
+
+    hdf5storage.savemat(str(path), {RECORD_NAME: record}, appendmat=False, store_python_metadata=False)
+    with h5py.File(path, "r+", locking=False) as file:
+        dataset = file.create_dataset(name, sides[::-1], "float32")
+        dataset.attrs["MATLAB_class"] = np.bytes_("single")
+        for number, frame in enumerate(frames):
+            dataset[number if frame.ndim < len(sides) else ...] = frame

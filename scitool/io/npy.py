@@ -2,7 +2,7 @@
 
 import math
 import zipfile
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
 from typing import IO, Any
@@ -17,12 +17,14 @@ from scitool.io.stored import RECORD_NAME, Container, Index, Stored, read_whole
 
 # NPY has no place for metadata, but NumPy ignores what follows the array.
 _RECORD_MARK = f"\n{RECORD_NAME}\n".encode()
-_MAX_TEXT_BYTES = 2**22
+_MAX_TEXT_BYTES = 2**28
 
 
 def _header(file: IO[bytes]) -> tuple[tuple[int, ...], np.dtype[Any]]:
     version = npy_format.read_magic(file)
-    shape, _, dtype = (npy_format.read_array_header_1_0 if version == (1, 0) else npy_format.read_array_header_2_0)(file)
+    shape, _, dtype = (npy_format.read_array_header_1_0 if version == (1, 0) else npy_format.read_array_header_2_0)(
+        file
+    )
     return shape, dtype
 
 
@@ -69,19 +71,15 @@ def _write_array(file: IO[bytes], shape: tuple[int, ...], chunks: Iterable[Array
         file.write(as_floats(chunk).tobytes())
 
 
-def write_npy(
-    path: Path, name: str, shape: tuple[int, ...], chunks: Iterable[Array], record: Callable[[], str]
-) -> None:
+def write_npy(path: Path, name: str, shape: tuple[int, ...], chunks: Iterable[Array], record: str) -> None:
     with path.open("wb") as file:
         _write_array(file, shape, chunks)
-        file.write(_RECORD_MARK + record().encode())
+        file.write(_RECORD_MARK + record.encode())
 
 
-def write_npz(
-    path: Path, name: str, shape: tuple[int, ...], chunks: Iterable[Array], record: Callable[[], str]
-) -> None:
+def write_npz(path: Path, name: str, shape: tuple[int, ...], chunks: Iterable[Array], record: str) -> None:
     with zipfile.ZipFile(path, "w") as archive:
         with archive.open(f"{name}.npy", "w", force_zip64=True) as file:
             _write_array(file, shape, chunks)
         with archive.open(f"{RECORD_NAME}.npy", "w") as file:
-            np.save(file, np.array(record()))
+            np.save(file, np.array(record))

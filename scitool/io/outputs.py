@@ -7,17 +7,19 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from scitool.errors import ScitoolError
+from scitool.errors import ScitoolError, UnfinishedError
+from scitool.io.images import PICTURE_ENDINGS, TIFF_ENDINGS
 
 
 def check_outputs(outputs: Iterable[Path], inputs: Iterable[Path], force: bool) -> None:
     """Refuse, before any work, what could not or should not be written."""
     sources = [source.resolve() for source in inputs if source.exists()]
     for output in outputs:
-        with _writing(output):
+        with writing(output):
             target = output.resolve()
             if output.exists() and any(
-                output.samefile(source) or target in source.parents or source == target.parent for source in sources
+                output.samefile(source) or target in source.parents or _is_read_from(source, target)
+                for source in sources
             ):
                 raise ScitoolError(f"{output} is an input, and inputs are never overwritten. Choose another output.")
             if output.suffix and output.is_dir():
@@ -27,15 +29,22 @@ def check_outputs(outputs: Iterable[Path], inputs: Iterable[Path], force: bool) 
             tempfile.TemporaryFile(dir=next(folder for folder in target.parents if folder.exists())).close()
 
 
+def _is_read_from(source: Path, target: Path) -> bool:
+    """Whether the target is one of the images of an input folder."""
+    return source == target.parent and target.suffix.lower() in PICTURE_ENDINGS + TIFF_ENDINGS
+
+
 @contextmanager
-def staged(*outputs: Path) -> Iterator[list[Path]]:
+def staged(*outputs: Path, within: Path | None = None) -> Iterator[list[Path]]:
     """Yield a scratch path for each output. If the block succeeds they all take their names; otherwise none does."""
     scratches: list[Path] = []
     try:
-        with _writing(outputs[0]):
+        with writing(outputs[0]):
             for output in outputs:
                 output.parent.mkdir(parents=True, exist_ok=True)
-                scratches.append(Path(tempfile.mkdtemp(prefix=".scitool-partial-", dir=output.parent)) / output.name)
+                scratches.append(
+                    Path(tempfile.mkdtemp(prefix=".scitool-partial-", dir=within or output.parent)) / output.name
+                )
             yield scratches
             for scratch in scratches:
                 _flush(scratch)
@@ -55,10 +64,10 @@ def _flush(path: Path) -> None:
 
 
 @contextmanager
-def _writing(output: Path) -> Iterator[None]:
+def writing(output: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise ScitoolError(
+        raise UnfinishedError(
             f"{output} cannot be written: {error.strerror or error}. Choose a writable folder with enough space."
         ) from error

@@ -11,6 +11,7 @@ from scitool.io.stored import reading
 _PACKAGE = Path(__file__).parents[1]
 # A wheel holds them in the package; a checkout, beside it.
 _BUILT_IN_FOLDER = _PACKAGE / "profiles" if (_PACKAGE / "profiles").is_dir() else _PACKAGE.with_name("profiles")
+STARTER = Path(__file__).with_name("starter.toml")
 _MAX_BYTES = 2**20
 
 
@@ -27,7 +28,7 @@ def locate(name: str) -> Path:
     return built_ins()[name.lower()]
 
 
-def text_of(path: Path) -> str:
+def _text_of(path: Path) -> str:
     with reading(path):
         check_file(path)
         if path.stat().st_size > _MAX_BYTES:
@@ -43,7 +44,11 @@ def load(name: str | None) -> Profile:
     if name is None:
         return Profile(version=1)
     path = locate(name)
-    text = text_of(path)
+    return read(path).relative_to(path.parent)
+
+
+def read(path: Path) -> Profile:
+    text = _text_of(path)
     slashes = "Write paths with forward slashes, or in single quotes."
     try:
         table = tomllib.loads(text)
@@ -54,7 +59,7 @@ def load(name: str | None) -> Profile:
     for key, file in profile.calibration.model_dump(exclude_none=True).items():
         if not file.isprintable():
             raise ScitoolError(f"{path}: a backslash in calibration.{key} was read as an escape. {slashes}")
-    return profile.relative_to(path.parent)
+    return profile
 
 
 def to_toml(profile: Profile) -> str:

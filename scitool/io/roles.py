@@ -2,7 +2,8 @@
 
 import re
 from dataclasses import dataclass
-from typing import Literal
+from functools import cached_property
+from typing import TYPE_CHECKING, Literal
 
 from scitool.camera import bayer
 from scitool.camera.signatures import is_mask_like, is_modulated_by
@@ -12,7 +13,15 @@ from scitool.io import axes, formats
 from scitool.io.records import Record, record_of
 from scitool.io.stored import Container, Stored
 
+if TYPE_CHECKING:
+    from scitool.camera.profile import Sensor
+
 Role = Literal["measurement", "mask", "truth", "result"]
+ROLES_BY_REQUEST: dict[str, tuple[Role, ...]] = {
+    "frames": ("result", "truth"),
+    "measurement": ("measurement",),
+    "mask": ("mask",),
+}
 
 # Whole names that the field uses, then words that give a role away inside a longer name.
 _NAMES: dict[Role, tuple[str, ...]] = {
@@ -38,9 +47,9 @@ class Source:
     named: Stored | None
 
     @classmethod
-    def open(cls, spec: str) -> "Source":
+    def open(cls, spec: str, sensor: "Sensor | None" = None) -> "Source":
         path, name = formats.split_spec(spec)
-        container = formats.open_container(path)
+        container = formats.open_container(path, sensor)
         if name is None:
             return cls(container, None)
         exact = [each for each in container.arrays if each.name == name.lstrip("/")]
@@ -49,7 +58,7 @@ class Source:
             raise ScitoolError(f"{path} has no array of images named {name!r}. {_inventory(container)}")
         return cls(container, matches[0])
 
-    @property
+    @cached_property
     def record(self) -> Record:
         return record_of(self.container)
 
@@ -58,10 +67,10 @@ class Source:
         if self.named:
             return [self.named]
         arrays = _images(self.container)
-        for match in (_role_by_name, _role_by_word):
+        for match in (role_by_name, _role_by_word):
             if found := [each for each in arrays if match(each) == role]:
                 return found
-        free = [each for each in arrays if not (_role_by_name(each) or _role_by_word(each))]
+        free = [each for each in arrays if not (role_by_name(each) or _role_by_word(each))]
         if len(arrays) == 1:
             return free
         free = [each for each in free if not re.search(_CALIBRATION_WORDS, _leaf(each))]
@@ -91,6 +100,16 @@ class Source:
                 )
         raise ScitoolError(f"{path} holds nothing that looks like the {roles[0]}. {_inventory(self.container)}")
 
+    def pick_calibration(self, word: str) -> Stored:
+        """A file's only array, or the one with this word in its name."""
+        arrays = [self.named] if self.named else _images(self.container)
+        found = arrays if len(arrays) == 1 else [each for each in arrays if word in _leaf(each)]
+        if len(found) != 1:
+            raise ScitoolError(
+                f"{self.container.path} holds no one array that is the {word}. {_inventory(self.container)}"
+            )
+        return found[0]
+
     def bayer_order(self) -> str | None:
         """The order that the file states, if it does."""
         stated = [text for name, text in self.container.texts.items() if re.search("bayer|cfa", name.lower())]
@@ -105,7 +124,9 @@ class Frames:
     stack: Stack
 
 
-def open_frames(spec: str, roles: tuple[Role, ...] = ("truth", "result"), size: tuple[int, int] | None = None) -> Frames:
+def open_frames(
+    spec: str, roles: tuple[Role, ...] = ("truth", "result"), size: tuple[int, int] | None = None
+) -> Frames:
     """Gray or RGB frames. `size` settles the axes where the shape alone does not."""
     source = Source.open(spec)
     stored = source.pick(*roles)
@@ -132,7 +153,7 @@ def _leaf(stored: Stored) -> str:
     return stored.name.rpartition("/")[2].lower()
 
 
-def _role_by_name(stored: Stored) -> Role | None:
+def role_by_name(stored: Stored) -> Role | None:
     return next((role for role, names in _NAMES.items() if _leaf(stored) in names), None)
 
 

@@ -20,7 +20,7 @@ Layout = Literal["time first", "time last", "pictures"]
 Index = tuple[slice, ...]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Stored:
     path: Path
     name: str  # Empty where the format holds one nameless array.

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from fractions import Fraction
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 import av
 import numpy as np
@@ -65,9 +66,18 @@ def write_mp4(path: Path, pictures: Iterable[Array], fps: float) -> None:
 
 
 def write_gif(path: Path, pictures: Iterable[Array], fps: float) -> None:
+    """Through FFmpeg, since Pillow's writer holds every frame in memory."""
     from PIL import Image
 
-    images = map(Image.fromarray, pictures)
-    # GIF counts in hundredths of a second, and browsers slow down anything under two.
-    duration = max(2, round(100 / fps)) * 10
-    next(images).save(path, "GIF", save_all=True, append_images=images, duration=duration, loop=0)
+    with path.open("wb") as file, av.open(file, "w", format="gif") as video:
+        # GIF counts in hundredths of a second, and browsers slow down anything under two.
+        stream: Any = video.add_stream("gif", Fraction(100, max(2, round(100 / fps))))
+        for number, picture in enumerate(pictures):
+            if number == 0:
+                stream.height, stream.width, stream.pix_fmt = *picture.shape[:2], "pal8"
+            indexed = Image.fromarray(picture).quantize(255)
+            palette = np.full((256, 4), 255, np.uint8)
+            colours = np.reshape(indexed.getpalette() or [], (-1, 3))
+            palette[: len(colours), 1:] = colours
+            video.mux(stream.encode(av.VideoFrame.from_ndarray((np.asarray(indexed), palette), format="pal8")))  # type: ignore[arg-type]
+        video.mux(stream.encode())

@@ -1,13 +1,13 @@
 """GAP-TV: alternate a total-variation step with a projection onto the measurement."""
 
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any
 
-from scitool.arrays import Floats, as_floats
+from scitool.arrays import Floats
 from scitool.camera import bayer
 from scitool.camera.forward import still_image
 from scitool.reconstruction import gap_tv_settings as constants
-from scitool.reconstruction.method import Snapshot
+from scitool.reconstruction.method import Snapshot, colour_planes
 
 
 @dataclass(frozen=True)
@@ -16,21 +16,16 @@ class GapTV:
     tv_weight: float = constants.TV_WEIGHT
     device: str = "cpu"
 
-    def settings(self) -> dict[str, Any]:
-        return {"method": "gap-tv", "iterations": self.iterations, "tv_weight": self.tv_weight}
-
-    def solve(self, snapshot: Snapshot) -> Floats:
-        frames, _ = self.solve_on_sensor(snapshot)
-        return bayer.demosaic(frames, snapshot.bayer) if snapshot.bayer else frames
+    def solve_all(self, snapshots: Iterable[Snapshot]) -> Iterator[Floats]:
+        for snapshot in snapshots:
+            frames, _ = self.solve_on_sensor(snapshot)
+            yield bayer.demosaic(frames, snapshot.bayer) if snapshot.bayer else frames
 
     def solve_on_sensor(self, snapshot: Snapshot) -> tuple[Floats, Floats]:
         """The frames, and the still image that they started from. For Bayer, both are mosaics."""
         if not (order := snapshot.bayer):
             return self._solve_plane(snapshot.meas, snapshot.mask, snapshot.noise)
-        planes = [
-            self._solve_plane(as_floats(meas), as_floats(mask), snapshot.noise)
-            for meas, mask in zip(bayer.split(snapshot.meas, order), bayer.split(snapshot.mask, order), strict=True)
-        ]
+        planes = [self.solve_on_sensor(plane) for plane in colour_planes(snapshot)]
         return bayer.merge([frames for frames, _ in planes], order), bayer.merge([still for _, still in planes], order)
 
     def _solve_plane(self, meas: Floats, mask: Floats, noise: float) -> tuple[Floats, Floats]:

@@ -1,9 +1,11 @@
 """What the pipeline asks of a reconstruction method."""
 
-from dataclasses import dataclass
-from typing import Any, Protocol
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from typing import Protocol
 
-from scitool.arrays import Floats
+from scitool.arrays import Floats, as_floats
+from scitool.camera import bayer
 
 
 @dataclass(frozen=True)
@@ -21,8 +23,12 @@ class Method(Protocol):
     @property
     def device(self) -> str: ...
 
-    def settings(self) -> dict[str, Any]:
-        """What a result's record needs in order to repeat it, starting with `method`."""
+    def solve_all(self, snapshots: Iterable[Snapshot]) -> Iterator[Floats]:
+        """For each snapshot in turn, a new array: (B, H, W), or (B, H, W, 3) for Bayer."""
 
-    def solve(self, snapshot: Snapshot) -> Floats:
-        """A new array: (B, H, W), or (B, H, W, 3) for a Bayer snapshot."""
+
+def colour_planes(snapshot: Snapshot) -> list[Snapshot]:
+    """A Bayer snapshot as four gray ones."""
+    assert snapshot.bayer
+    pairs = zip(bayer.split(snapshot.meas, snapshot.bayer), bayer.split(snapshot.mask, snapshot.bayer), strict=True)
+    return [replace(snapshot, meas=as_floats(meas), mask=as_floats(mask), bayer=None) for meas, mask in pairs]

@@ -19,22 +19,26 @@ def check_network(weights: Checkpoint, *names: str) -> None:
         )
 
 
-def load_network(weights: Checkpoint, add_colour: bool = False) -> VideoNetwork:
-    """Sizes come from the tensors, so a damaged file cannot ask for a huge network.
-
-    `add_colour` gives gray unrolled weights a new colour head, for training.
-    """
+def architecture_of(weights: Checkpoint) -> unrolled_network.Architecture | stformer_network.Architecture:
+    """Sizes come from the tensors, so a damaged file cannot ask for a huge network."""
     check_network(weights, UnrolledNetwork.name, STFormer.name)
     if weights.network == STFormer.name:
-        stformer = STFormer(_stformer_architecture(weights))
-        weights.load_into(stformer)
-        return stformer
+        return _stformer_architecture(weights)
     width, stages = weights.shape_of("context.bias", 1)[0], weights.count_of("stages.")
     weights.expect("stages.0.blocks.0.time.weight", (width, width, 3, 1))
-    stored = unrolled_network.Architecture("colour.read.weight" in weights.tensors, stages, width)
-    unrolled = UnrolledNetwork(replace(stored, colour=stored.colour or add_colour))
-    weights.load_into(unrolled, optional_prefix=None if stored.colour else "colour.")
-    return unrolled
+    return unrolled_network.Architecture("colour.read.weight" in weights.tensors, stages, width)
+
+
+def load_network(weights: Checkpoint, add_colour: bool = False) -> VideoNetwork:
+    """`add_colour` gives gray unrolled weights a new colour head, for training."""
+    made = architecture_of(weights)
+    network: VideoNetwork
+    if isinstance(made, stformer_network.Architecture):
+        network = STFormer(made)
+    else:
+        network = UnrolledNetwork(replace(made, colour=made.colour or add_colour))
+    weights.load_into(network, optional_prefix=None if made.colour else "colour.")
+    return network
 
 
 def _stformer_architecture(weights: Checkpoint) -> stformer_network.Architecture:

@@ -126,6 +126,8 @@ def attend_in_time(qkv: Tensor, bias: Tensor) -> Tensor:
     for query_part, key_part in zip(query[:, :, None].unbind(4), key[:, None].unbind(4), strict=True):
         scores = torch.addcmul(scores, query_part, key_part)
     mixed = qkv.new_zeros(())
-    for share, frame in zip(scores.softmax(2, qkv.dtype)[..., None, :].unbind(2), value[:, None].unbind(2), strict=True):
+    for share, frame in zip(
+        scores.softmax(2, qkv.dtype)[..., None, :].unbind(2), value[:, None].unbind(2), strict=True
+    ):
         mixed = torch.addcmul(mixed, share, frame)
     return mixed.flatten(2, 3).transpose(2, 3)

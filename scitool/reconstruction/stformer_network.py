@@ -13,6 +13,7 @@ from scitool.reconstruction import stformer_attention as attention
 from scitool.reconstruction.network_inputs import Inputs, Operator
 
 SIZES = {"S": (16, 4), "B": (64, 4), "L": (64, 8)}  # Base width and layers.
+_TILE_VALUES = 2**26  # Voxels times the base width: about 2 GB of activations.
 _BAND_VALUES = 2**18  # On a CPU, attention runs on this many token values at a time, so that it stays in the cache.
 
 
@@ -113,6 +114,7 @@ class STFormer(nn.Module):
         super().__init__()
         self.architecture = architecture
         d = architecture.width
+        self.tile_voxels = _TILE_VALUES // max(d, 16)
         self.token_gen = _convolutions(
             _conv(1 if architecture.input == "paper" else 4, d, 5),
             _conv(d, 2 * d, 1),
@@ -133,16 +135,34 @@ class STFormer(nn.Module):
 
     @torch.no_grad()
     def _start_as_identity(self) -> None:
-        """Keep the signal's size through the outer convolutions, let blocks add little, and output nothing yet."""
+        """Let the first layer's features reach the last unchanged, and output nothing yet. It learns far sooner.
+
+        Each feature travels as two channels of opposite sign, whose difference a LeakyReLU leaves linear.
+        """
         for name, parameter in self.named_parameters():
             if name.endswith("bias") or name.startswith("conv2.6"):
                 parameter.zero_()
             elif name.endswith("norm2.weight"):
-                parameter.fill_(0.25)
-            elif name.endswith("proj.weight"):
+                parameter.fill_(0.15)
+            elif name.endswith("proj.weight") or not name.startswith("layers"):
                 parameter.mul_(0.3)
-            elif not name.startswith("layers"):
-                nn.init.kaiming_normal_(parameter)
+        d, weights = self.architecture.width, dict(self.named_parameters())
+        first = weights["token_gen.0.weight"]
+        first[0::2, :, 2, 2, 2] += (
+            torch.eye(d // 2, first.shape[1])
+            + 0.5 * torch.randn(d // 2, first.shape[1]) * (torch.arange(d // 2) >= first.shape[1])[:, None]
+        )
+        first[1::2] = -first[0::2]
+        through = torch.kron(torch.eye(2 * d), torch.tensor([[1.0, -1], [-1, 1]]))
+        for name in ("token_gen.2", "token_gen.4", "conv2.2", "conv2.4"):
+            middle = weights[f"{name}.weight"].shape[-1] // 2
+            weights[f"{name}.weight"][:d, :d, middle, middle, middle] += through[:d, :d]
+        weights["token_gen.8.weight"][..., 0, 0, 0] += through
+        for cell in range(4):  # The strided layers fold a 2x2 cell into channels, and unfold it.
+            for name, time in (("token_gen.6", 1), ("conv2.0", 0)):
+                weights[f"{name}.weight"][cell * d : (cell + 1) * d, :d, time, 1 + cell // 2, 1 + cell % 2] += through[
+                    :d, :d
+                ]
 
     def transform(self, volumes: Tensor) -> Tensor:
         """The paper's network: (N, B, H, W, channels in) -> (N, B, H, W, channels out)."""
@@ -158,14 +178,23 @@ class STFormer(nn.Module):
         noise, start = inputs.noise.view(-1, 1, 1, 1), inputs.start
         operator = Operator(meas, mask, mask.square().sum(1, keepdim=True), noise.square())
         doubt = 4 * (noise / (operator.energy + 0.5).sqrt()).sqrt()
-        views = (3 * (start - 0.5), 12 * (start - start.mean(1, keepdim=True)), 0.5 * (mask - 0.5), doubt.expand_as(mask))
+        views = (
+            3 * (start - 0.5),
+            12 * (start - start.mean(1, keepdim=True)),
+            0.5 * (mask - 0.5),
+            doubt.expand_as(mask),
+        )
         change = 0.1 * self.transform(torch.stack(views, -1))
         if not self.architecture.colour:
             frames = start + change[..., 0]
             return frames + operator.correction(frames)
         # Each pixel's own colour starts from GAP-TV, and the other two from a local mean of their sites.
-        sites = torch.eye(3, device=start.device)[[0, 1, 1, 2]].view(2, 2, 3).repeat(*(n // 2 for n in start.shape[2:]), 1)
-        frames = torch.where(sites > 0, start[..., None], _local_sum(start[..., None] * sites) / _local_sum(sites)) + change
+        sites = (
+            torch.eye(3, device=start.device)[[0, 1, 1, 2]].view(2, 2, 3).repeat(*(n // 2 for n in start.shape[2:]), 1)
+        )
+        frames = (
+            torch.where(sites > 0, start[..., None], _local_sum(start[..., None] * sites) / _local_sum(sites)) + change
+        )
         return frames + sites * operator.correction((frames * sites).sum(-1))[..., None]
 
 

@@ -132,6 +132,7 @@ def _unpack(cells: Tensor) -> Tensor:
 class UnrolledNetwork(nn.Module):
     name = "unrolled"
     side_multiple = patch_multiple = 4
+    tile_voxels = 2**20
 
     def __init__(self, architecture: Architecture) -> None:
         super().__init__()

@@ -1,7 +1,6 @@
 """Loading a folder of videos and image sequences for training."""
 
 import math
-import warnings
 from pathlib import Path
 
 import cv2
@@ -11,7 +10,7 @@ from tqdm import tqdm
 from scitool.arrays import Array
 from scitool.camera.bayer import to_gray
 from scitool.camera.stack import Stack
-from scitool.errors import ScitoolError, ScitoolWarning
+from scitool.errors import ScitoolError, warn
 from scitool.io import formats, images
 from scitool.io.roles import open_frames
 
@@ -26,21 +25,15 @@ def find_clips(folder: Path) -> list[Path]:
     """Videos, array files and folders of images, at any depth."""
     found = []
     pictures = images.pictures_in(folder)
-    is_sequence = any(path.suffix.lower() in images.PICTURE_ENDINGS for path in pictures) or _are_single(pictures)
+    is_sequence = images.is_sequence(folder)
     for path in images.listing(folder):
         if path.is_dir() and not path.is_symlink():
             found += [] if (path / "checkpoint.safetensors").exists() else find_clips(path)
-        elif path.is_dir() or (path.suffix.lower() in formats.READABLE_ENDINGS and not (is_sequence and path in pictures)):
+        elif path.is_dir() or (
+            path.suffix.lower() in formats.READABLE_ENDINGS and not (is_sequence and path in pictures)
+        ):
             found.append(path)
     return [folder, *found] if is_sequence else found
-
-
-def _are_single(tiffs: list[Path]) -> bool:
-    """Whether TIFF files are the frames of one sequence, and not a stack each."""
-    try:
-        return len(tiffs) > 1 and bool(images.read_folder(tiffs[0].parent))
-    except ScitoolError:
-        return False
 
 
 def load_clips(folder: Path, colour: bool) -> dict[str, list[Array]]:
@@ -54,7 +47,7 @@ def load_clips(folder: Path, colour: bool) -> dict[str, list[Array]]:
             stack = open_frames(str(path)).stack
             clips[path.relative_to(folder).as_posix()] = _pieces(stack, colour, _MAX_BYTES // len(paths))
         except ScitoolError as error:
-            warnings.warn(f"Skipped a clip: {error}", ScitoolWarning, stacklevel=2)
+            warn(f"Skipped a clip: {error}")
     if not clips:
         raise ScitoolError(
             f"{folder} holds no usable clip. Put in videos, or folders of images, of at least {MIN_FRAMES} frames."
@@ -88,7 +81,9 @@ def _pieces(stack: Stack, colour: bool, budget: int) -> list[Array]:
     return pieces
 
 
-def load_split(data: Path, validation: Path | None, colour: bool) -> tuple[dict[str, list[Array]], dict[str, list[Array]]]:
+def load_split(
+    data: Path, validation: Path | None, colour: bool
+) -> tuple[dict[str, list[Array]], dict[str, list[Array]]]:
     """Training and validation clips. Without a folder for the latter, every tenth clip is held out."""
     clips = load_clips(data, colour)
     if validation:

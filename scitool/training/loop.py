@@ -178,7 +178,9 @@ class Trainer:
         }
         if progress.best_score is None or score > progress.best_score:
             progress.best_score = score
-            halves = {name: value.astype(np.float16) if value.dtype.kind == "f" else value for name, value in tensors.items()}
+            halves = {
+                name: value.astype(np.float16) if value.dtype.kind == "f" else value for name, value in tensors.items()
+            }
             checkpoint.save(Checkpoint(self._folder.weights, task.network, task.config(), training, halves))
         tensors |= {OPTIMISER_PREFIX + name: value.cpu().numpy() for name, value in self._optimiser.state.items()}
         training |= {"progress": progress.as_dict()}

@@ -43,7 +43,9 @@ class RunFolder:
 
     def check(self, inputs: list[Path], resume: bool, force: bool) -> None:
         if resume and not self.checkpoint.exists():
-            raise ScitoolError(f"{self.checkpoint} does not exist. Leave out --resume, or name the run's folder with -o.")
+            raise ScitoolError(
+                f"{self.checkpoint} does not exist. Leave out --resume, or name the run's folder with -o."
+            )
         if self.checkpoint.exists() and not (resume or force):
             raise ScitoolError(
                 f"{self.path} already holds a run. Add --resume to continue it, --force to start again, "

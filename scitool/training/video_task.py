@@ -126,7 +126,9 @@ class VideoTask:
             spread = rig.noise * float(mask.sum(0).mean()) * log_uniform(rng, 0.6, 1.6)
             error = as_floats(rng.normal(0, spread, (side, side)) * mask.any(0))
         else:
-            error = draw_error(seen, mask, rng) if noisy and not self._as_in_paper else np.zeros((side, side), np.float32)
+            error = (
+                draw_error(seen, mask, rng) if noisy and not self._as_in_paper else np.zeros((side, side), np.float32)
+            )
         # The level is told as the estimator would tell it: roughly, and with some texture mistaken for noise.
         mistaken = 0 if rng.random() < 0.15 else log_uniform(rng, 0.001, 0.045) * frames / 8
         told = float(np.hypot(np.sqrt(np.mean(error**2)) * np.exp(rng.normal(-0.1, 0.25)), mistaken))

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -13,6 +13,7 @@ from scitool.arrays import Array, describe_shape
 from scitool.errors import ScitoolError
 from scitool.io.formats import check_file
 from scitool.io.outputs import staged
+from scitool.io.records import Record, fingerprint
 from scitool.io.stored import reading
 
 if TYPE_CHECKING:
@@ -31,6 +32,12 @@ class Checkpoint:
     config: dict[str, Any]
     training: dict[str, Any]
     tensors: dict[str, Array]
+    fingerprint: Record | None = None
+
+    def summary(self) -> Record:
+        parameters = sum(value.size for name, value in self.tensors.items() if not name.startswith(OPTIMISER_PREFIX))
+        training = {key: value for key, value in self.training.items() if key != "progress"}
+        return {"network": self.network, "parameters": parameters, "config": self.config, "training": training}
 
     def shape_of(self, name: str, axes: int) -> tuple[int, ...]:
         if name not in self.tensors:
@@ -100,7 +107,7 @@ def load(path: Path) -> Checkpoint:
     for name, value in loaded.tensors.items():
         if not np.isfinite(value).all():
             raise ScitoolError(f"{path} is damaged: the tensor {name} is not finite. Use an earlier checkpoint.")
-    return loaded
+    return replace(loaded, fingerprint=fingerprint(path))
 
 
 def _load_own(path: Path) -> Checkpoint:

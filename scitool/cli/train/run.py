@@ -21,12 +21,16 @@ Folder = Annotated[Path, typer.Option("-o", "--output", metavar="DIR", help="The
 Validation = Annotated[
     Path | None, typer.Option("--val", metavar="DIR", help="Validation data. Default: a tenth of DATA, held out.")
 ]
-Start = Annotated[Path | None, typer.Option(metavar="FILE", help="Start from these weights. Default: the shipped ones.")]
+Start = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="Start from these weights. Default: the shipped ones.")
+]
 FromScratch = Annotated[bool, typer.Option("--from-scratch", help="Start from random weights.")]
 Steps = Annotated[int | None, typer.Option(min=1, metavar="N", help="Stop after this many steps.")]
 Minutes = Annotated[
     float | None,
-    typer.Option(callback=options.positive, metavar="M", help=f"Stop after this long. Without --steps: {_DEFAULT_MINUTES}."),
+    typer.Option(
+        callback=options.positive, metavar="M", help=f"Stop after this long. Without --steps: {_DEFAULT_MINUTES}."
+    ),
 ]
 BatchSize = Annotated[
     int | None, typer.Option(min=1, max=4096, metavar="N", help="Examples per step and process. Default: by device.")

@@ -169,6 +169,8 @@ def stformer(
 
     def task(kind: str) -> VideoTask:
         clips = load_split(data, validation, colour=bool(bayer))
-        return VideoTask(model, *clips, rig, batch_size or (1 if preset else _BATCH_SIZES[kind]), patch_size or side, epochs)
+        return VideoTask(
+            model, *clips, rig, batch_size or (1 if preset else _BATCH_SIZES[kind]), patch_size or side, epochs
+        )
 
     plan.carry_out(task, start, rate, adam_only=bool(preset))

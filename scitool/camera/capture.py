@@ -1,0 +1,102 @@
+"""A capture: the sensor's images, the masks that coded them, and what corrects them."""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from scitool.arrays import Array, Floats, as_floats
+from scitool.camera import bayer
+from scitool.camera.coding import Masks
+from scitool.camera.stack import Stack
+from scitool.errors import ScitoolError
+
+MIN_SIDE = 2
+DEAD_RESPONSE = 0.05  # Of a typical pixel's.
+_SAMPLE_SNAPSHOTS = 8
+
+
+class Exposure(NamedTuple):
+    """A corrected measurement, and its mask. Both are zero at pixels that are left out."""
+
+    meas: Floats
+    mask: Floats
+    saturated: int
+
+
+@dataclass(frozen=True)
+class Camera:
+    masks: Masks
+    bayer: str | None = None
+    dark: Floats | float = 0.0
+    flat: Floats | None = None
+    saturation: float | None = None
+    dead: Array | None = None
+
+    @property
+    def dead_count(self) -> int:
+        return 0 if self.dead is None else int(self.dead.sum())
+
+    def planes(self, image: Array) -> list[Array]:
+        """Views in which neighbours have one colour."""
+        return bayer.split(image, self.bayer) if self.bayer else [image]
+
+    def with_flat(self, flat: Floats, subject: str) -> "Camera":
+        """Pixels that hardly respond to the flat field are dead."""
+        if not (flat > 0).any():
+            raise ScitoolError(
+                f"{subject} has no value above zero. Use a capture of uniform light, less the dark frame."
+            )
+        dead = flat < DEAD_RESPONSE * np.median(flat[flat > 0])
+        return replace(self, flat=as_floats(np.where(dead, 1, flat)), dead=dead)
+
+    def correct(self, raw: Floats, snapshot: int) -> Exposure:
+        meas, mask = raw - self.dark if np.any(self.dark) else raw, self.masks.of(snapshot)
+        if self.flat is not None:
+            meas = meas / self.flat
+        left_out, saturated = self.dead, 0
+        if self.saturation is not None:
+            left_out = raw >= self.saturation if left_out is None else left_out | (raw >= self.saturation)
+            saturated = int(left_out.sum()) - self.dead_count
+        if left_out is not None and left_out.any():
+            meas, mask = meas * ~left_out, mask * ~left_out
+        return Exposure(as_floats(meas), as_floats(mask), saturated)
+
+
+@dataclass(frozen=True)
+class Capture:
+    raw: Stack
+    camera: Camera
+
+    def __post_init__(self) -> None:
+        smallest = MIN_SIDE * (2 if self.camera.bayer else 1)
+        if min(self.raw.size) < smallest:
+            raise ScitoolError(f"{self.raw.label} is too small. Give at least {smallest} pixels a side.")
+
+    def __len__(self) -> int:
+        return len(self.raw)
+
+    def exposure(self, snapshot: int) -> Exposure:
+        return self.camera.correct(self.raw.read(snapshot, snapshot + 1)[0], snapshot)
+
+    def sample(self, count: int = _SAMPLE_SNAPSHOTS) -> list[int]:
+        """Snapshots that stand for the whole capture, whichever range is being reconstructed."""
+        return self.raw.sample(min(count, len(self)))
+
+    def with_stuck_pixels_found(self) -> "Capture":
+        """A pixel that stays dark in every sampled snapshot, with its mask open and its neighbours lit, is dead."""
+        always_dark, ever_lit = np.ones(self.raw.size, bool), np.zeros(self.raw.size, bool)
+        for meas, mask, _ in map(self.exposure, self.sample()):
+            light = mask.sum(0)
+            brightness = meas / np.maximum(light, 0.1 * light.mean() + 1e-12)
+            expected = np.empty_like(meas)
+            for around, plane in zip(self.camera.planes(expected), self.camera.planes(brightness), strict=True):
+                around[...] = cv2.medianBlur(as_floats(plane), 3)
+            expected *= light
+            lit = expected > 0.2 * max(float(expected.mean()), 0)
+            always_dark &= ~lit | (meas < DEAD_RESPONSE * expected)
+            ever_lit |= expected > 0.5 * max(float(expected.mean()), 0)
+        stuck = always_dark & ever_lit
+        dead = stuck if self.camera.dead is None else stuck | self.camera.dead
+        return replace(self, camera=replace(self.camera, dead=dead))

@@ -1,0 +1,38 @@
+"""`scitool demo`."""
+
+import shlex
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from scitool.cli import options
+from scitool.cli.console import say
+
+
+def demo(
+    output: Annotated[Path, typer.Option("-o", "--output", metavar="DIR", help="The folder to write in.")] = Path(
+        "demo"
+    ),
+    force: options.Force = False,
+) -> None:
+    """Simulate a capture, reconstruct it two ways, print the scores and write a side-by-side movie. Works offline."""
+    from scitool.cli import app
+    from scitool.io.outputs import check_outputs
+
+    raw, mask, truth, fast, learned, movie = (
+        str(output / name)
+        for name in ("raw.mat", "mask.mat", "truth.mat", "raw.gap-tv.tif", "raw.unrolled.tif", "demo.mp4")
+    )
+    check_outputs(map(Path, (raw, mask, truth, fast, learned, movie)), [], force)
+    again = ["--force"] * force
+    labels = [each for label in ("snapshot", "GAP-TV", "unrolled", "truth") for each in ("--label", label)]
+    for step in (
+        ["simulate", "-o", str(output), *again],
+        ["reconstruct", raw, "--mask", mask, "--method", "gap-tv", "-o", fast, *again],
+        ["reconstruct", raw, "--mask", mask, "--method", "unrolled", "-o", learned, *again],
+        ["eval", fast, learned],
+        ["export", raw, fast, learned, truth, *labels, "-o", movie, *again],
+    ):
+        say(f"$ scitool {shlex.join(step)}")
+        app(step, prog_name="scitool", obj=step, standalone_mode=False)

@@ -1,0 +1,69 @@
+"""`scitool export`."""
+
+import math
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from scitool.cli import options
+from scitool.cli.console import report
+from scitool.errors import ScitoolError
+
+
+def export(
+    frames: Annotated[
+        list[str], typer.Argument(metavar="FRAMES...", help="Results, truths or captures. Several go side by side.")
+    ],
+    output: Annotated[
+        Path,
+        typer.Option(
+            "-o",
+            "--output",
+            metavar="OUT",
+            help=".mp4, .gif, .tif (ImageJ), .png (a contact sheet), or a folder (a PNG a frame).",
+        ),
+    ],
+    fps: Annotated[float, typer.Option(metavar="N", help="The playback rate.")] = 10.0,
+    label: Annotated[
+        list[str] | None,
+        typer.Option(metavar="TEXT", help="Once for each input. Default: the file names, if there are several."),
+    ] = None,
+    display: Annotated[
+        str | None,
+        typer.Option(
+            "--range", metavar="LOW,HIGH", help="The values shown as black and white. Default: from the whole sequence."
+        ),
+    ] = None,
+    gamma: Annotated[
+        float, typer.Option(callback=options.positive, metavar="G", help="2.2 brightens a linear sensor's shadows.")
+    ] = 1.0,
+    times: Annotated[bool, typer.Option(help="Show frame times, where a result has them.")] = True,
+    profile: options.ProfileName = None,
+    force: options.Force = False,
+) -> None:
+    """Make a movie, a PNG sequence, an ImageJ stack or a contact sheet."""
+    from scitool.io import profiles
+    from scitool.io.outputs import check_outputs, staged
+    from scitool.rendering import export as rendering
+    from scitool.rendering.panels import open_panels
+
+    rendering.check_ending(output)
+    if label and len(label) != len(frames):
+        raise ScitoolError(f"There are {len(frames)} inputs and {len(label)} labels. Give --label once for each input.")
+    look = rendering.Look(fps, _range(display) if display else None, gamma, times)
+    panels, paths = open_panels(frames, label, profiles.load(profile).sensor)
+    check_outputs([output], paths, force)
+    with staged(output) as (scratch,):
+        rendering.write(scratch, panels, look)
+    report(f"wrote {output}")
+
+
+def _range(text: str) -> tuple[float, float]:
+    try:
+        low, high = map(float, text.split(","))
+    except ValueError:
+        low = high = math.nan
+    if not -math.inf < low < high < math.inf:
+        raise ScitoolError(f"--range cannot be {text!r}. Give two rising numbers, as in 0,255.")
+    return low, high

@@ -1,0 +1,68 @@
+"""`scitool info`."""
+
+import json
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from scitool.cli import options
+from scitool.cli.console import print_table, report
+
+
+def info(
+    file: Annotated[str, typer.Argument(help="A capture, a mask, a result, a folder of images, or weights.")],
+    profile: options.ProfileName = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
+) -> None:
+    """Show what a file holds, how scitool would read it, and how a result was made."""
+    from scitool.io import inventory, profiles
+    from scitool.io.roles import Source
+    from scitool.weights import checkpoint
+
+    if Path(file).suffix.lower() in (".safetensors", *checkpoint.PICKLE_ENDINGS):
+        about = {
+            "file": file,
+            "format": "weights",
+            "arrays": [],
+            "texts": {},
+            "record": checkpoint.load(Path(file)).summary(),
+        }
+    else:
+        about = inventory.describe(Source.open(file, profiles.load(profile).sensor))
+    if as_json:
+        print(json.dumps(about, indent=2))
+        return
+    report(f"{about['file']}: {about['format']}")
+    if about["arrays"]:
+        header = ("name", "shape", "type", "range", "role", "read as")
+        print_table(header, map(_row, about["arrays"]), len(header))
+    for name, value in _flattened({**about["texts"], **about["record"]}):
+        report(f"{name}: {value}")
+
+
+def _row(array: dict[str, Any]) -> list[str]:
+    span = "" if array.get("min") is None else f"{array['min']:.6g} to {array['max']:.6g}"
+    span += " (sampled)" * array.get("sampled", False)
+    span += f" ({array['not_finite']} NaN or infinite)" if array.get("not_finite") else ""
+    count, height, width, *colour = array.get("read_as", (0, 0, 0))
+    reading = f"{count} of {width} wide, {height} high{', RGB' * len(colour)}" if count else ""
+    return [
+        array["name"] or "-",
+        "x".join(map(str, array["shape"])),
+        array["type"],
+        span,
+        array["role"] or "-",
+        reading,
+    ]
+
+
+def _flattened(table: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in table.items():
+        if isinstance(value, dict):
+            yield from _flattened(value, f"{prefix}{key}.")
+        elif isinstance(value, list) and len(value) > 8:
+            yield prefix + key, f"{value[0]}, {value[1]}, ... {value[-1]} ({len(value)} values)"
+        elif value not in (None, ""):
+            yield prefix + key, value

@@ -1,0 +1,167 @@
+"""`scitool reconstruct`."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from scitool.cli import options
+from scitool.cli.console import command_line, for_each, report, say
+from scitool.errors import ScitoolError
+
+if TYPE_CHECKING:
+    from scitool.reconstruction.job import Runner
+
+_CAPTURE, _METHOD, _LONG = "The capture", "The method", "Long captures"
+
+
+def reconstruct(
+    context: typer.Context,
+    raw: Annotated[
+        list[str], typer.Argument(metavar="RAW...", help="Captures, or a folder of them. FILE:NAME picks an array.")
+    ],
+    mask: options.Mask = None,
+    output: Annotated[
+        str | None,
+        typer.Option("-o", "--output", metavar="OUT", help="A .tif, .mat, .h5, .npy or .npz file, or a folder."),
+    ] = None,
+    preview: Annotated[
+        bool | None, typer.Option("--preview/--no-preview", help="Also write an MP4. Default: unless -o names a file.")
+    ] = None,
+    force: options.Force = False,
+    profile: options.ProfileName = None,
+    bayer: options.Bayer = None,
+    frames: options.FrameCount = None,
+    first_pattern: options.FirstPattern = None,
+    sequence_length: options.SequenceLength = None,
+    roi: Annotated[
+        str | None, typer.Option(metavar="X,Y,W,H", help="Use only this region.", rich_help_panel=_CAPTURE)
+    ] = None,
+    dark: Annotated[
+        str | None, typer.Option(metavar="FILE", help="A dark frame to subtract.", rich_help_panel=_CAPTURE)
+    ] = None,
+    flat: Annotated[
+        str | None, typer.Option(metavar="FILE", help="A flat field to divide by.", rich_help_panel=_CAPTURE)
+    ] = None,
+    align: Annotated[
+        bool, typer.Option("--align", help="Find and correct a shift of the mask.", rich_help_panel=_CAPTURE)
+    ] = False,
+    peak: Annotated[
+        float | None,
+        typer.Option(metavar="V", help="The scene's white value. Default: estimated.", rich_help_panel=_CAPTURE),
+    ] = None,
+    noise: Annotated[
+        float | None,
+        typer.Option(
+            metavar="V",
+            help="The noise's standard deviation, in the measurement's units. Default: estimated.",
+            rich_help_panel=_CAPTURE,
+        ),
+    ] = None,
+    method: Annotated[
+        str, typer.Option(metavar="M", help="auto, gap-tv, unrolled or stformer.", rich_help_panel=_METHOD)
+    ] = "auto",
+    weights: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FILE", help="From `scitool train`, or a published STFormer checkpoint.", rich_help_panel=_METHOD
+        ),
+    ] = None,
+    iterations: Annotated[
+        int | None, typer.Option(metavar="N", help="GAP-TV's iterations. Default: 16.", rich_help_panel=_METHOD)
+    ] = None,
+    tv_weight: Annotated[
+        float | None, typer.Option(metavar="W", help="GAP-TV's smoothing. Default: 0.17.", rich_help_panel=_METHOD)
+    ] = None,
+    device: options.Device = "auto",
+    snapshots: Annotated[
+        str | None, typer.Option(metavar="A:B", help="Only snapshots A to B-1, counted from 0.", rich_help_panel=_LONG)
+    ] = None,
+    resume: Annotated[
+        bool, typer.Option("--resume", help="Continue an unfinished run.", rich_help_panel=_LONG)
+    ] = False,
+    workers: Annotated[
+        int | None, typer.Option(min=1, max=256, metavar="N", help="Start a local Dask cluster.", rich_help_panel=_LONG)
+    ] = None,
+    scheduler: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="Use this Dask cluster.", rich_help_panel=_LONG)
+    ] = None,
+) -> None:
+    """Get the frames back from snapshots. Writes RAW.METHOD.tif and a preview movie."""
+    from scitool.io.batches import captures_named
+    from scitool.io.formats import split_spec
+    from scitool.reconstruction.job import Destination, Job
+    from scitool.reconstruction.preparation import Settings
+
+    if workers and scheduler:
+        raise ScitoolError("--workers starts a cluster, and --scheduler joins one. Give one of them.")
+    settings = Settings(method, weights, device, iterations, tv_weight, peak, noise, align)
+    rig = options.rig(profile, mask, bayer, frames, first_pattern, sequence_length).overridden(
+        sensor={"roi": roi and options.numbers(roi, ",", 4, "--roi", "X,Y,W,H")},
+        calibration={"dark": dark, "flat": flat},
+    )
+    captures = captures_named(raw, rig)
+    is_folder = not output or output.endswith(("/", "\\")) or Path(output).is_dir() or not Path(output).suffix
+    if len(captures) > 1 and not is_folder:
+        raise ScitoolError(f"{len(captures)} captures cannot all go to {output}. Give -o a folder.")
+    target = Path(output or ".")
+    destination = Destination(
+        None if is_folder else target, target, is_folder if preview is None else preview, resume, force
+    )
+    job = Job(
+        rig, settings, _span(snapshots), destination, command_line(context), say, partial(_cluster, scheduler, workers)
+    )
+    taken = [split_spec(spec)[0] for spec in captures]
+
+    def run(spec: str) -> None:
+        written, record = job.run(spec, captures[spec], taken)
+        taken.extend(written)
+        _report(spec, written, record)
+
+    for_each(list(captures), run, "captures")
+
+
+def _span(text: str | None) -> slice:
+    match = re.fullmatch(r"\s*(-?\d{1,9})?\s*:\s*(-?\d{1,9})?\s*", ":" if text is None else text)
+    if not match:
+        raise ScitoolError(f"--snapshots cannot be {text!r}. Give a range as in Python: 0:1 is the first snapshot.")
+    return slice(*(int(end) if end else None for end in match.groups()))
+
+
+@contextmanager
+def _cluster(scheduler: str | None, workers: int | None) -> Iterator["Runner | None"]:
+    if not (scheduler or workers):
+        yield None
+        return
+    try:
+        from scitool.reconstruction import cluster
+    except ImportError:
+        raise ScitoolError(
+            '--workers and --scheduler need Dask. Install it with: pip install "dask[distributed]"'
+        ) from None
+    with cluster.connect(scheduler, workers) as client:
+        yield partial(cluster.run_on, client)
+
+
+def _report(spec: str, written: list[Path], record: dict[str, Any]) -> None:
+    if not written:
+        report(f"{spec} is already done")
+        return
+    count, height, width, *colour = record["shape"]
+    kind = f"RGB (from {record['bayer']})" if colour else "gray"
+    report(
+        f"wrote {' and '.join(map(str, written))}: {count} {kind} frames of {width}x{height} in {record['seconds']:.1f} s"
+    )
+    report(
+        f"  residual {record['relative_residual']:.2%} of the measurement, peak {record['peak']:.4g}, noise {record['noise']:.3g}"
+    )
+    if moved := record["alignment"]:
+        report(f"  mask moved {moved['rows']:g} rows down and {moved['columns']:g} columns right")
+    if record["saturated_pixels"] or record["dead_pixels"]:
+        report(
+            f"  left out: {record['saturated_pixels']} saturated pixels over all snapshots, {record['dead_pixels']} dead pixels"
+        )

@@ -1,0 +1,105 @@
+"""`scitool simulate`."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from scitool.cli import options
+from scitool.cli.console import command_line, report, say
+
+_SENSOR = "A real sensor, with --profile"
+
+
+class Format(StrEnum):
+    MAT = "mat"
+    TIF = "tif"
+    H5 = "h5"
+    NPY = "npy"
+    RAW = "raw"
+
+
+class MaskKind(StrEnum):
+    BINARY = "binary"
+    SHIFTED = "shifted"
+    GRAY = "gray"
+
+
+def simulate(
+    context: typer.Context,
+    source: Annotated[
+        str | None, typer.Argument(help="A video, a folder of images or an array file. Default: a generated scene.")
+    ] = None,
+    output: Annotated[Path, typer.Option("-o", "--output", metavar="DIR", help="The folder to write in.")] = Path(),
+    mask: Annotated[str | None, typer.Option(metavar="FILE", help="A mask file. Default: a seeded mask.")] = None,
+    mask_kind: Annotated[
+        MaskKind | None,
+        typer.Option(
+            case_sensitive=False,
+            help="Seeded: independent patterns (default), one shifted a row per frame, or blurred.",
+        ),
+    ] = None,
+    frames: Annotated[
+        int | None, typer.Option(min=1, metavar="B", help="Frames per snapshot. Default: 8, or all of a mask file's.")
+    ] = None,
+    first_pattern: options.FirstPattern = None,
+    sequence_length: options.SequenceLength = None,
+    bayer: options.Bayer = None,
+    profile: options.ProfileName = None,
+    size: Annotated[str | None, typer.Option(metavar="WxH", help="Crop and scale the source to this size.")] = None,
+    snapshots: Annotated[
+        int | None, typer.Option(min=1, metavar="N", help="How many. Default: all of a source, or 4 of the scene.")
+    ] = None,
+    noise: Annotated[
+        float,
+        typer.Option(
+            callback=options.not_negative,
+            metavar="V",
+            help="Gaussian noise's standard deviation, in the measurement's units.",
+        ),
+    ] = 0.0,
+    file_format: Annotated[
+        Format, typer.Option("--format", case_sensitive=False, help="raw needs a profile.")
+    ] = Format.MAT,
+    seed: options.Seed = 0,
+    force: options.Force = False,
+    level: Annotated[
+        float,
+        typer.Option(
+            callback=options.positive,
+            max=100,
+            metavar="SHARE",
+            help="How much of the sensor's range white fills. Above 1 it saturates.",
+            rich_help_panel=_SENSOR,
+        ),
+    ] = 0.9,
+    vignette: Annotated[
+        float,
+        typer.Option(
+            callback=options.not_negative,
+            max=0.9,
+            metavar="SHARE",
+            help="The light lost in the corners.",
+            rich_help_panel=_SENSOR,
+        ),
+    ] = 0.0,
+    calibration: Annotated[
+        int | None,
+        typer.Option(
+            min=1,
+            max=1024,
+            metavar="N",
+            help="Also write captures for `calibrate`, with N repeats.",
+            rich_help_panel=_SENSOR,
+        ),
+    ] = None,
+) -> None:
+    """Make a capture from known frames. Writes raw.mat, mask.mat and truth.mat."""
+    from scitool.simulation.job import Simulation
+
+    rig = options.rig(profile, mask, bayer, frames, first_pattern, sequence_length)
+    rig = rig.overridden(coding={"mask_kind": mask_kind and mask_kind.value})
+    simulation = Simulation(source, rig, say, seed, options.size(size), snapshots, noise, level, vignette, calibration)
+    for path, stack in simulation.write(output, file_format.value, command_line(context), force).items():
+        report(f"wrote {path}: {len(stack)} of {stack.size[1]}x{stack.size[0]}{' RGB' * stack.is_colour}")

@@ -1,0 +1,180 @@
+"""Frames as pictures for people: one intensity range for a whole sequence, labels, and panels side by side."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from scitool import limits
+from scitool.arrays import Array, Floats, as_floats
+from scitool.camera.stack import Stack
+from scitool.errors import ScitoolError, warn
+from scitool.io import images
+from scitool.overlap import read_ahead
+from scitool.rendering.overlays import stamp, with_banner
+
+MOVIE_ENDINGS = (".mp4", ".gif")
+SHEET_ENDINGS = (".png", ".jpg", ".jpeg")
+ENDINGS = (*MOVIE_ENDINGS, *SHEET_ENDINGS, *images.TIFF_ENDINGS, "")
+_GAP = 4
+_SHEET_FRAMES = 48
+_SAME_UNITS = 2.0  # Panels whose whites are within this factor share a range.
+
+Range = tuple[float, float]
+
+
+@dataclass(frozen=True)
+class Panel:
+    stack: Stack
+    label: str | None = None
+    times_ms: Sequence[float] | None = None
+    is_measurement: bool = False
+
+
+@dataclass(frozen=True)
+class Look:
+    fps: float = 10.0
+    display: Range | None = None
+    gamma: float = 1.0
+    times: bool = True
+
+    def __post_init__(self) -> None:
+        if not 0.01 <= self.fps <= 1000:
+            raise ScitoolError(f"The playback rate cannot be {self.fps:g}. Give 0.01 to 1000 frames a second.")
+
+
+def check_ending(path: Path) -> None:
+    if path.suffix.lower() not in ENDINGS:
+        raise ScitoolError(
+            f"{path} has no ending that export writes. Use .mp4, .gif, .tif (ImageJ), .png (a contact sheet), "
+            "or a folder's name with no ending (a PNG for each frame)."
+        )
+
+
+def write(path: Path, panels: list[Panel], look: Look) -> None:
+    """The ending picks the format."""
+    ending = path.suffix.lower()
+    panels = _in_step(panels)
+    ranges = [look.display] * len(panels) if look.display else _ranges(panels)
+    count = len(panels[0].stack)
+    if ending in images.TIFF_ENDINGS:
+        from scitool.io import tiff
+
+        rows = zip(*(panel.stack.frames() for panel in panels), strict=True)
+        first = _side_by_side([panel.stack.read(0, 1)[0] for panel in panels], 0)
+        tiff.write_imagej(path, (count, *first.shape), (_side_by_side(row, 0) for row in rows), look.fps, ranges[0])
+    elif ending in SHEET_ENDINGS:
+        images.write_picture(path, _contact_sheet(panels, ranges, look))
+    elif ending:
+        from scitool.io import video
+
+        pictures = read_ahead(map(_as_rgb, _pictures(panels, ranges, look)))
+        (video.write_mp4 if ending == ".mp4" else video.write_gif)(path, pictures, look.fps)
+    else:
+        path.mkdir()
+        for number, picture in enumerate(_pictures(panels, ranges, look)):
+            images.write_picture(path / f"{number:0{max(4, len(str(count)))}}.png", picture)
+
+
+def _in_step(panels: list[Panel]) -> list[Panel]:
+    """A measurement stays up for all of its frames. Sequences of other lengths end with the shortest."""
+    longest = max(len(panel.stack) for panel in panels)
+    held = [
+        replace(panel, stack=_held(panel.stack, longest // len(panel.stack)))
+        if (panel.is_measurement or len(panel.stack) == 1) and longest % len(panel.stack) == 0
+        else panel
+        for panel in panels
+    ]
+    shortest = min((panel.stack for panel in held), key=len)
+    if len(shortest) < longest:
+        warn(f"{shortest.label} has only {len(shortest)} frames, so the export stops there, short of {longest}.")
+    return [replace(panel, stack=panel.stack.span(0, len(shortest))) for panel in held]
+
+
+def _held(stack: Stack, times: int) -> Stack:
+    def fetch(start: int, stop: int) -> Array:
+        first = start // times
+        return stack.read(first, (stop - 1) // times + 1)[np.arange(start, stop) // times - first]
+
+    return Stack(stack.label, (len(stack) * times, *stack.shape[1:]), fetch)
+
+
+def _ranges(panels: list[Panel]) -> list[Range]:
+    """From zero to the brightest frame's 99.9th percentile, so that a few hot pixels do not darken the rest."""
+    own = []
+    for panel in panels:
+        step = max(1, round(math.sqrt(math.prod(panel.stack.size) / 2**15))) | 1  # Odd, to meet each Bayer site.
+        low, high = 0.0, -math.inf
+        for frame in panel.stack.frames():
+            bottom, top = np.percentile(frame[::step, ::step], (5, 99.9))
+            low, high = min(low, float(bottom)), max(high, float(top) if top > bottom else float(frame.max()))
+        low = low if low < -0.25 * high else 0.0
+        own.append((low, high if high > low else low + 1))
+    alike = [
+        [other for other in own if mine[1] / _SAME_UNITS <= other[1] <= mine[1] * _SAME_UNITS] or [mine] for mine in own
+    ]
+    return [(min(low for low, _ in group), max(high for _, high in group)) for group in alike]
+
+
+def _picture(frames: Sequence[Floats], number: int, panels: list[Panel], ranges: list[Range], look: Look) -> Array:
+    pictures = []
+    has_labels = any(panel.label for panel in panels)
+    for frame, panel, (low, high) in zip(frames, panels, ranges, strict=True):
+        shade = ((frame - np.float32(low)) / np.float32(high - low)).clip(0, 1)
+        picture = ((shade if look.gamma == 1 else shade ** np.float32(1 / look.gamma)) * 255 + 0.5).astype(np.uint8)
+        if look.times and panel.times_ms:
+            picture = stamp(picture, _time_text(panel.times_ms, number))
+        pictures.append(with_banner(picture, panel.label or "", panels[0].stack.size) if has_labels else picture)
+    return _side_by_side(pictures, _GAP)
+
+
+def _time_text(times_ms: Sequence[float], number: int) -> str:
+    step = times_ms[1] - times_ms[0] if len(times_ms) > 1 else times_ms[0]
+    return f"{times_ms[number]:.{max(0, 2 - math.floor(math.log10(max(step, 1e-9))))}f} ms"
+
+
+def _pictures(panels: list[Panel], ranges: list[Range], look: Look) -> Iterator[Array]:
+    rows = zip(*(panel.stack.frames() for panel in panels), strict=True)
+    return (_picture(frames, number, panels, ranges, look) for number, frames in enumerate(rows))
+
+
+def _as_rgb(picture: Array) -> Array:
+    return picture if picture.ndim == 3 else np.repeat(picture[..., None], 3, 2)
+
+
+def _side_by_side(pictures: Sequence[Array], gap: int) -> Array:
+    if len(pictures) == 1:
+        return pictures[0]
+    if any(picture.ndim == 3 for picture in pictures):
+        pictures = [_as_rgb(picture) for picture in pictures]
+    height, width = max(map(len, pictures)), sum(picture.shape[1] + gap for picture in pictures) - gap
+    limits.check_stack((1, height, width), "The side-by-side picture")
+    row = np.zeros((height, width, *pictures[0].shape[2:]), pictures[0].dtype)
+    left = 0
+    for picture in pictures:
+        row[: len(picture), left : left + picture.shape[1]] = picture
+        left += picture.shape[1] + gap
+    return row
+
+
+def _contact_sheet(panels: list[Panel], ranges: list[Range], look: Look) -> Array:
+    stack = panels[0].stack
+    numbers = stack.sample(min(len(stack), _SHEET_FRAMES))
+    if len(numbers) < len(stack):
+        warn(f"The contact sheet shows {len(numbers)} evenly spread frames of {len(stack)}.")
+    cells = []
+    for number in numbers:
+        frames = [as_floats(panel.stack.read(number, number + 1)[0]) for panel in panels]
+        cell = _picture(frames, number, panels, ranges, look)
+        cells.append(stamp(cell, str(number), right=True) if len(stack) > 1 else cell)
+    height, width = (side + _GAP for side in cells[0].shape[:2])
+    columns = min(len(cells), max(1, round(math.sqrt(2 * len(cells) * height / width))))
+    sheet = np.zeros(
+        (math.ceil(len(cells) / columns) * height - _GAP, columns * width - _GAP, *cells[0].shape[2:]), np.uint8
+    )
+    for index, cell in enumerate(cells):
+        top, left = index // columns * height, index % columns * width
+        sheet[top : top + height - _GAP, left : left + width - _GAP] = cell
+    return sheet

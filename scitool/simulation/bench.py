@@ -1,0 +1,89 @@
+"""A simulated rig: what its sensor reports for a scene, and for the uniform light of a calibration."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from scitool.arrays import Array, Floats, as_floats
+from scitool.camera import bayer
+from scitool.camera.coding import Masks
+from scitool.camera.forward import expose
+from scitool.camera.profile import Sensor
+from scitool.camera.sensor import read_out, usable_range
+from scitool.camera.stack import Stack
+from scitool.errors import ScitoolError
+
+_CALIBRATION_LEVEL = 0.8
+_SCENE, _PATTERNS, _DARK, _ALL_ON = range(4)
+
+
+def vignette(size: tuple[int, int], loss: float) -> Floats:
+    """Light that falls off by `loss` from the middle to the corners."""
+    y, x = (np.arange(side) - (side - 1) / 2 for side in size)
+    squared = y[:, None] ** 2 + x**2
+    return as_floats(1 - loss * squared / squared.max())
+
+
+@dataclass(frozen=True)
+class Bench:
+    masks: Masks
+    sensor: Sensor
+    seed: int
+    noise: float = 0.0  # Gaussian, in the measurement's units, beside the sensor's own.
+    flat: Floats | None = None
+    dark: Floats | None = None
+
+    def in_sensor_units(self, frames: Stack, white: float, level: float) -> Stack:
+        """Scale a scene so that its white, through the most open pixel, fills `level` of the sensor's range."""
+        span = usable_range(self.sensor)
+        if span is None:
+            return frames
+        snapshots = range(1 if self.masks.is_fixed else len(self.masks.patterns))
+        most_open = max(float(self.lit(self.masks.of(each).sum(0)).max()) for each in snapshots)
+        factor = np.float32(level * span / (white * most_open))
+        return frames.map(lambda values: values * factor, frames.shape[1:])
+
+    def snapshot(self, frames: Floats, number: int) -> Floats:
+        """(B, H, W[, 3]) -> (H, W)."""
+        seen = bayer.to_mosaic(frames, self.sensor.order) if self.sensor.order else frames
+        return self._read(expose(seen, self.masks.of(number)), _SCENE, number)
+
+    def capture(self, truth: Stack) -> Stack:
+        per_snapshot = self.masks.frames
+
+        def fetch(start: int, stop: int) -> Array:
+            return np.stack(
+                [self.snapshot(truth.read(k * per_snapshot, (k + 1) * per_snapshot), k) for k in range(start, stop)]
+            )
+
+        return Stack("the capture", (len(truth) // per_snapshot, *truth.size), fetch)
+
+    def calibration(self, repeats: int) -> dict[str, Stack]:
+        """Each pattern `repeats` times running, then no light, then every mirror on."""
+        size = self.masks.size
+        light = _CALIBRATION_LEVEL * (usable_range(self.sensor) or 255) / self.lit(np.ones(size, np.float32)).max()
+
+        def stack(patterns: Floats, stream: int) -> Stack:
+            def fetch(start: int, stop: int) -> Array:
+                return np.stack([self._read(light * patterns[n // repeats], stream, n) for n in range(start, stop)])
+
+            return Stack("the calibration", (len(patterns) * repeats, *size), fetch)
+
+        return {
+            "patterns": stack(self.masks.patterns, _PATTERNS),
+            "dark": stack(np.zeros((1, *size), np.float32), _DARK),
+            "all_on": stack(np.ones((1, *size), np.float32), _ALL_ON),
+        }
+
+    def lit(self, image: Floats) -> Floats:
+        return image if self.flat is None else image * self.flat
+
+    def _read(self, signal: Floats, stream: int, number: int) -> Floats:
+        # Seeded for each image, so that the order of reading does not matter.
+        rng = np.random.default_rng([self.seed, 2, stream, number])
+        if not np.isfinite(signal).all():
+            raise ScitoolError("The frames sum to more than float32 holds. Scale them down.")
+        dark = self.sensor.black_level if self.dark is None else self.dark
+        return read_out(
+            self.lit(signal), self.sensor, rng, dark + rng.normal(0, self.noise, signal.shape) if self.noise else dark
+        )
