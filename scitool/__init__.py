@@ -5,10 +5,20 @@ from typing import TYPE_CHECKING, Any
 from scitool.errors import ScitoolError, ScitoolWarning
 
 if TYPE_CHECKING:
-    from scitool.api import check_mask, evaluate, export, load, reconstruct, simulate
+    from scitool.api import check_mask, estimate_depth, evaluate, export, load, reconstruct, simulate
 
 __version__ = "0.1.0"
-__all__ = ["ScitoolError", "ScitoolWarning", "check_mask", "evaluate", "export", "load", "reconstruct", "simulate"]
+__all__ = [
+    "ScitoolError",
+    "ScitoolWarning",
+    "check_mask",
+    "estimate_depth",
+    "evaluate",
+    "export",
+    "load",
+    "reconstruct",
+    "simulate",
+]
 
 
 def __getattr__(name: str) -> Any:

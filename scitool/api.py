@@ -82,6 +82,34 @@ def simulate(
     return meas[0] if count == 1 else meas
 
 
+def estimate_depth(
+    rgb: ArrayLike,
+    *,
+    focal_length: float | None = None,
+    weights: PathLike = "sidert-dinov2",
+    encoder: PathLike | None = None,
+    device: str = "auto",
+) -> Floats:
+    """Metres for each pixel of (H, W), (H, W, 3) or (H, W, 4), or of a sequence (T, H, W[, 3]), in any units.
+
+    Without `focal_length`, in pixels, the metres are those of the training camera's field of view, and so a guess.
+    `encoder` is a local copy of the pretrained encoder, which is otherwise downloaded at first use.
+    """
+    from scitool.depth.predictor import Picture, Predictor
+
+    if focal_length is not None and not 0 < focal_length < np.inf:
+        raise ScitoolError(f"focal_length cannot be {focal_length!r}. Give it in pixels, above 0.")
+    array = _numbers(rgb, "rgb")
+    has_channels = array.ndim > 2 and array.shape[-1] in (1, 3, 4)
+    is_single = array.ndim == 2 + has_channels
+    array = (array[..., 0] if array.shape[-1] == 1 else array[..., :3]) if has_channels else array
+    stack = _stack(array[None] if is_single else array, "rgb", colour=None)
+    white = max(float(chunk.max()) for chunk in stack.chunks())
+    predictor = Predictor(os.fspath(weights), Path(encoder) if encoder else None, device)
+    metres = np.stack(list(predictor.predict(Picture(frame, white, focal_length) for frame in stack.frames())))
+    return metres[0] if is_single else metres
+
+
 def check_mask(meas: ArrayLike, mask: ArrayLike, *, bayer: str | None = None) -> MaskFit:
     """Whether a mask belongs to a measurement, with no truth. Shapes are those of `reconstruct`.
 

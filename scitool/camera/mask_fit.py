@@ -97,8 +97,8 @@ def check_fit(capture: Capture) -> MaskFit:
         if match.slope - match.unshifted > max((1 - _CLEARLY_BETTER) * match.slope, 2 * match.error):
             rows, columns = match.shift
             advice = (
-                f"The mask looks shifted: it fits when moved {rows} rows down and {columns} columns right. Add --align. "
-                "If the mask moves from frame to frame, check --first-pattern too."
+                f"The mask looks shifted: it fits when moved {rows} rows down and {columns} columns right. "
+                "Add --align. If the mask moves from frame to frame, check --first-pattern too."
             )
             return MaskFit("shifted", match.shift, advice)
         return _unused_patterns(detail * mean, patterns, camera) or MaskFit("fits")
@@ -123,7 +123,7 @@ def _measured_detail(
     kept = as_floats(exposure.mask[:, *crop].any(0) | ~patterns.any(0))
     share = local_mean(kept, camera)
     mean = local_mean(meas, camera) / np.maximum(share, 0.1) * kept * (share > 0.7)
-    return meas - mean, as_floats(mean.clip(0))
+    return as_floats(meas - mean), as_floats(mean.clip(0))
 
 
 def _match(detail: Floats, mean: Floats, expected: Floats) -> _Match:

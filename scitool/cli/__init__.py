@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 
 from scitool import __version__
-from scitool.cli import calibrate, demo, evaluate, export, info, profiles, reconstruct, simulate, train
+from scitool.cli import calibrate, demo, depth, evaluate, export, info, profiles, reconstruct, simulate, train
 from scitool.cli.console import say, show_warning
 from scitool.errors import ScitoolError, ScitoolWarning, is_out_of_memory
 
@@ -24,6 +24,7 @@ app = typer.Typer(
 app.command()(demo.demo)
 app.command()(simulate.simulate)
 app.command()(reconstruct.reconstruct)
+app.command()(depth.depth)
 app.command("eval")(evaluate.evaluate)
 app.command()(export.export)
 app.command()(info.info)

@@ -63,7 +63,7 @@ def calibrate(
         taken.patterns
     ):
         raise ScitoolError(
-            f"There are captures of {len(taken.patterns)} patterns, and the rig uses {needed}. Check --repeats and --frames."
+            f"{len(taken.patterns)} patterns were captured, and the rig uses {needed}. Check --repeats and --frames."
         )
     outputs = [output / name for name in (*OUTPUT_NAMES, "report.png")]
     check_outputs(outputs, taken.paths + ([locate(profile)] if profile else []), force)

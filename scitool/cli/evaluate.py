@@ -1,6 +1,5 @@
 """`scitool eval`."""
 
-from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -8,15 +7,10 @@ import typer
 
 from scitool.cli import options
 from scitool.cli.console import for_each, plain, print_table, say
-from scitool.errors import ScitoolError
+from scitool.errors import ScitoolError, warn
 
 if TYPE_CHECKING:
     from scitool.evaluation.scores import Scores
-
-
-class Protocol(StrEnum):
-    NYU = "nyu"
-    KITTI = "kitti"
 
 
 def evaluate(
@@ -28,7 +22,8 @@ def evaluate(
         str | None, typer.Option(metavar="T", help="Default: the truth in a result's input, or else truth.mat.")
     ] = None,
     protocol: Annotated[
-        Protocol | None, typer.Option(case_sensitive=False, help="Score depth maps, paired with --truth by name.")
+        options.DepthProtocol | None,
+        typer.Option(case_sensitive=False, help="Score depth maps, paired with --truth by name."),
     ] = None,
     peak: Annotated[
         float | None,
@@ -54,6 +49,7 @@ def evaluate(
     """Score results against the truth: PSNR and SSIM for video, or the usual metrics for depth."""
     from scitool.camera.bayer import parse_order
     from scitool.evaluation import video_files
+    from scitool.evaluation.depth_files import DepthScorer, NothingToScoreError
     from scitool.io.outputs import check_outputs
     from scitool.rendering.plots import PLOT_ENDINGS
 
@@ -65,8 +61,6 @@ def evaluate(
         [plot] if plot else [], [Path(each) for each in (*(results or []), truth) if each and each != "."], force
     )
     if protocol:
-        from scitool.evaluation.depth_files import DepthScorer
-
         if not (results and truth):
             raise ScitoolError("Scoring depth needs both sides. Use: scitool eval DEPTH --truth T --protocol nyu")
         depth_scorer = DepthScorer(results, Path(truth), protocol.value)
@@ -82,7 +76,15 @@ def evaluate(
         if scored and plot:
             _plot(scored, plot)
 
-    for_each(specs, lambda spec: scored.append(score(spec)), "results", finish, progress=True)
+    def add(spec: str) -> None:
+        try:
+            scored.append(score(spec))
+        except NothingToScoreError as error:
+            warn(str(error))
+
+    for_each(specs, add, "results", finish, progress=True)
+    if not scored:
+        raise ScitoolError("Nothing could be scored. Check --truth and --protocol.")
 
 
 def _print(scored: list["Scores"], form: str, per_frame: bool, is_video: bool) -> None:

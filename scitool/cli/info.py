@@ -22,7 +22,7 @@ def info(
     from scitool.weights import checkpoint
 
     if Path(file).suffix.lower() in (".safetensors", *checkpoint.PICKLE_ENDINGS):
-        about = {
+        about: dict[str, Any] = {
             "file": file,
             "format": "weights",
             "arrays": [],

@@ -1,6 +1,7 @@
 """Options that several commands share."""
 
 import math
+from enum import StrEnum
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -21,6 +22,11 @@ def not_negative(value: float | None) -> float | None:
     if value is not None and not 0 <= value < math.inf:
         raise typer.BadParameter("give a number, 0 or above.")
     return value
+
+
+class DepthProtocol(StrEnum):
+    NYU = "nyu"
+    KITTI = "kitti"
 
 
 Force = Annotated[bool, typer.Option("--force", help="Replace outputs that already exist.")]

@@ -153,15 +153,12 @@ def _report(spec: str, written: list[Path], record: dict[str, Any]) -> None:
         return
     count, height, width, *colour = record["shape"]
     kind = f"RGB (from {record['bayer']})" if colour else "gray"
-    report(
-        f"wrote {' and '.join(map(str, written))}: {count} {kind} frames of {width}x{height} in {record['seconds']:.1f} s"
-    )
-    report(
-        f"  residual {record['relative_residual']:.2%} of the measurement, peak {record['peak']:.4g}, noise {record['noise']:.3g}"
-    )
+    names = " and ".join(map(str, written))
+    report(f"wrote {names}: {count} {kind} frames of {width}x{height} in {record['seconds']:.1f} s")
+    levels = f"peak {record['peak']:.4g}, noise {record['noise']:.3g}"
+    report(f"  residual {record['relative_residual']:.2%} of the measurement, {levels}")
     if moved := record["alignment"]:
         report(f"  mask moved {moved['rows']:g} rows down and {moved['columns']:g} columns right")
-    if record["saturated_pixels"] or record["dead_pixels"]:
-        report(
-            f"  left out: {record['saturated_pixels']} saturated pixels over all snapshots, {record['dead_pixels']} dead pixels"
-        )
+    saturated, dead = record["saturated_pixels"], record["dead_pixels"]
+    if saturated or dead:
+        report(f"  left out: {saturated} saturated pixels over all snapshots, and {dead} dead pixels")

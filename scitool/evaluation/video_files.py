@@ -99,9 +99,7 @@ def _input_of(result: Frames, record: Record) -> Path | None:
     present = [path for path in (result.stored.path.with_name(name), Path(noted["path"])) if path.exists()]
     same = next((path for path in present if fingerprint(path)["sha256"] == noted["sha256"]), None)
     if present and not same:
-        warn(
-            f"{present[-1]} has changed since {result.stack.label} was made from it, so the truth may be another scene's."
-        )
+        warn(f"{present[-1]} has changed since {result.stack.label} was made from it, so its truth may have too.")
     return same or next(reversed(present), None)
 
 

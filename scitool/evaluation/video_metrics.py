@@ -70,12 +70,10 @@ def score_frames(name: str, result: Stack, truth: Stack, peak: float, order: str
     if mine_level and true_level and not 1 / _SCALE_MISMATCH < true_level / mine_level < _SCALE_MISMATCH:
         raise ScitoolError(
             f"The scales differ: {truth.label} is about {true_level / mine_level:.3g} times {result.label} (root mean "
-            f"squares {true_level:.3g} and {mine_level:.3g}). If only the units differ, give the exact factor with --scale."
+            f"squares {true_level:.3g} and {mine_level:.3g}). If only units differ, give the factor with --scale."
         )
     if reversed_channels < 0.7 * as_given:
-        warn(
-            f"{name}: red and blue look swapped against {truth.label}. If the truth is BGR add --bgr, or else check --bayer."
-        )
+        warn(f"{name}: red and blue look swapped against {truth.label}. Add --bgr for a BGR truth, or check --bayer.")
     return Scores(name, rows, {"truth": truth.label, "peak": peak, "frames": len(rows)})
 
 

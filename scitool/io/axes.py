@@ -1,5 +1,7 @@
 """Finding time, rows, columns and colour among a stored array's axes."""
 
+from typing import Any
+
 import numpy as np
 
 from scitool import limits
@@ -9,7 +11,7 @@ from scitool.errors import ScitoolError
 from scitool.io.stored import Stored
 
 # The stored axes of time (None for one image), rows, columns and, for colour, channels.
-Reading = tuple[int | None, *tuple[int, ...]]
+Reading = tuple[Any, ...]
 
 _MAX_USUAL_ASPECT = 4
 

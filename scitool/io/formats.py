@@ -51,9 +51,7 @@ def open_container(path: Path, sensor: "Sensor | None" = None) -> Container:
         if ending in raw.RAW_ENDINGS:
             return raw.read(path, sensor)
         if ending not in READABLE_ENDINGS:
-            raise ScitoolError(
-                f"{path} has an ending that scitool does not read. Save it as MAT, HDF5, TIFF, NPY, NPZ, PNG, MP4 or RAW."
-            )
+            raise ScitoolError(f"{path} has an unknown ending. Save it as MAT, HDF5, TIFF, NPY, NPZ, PNG, MP4 or RAW.")
         if ending in images.PICTURE_ENDINGS:
             return images.read_picture(path)
         reader = {".npy": npy.read_npy, ".npz": npy.read_npz}.get(ending) or _module(ending).read

@@ -10,7 +10,8 @@ from scitool.arrays import Array, describe_shape
 from scitool.errors import ScitoolError
 from scitool.io.stored import Container, Index, Stored, reading
 
-PICTURE_ENDINGS = (".png", ".bmp", ".jpg", ".jpeg", ".pgm")
+PICTURE_ENDINGS = (".png", ".bmp", ".jpg", ".jpeg", ".pgm", ".ppm", ".webp")
+NOTE_KEY = "scitool"
 TIFF_ENDINGS = (".tif", ".tiff", ".btf")
 
 
@@ -101,7 +102,11 @@ def _decode_picture(path: Path) -> Array:
         return np.asarray(image.convert("RGB") if image.mode in ("P", "PA", "CMYK") else image)
 
 
-def write_picture(path: Path, picture: Array) -> None:
-    from PIL import Image
+def write_picture(path: Path, picture: Array, note: str | None = None) -> None:
+    """A PNG keeps the note."""
+    from PIL import Image, PngImagePlugin
 
-    Image.fromarray(picture).save(path)
+    notes = PngImagePlugin.PngInfo()
+    if note:
+        notes.add_text(NOTE_KEY, note)
+    Image.fromarray(picture).save(path, pnginfo=notes, compress_level=3, quality=92)

@@ -94,8 +94,6 @@ def open_journal(
             if not keep:
                 shutil.rmtree(journal.folder, ignore_errors=True)
             lock.release()
-            if not keep:  # Windows cannot remove a lock that is held.
-                shutil.rmtree(journal.folder / "lock", ignore_errors=True)
 
 
 def _begin(journal: Journal, output: Path, job: Record, resume: bool, force: bool) -> None:

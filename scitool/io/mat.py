@@ -93,7 +93,7 @@ def _write_v5(path: Path, name: str, sides: tuple[int, ...], frames: Iterable[Ar
         return struct.pack("II", kind, len(data)) + data + bytes(-len(data) % 8)
 
     size = 4 * math.prod(sides)
-    head = element(_UINT32, struct.pack("II", _SINGLE_CLASS, 0)) + element(_INT32, np.int32(sides).tobytes())
+    head = element(_UINT32, struct.pack("II", _SINGLE_CLASS, 0)) + element(_INT32, np.array(sides, np.int32).tobytes())
     head += element(_INT8, name.encode()) + struct.pack("II", _SINGLE, size)
     with path.open("wb") as file:
         scipy.io.savemat(file, {RECORD_NAME: record})

@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from scitool.camera.capture import Camera
+from scitool.devices import choose_device
 from scitool.errors import ScitoolError
 from scitool.reconstruction import gap_tv_settings
-from scitool.reconstruction.devices import choose_device
 from scitool.reconstruction.gap_tv import GapTV
 from scitool.reconstruction.method import Method
 
@@ -66,12 +66,11 @@ def choose(
     if tuned:
         raise ScitoolError("--iterations and --tv-weight belong to GAP-TV. Leave them out, or use --method gap-tv.")
 
-    from scitool.reconstruction.networks import check_network
     from scitool.weights import checkpoint
 
     shipped = "stformer-s" if name == "stformer" else "unrolled-bayer" if colour else "unrolled-gray"
     loaded = checkpoint.load(weights or checkpoint.shipped(shipped))
-    check_network(loaded, *(METHODS[2:] if name == "auto" else (name,)))
+    loaded.check_network(*(METHODS[2:] if name == "auto" else (name,)))
     return Choice(loaded.network, device, loaded)
 
 

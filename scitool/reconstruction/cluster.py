@@ -4,7 +4,7 @@ import logging
 import os
 import uuid
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager
 from typing import Any
@@ -74,7 +74,9 @@ def connect(scheduler: str | None, workers: int | None) -> Iterator[Client]:
         yield client
 
 
-def run_on(client: Client, pipeline: Pipeline, choice: Choice, images: Iterable[Numbered]) -> Iterator[Solved]:
+def run_on(
+    client: Client, pipeline: Pipeline, choice: Choice, images: Iterable[Numbered]
+) -> Generator[Solved, None, None]:
     """As `Pipeline.run`, in order. Only a few snapshots a worker are in flight."""
     plugin = f"scitool-{uuid.uuid4().hex}"
     in_flight: deque[Any] = deque()

@@ -1,10 +1,9 @@
 """One capture's files to a result file."""
 
 import time
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Callable, Generator, Iterable
+from contextlib import AbstractContextManager, closing, nullcontext
 from dataclasses import asdict, dataclass
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,10 +11,11 @@ from tqdm import tqdm
 
 from scitool import __version__
 from scitool.camera.profile import Profile
+from scitool.camera.stack import Stack
 from scitool.errors import ScitoolError, warn
 from scitool.io import formats, records
 from scitool.io.captures import OpenedCapture, open_capture
-from scitool.io.journal import first_difference, open_journal
+from scitool.io.journal import Journal, first_difference, open_journal
 from scitool.io.outputs import check_outputs, staged
 from scitool.overlap import read_ahead, write_behind
 from scitool.reconstruction.choice import Choice
@@ -25,7 +25,7 @@ from scitool.rendering import export
 
 _POOR_RESIDUAL = 0.25
 
-Runner = Callable[[Pipeline, Choice, Iterable[Numbered]], Iterator[Solved]]
+Runner = Callable[[Pipeline, Choice, Iterable[Numbered]], Generator[Solved, None, None]]
 
 
 @dataclass(frozen=True)
@@ -77,24 +77,9 @@ class Job:
         shape = pipeline.snapshot_shape
         with open_journal(outputs[0], job, shape, len(Statistics._fields), where.resume, where.force) as journal:
             check_outputs(outputs, inputs, where.force)  # Another run may have finished meanwhile.
-            with self.cluster() as runner:
-                method = None if runner else choice.build()
-                device = method.device if method else "a Dask cluster"
-                self.say(
-                    f"{spec}: {choice.name} on {device}"
-                    + f", from snapshot {numbers.start + journal.done}" * bool(journal.done)
-                )
-                remaining = numbers[journal.done :]
-                raw = opened.capture.raw.span(remaining.start, remaining.stop)
-                images = read_ahead(zip(remaining, raw.frames(), strict=True))
-                solve = partial(runner, pipeline, choice) if runner else partial(pipeline.run, method)
-                bar = tqdm(
-                    solve(images), total=len(numbers), initial=journal.done, unit="snapshot", leave=False, disable=None
-                )
-                with bar:
-                    write_behind(bar, lambda solved: journal.append(*solved))
+            device = self._solve(spec, opened.capture.raw, numbers, pipeline, choice, journal)
             frames, totals = journal.frames(), Statistics(*journal.totals)
-            record = job | {
+            record: records.Record = job | {
                 "command": self.command,
                 "device": device,
                 "shape": frames.shape,
@@ -115,6 +100,24 @@ class Job:
         if totals.relative_residual > _POOR_RESIDUAL:
             warn(f"{spec}: the frames explain the measurement poorly. Check the mask, --dark, --peak and --noise.")
         return outputs, record
+
+    def _solve(
+        self, spec: str, raw: Stack, numbers: range, pipeline: Pipeline, choice: Choice, journal: Journal
+    ) -> str:
+        """Add the snapshots that the journal lacks, and return the device."""
+        remaining = numbers[journal.done :]
+        images = read_ahead(zip(remaining, raw.span(remaining.start, remaining.stop).frames(), strict=True))
+        with self.cluster() as runner:
+            if runner:
+                device, solved = "a Dask cluster", runner(pipeline, choice, images)
+            else:
+                method = choice.build()
+                device, solved = method.device, pipeline.run(method, images)
+            self.say(f"{spec}: {choice.name} on {device}" + f", from snapshot {remaining.start}" * bool(journal.done))
+            bar = tqdm(solved, total=len(numbers), initial=journal.done, unit="snapshot", leave=False, disable=None)
+            with closing(solved), bar:
+                write_behind(bar, lambda each: journal.append(*each))
+        return device
 
     def _identity(self, opened: OpenedCapture, choice: Choice, pipeline: Pipeline, numbers: range) -> dict[str, Any]:
         """All that decides the frames."""

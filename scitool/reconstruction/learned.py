@@ -46,7 +46,8 @@ def check_suits(weights: Checkpoint, camera: Camera) -> None:
         pattern = camera.masks.patterns[0]
         if not weights.training and np.mean(np.minimum(pattern, np.abs(pattern.max() - pattern)) > 0.05) > 0.05:
             warn(
-                f"The mask is gray, and published STFormer weights were trained on binary ones. If the frames are poor, {shipped} both."
+                f"The mask is gray, and published STFormer weights were trained on binary ones. "
+                f"If the frames are poor, {shipped} both."
             )
 
 

@@ -11,17 +11,9 @@ from scitool.weights.checkpoint import Checkpoint
 VideoNetwork = UnrolledNetwork | STFormer
 
 
-def check_network(weights: Checkpoint, *names: str) -> None:
-    if weights.network not in names:
-        raise ScitoolError(
-            f"{weights.path} holds weights for another network: {weights.network}, not {' or '.join(names)}. "
-            "Leave out --weights to use the shipped ones."
-        )
-
-
 def architecture_of(weights: Checkpoint) -> unrolled_network.Architecture | stformer_network.Architecture:
     """Sizes come from the tensors, so a damaged file cannot ask for a huge network."""
-    check_network(weights, UnrolledNetwork.name, STFormer.name)
+    weights.check_network(UnrolledNetwork.name, STFormer.name)
     if weights.network == STFormer.name:
         return _stformer_architecture(weights)
     width, stages = weights.shape_of("context.bias", 1)[0], weights.count_of("stages.")

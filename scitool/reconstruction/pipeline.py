@@ -1,7 +1,7 @@
 """From a sensor's images to frames: correct, scale, solve, scale back, check."""
 
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -48,7 +48,7 @@ class Pipeline:
         masks = self.camera.masks
         return (masks.frames, *masks.size, 3) if self.camera.bayer else (masks.frames, *masks.size)
 
-    def run(self, method: Method, images: Iterable[Numbered]) -> Iterator[Solved]:
+    def run(self, method: Method, images: Iterable[Numbered]) -> Generator[Solved, None, None]:
         waiting: deque[tuple[int, Snapshot, float, int]] = deque()
 
         def snapshots() -> Iterator[Snapshot]:

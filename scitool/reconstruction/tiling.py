@@ -43,7 +43,7 @@ def solve_in_tiles(
     height, width = shape[1:3]
     windows = list(itertools.product(*(_spans(length, side, overlap, multiple) for length in (height, width))))
     if len(windows) == 1:
-        return solve(windows[0])
+        return solve((slice(0, height), slice(0, width)))
     frames = np.zeros(shape, np.float32)
     for rows, columns in windows:
         weights = np.outer(_taper(rows, height, overlap), _taper(columns, width, overlap))

@@ -13,7 +13,7 @@ from scitool.camera.stack import Stack
 from scitool.errors import ScitoolError, warn
 from scitool.io import images
 from scitool.overlap import read_ahead
-from scitool.rendering.overlays import stamp, with_banner
+from scitool.rendering.overlays import stamp, stamp_time, with_banner
 
 MOVIE_ENDINGS = (".mp4", ".gif")
 SHEET_ENDINGS = (".png", ".jpg", ".jpeg")
@@ -125,14 +125,9 @@ def _picture(frames: Sequence[Floats], number: int, panels: list[Panel], ranges:
         shade = ((frame - np.float32(low)) / np.float32(high - low)).clip(0, 1)
         picture = ((shade if look.gamma == 1 else shade ** np.float32(1 / look.gamma)) * 255 + 0.5).astype(np.uint8)
         if look.times and panel.times_ms:
-            picture = stamp(picture, _time_text(panel.times_ms, number))
+            stamp_time(picture, panel.times_ms, number)
         pictures.append(with_banner(picture, panel.label or "", panels[0].stack.size) if has_labels else picture)
     return _side_by_side(pictures, _GAP)
-
-
-def _time_text(times_ms: Sequence[float], number: int) -> str:
-    step = times_ms[1] - times_ms[0] if len(times_ms) > 1 else times_ms[0]
-    return f"{times_ms[number]:.{max(0, 2 - math.floor(math.log10(max(step, 1e-9))))}f} ms"
 
 
 def _pictures(panels: list[Panel], ranges: list[Range], look: Look) -> Iterator[Array]:

@@ -1,6 +1,8 @@
 """Text on 8-bit pictures, gray or RGB."""
 
 import functools
+import math
+from collections.abc import Sequence
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -49,3 +51,23 @@ def stamp(picture: Array, text: str, right: bool = False) -> Array:
     columns = slice(-strip.shape[1], None) if right else slice(strip.shape[1])
     picture[-len(strip) :, columns] = _like(strip, picture)
     return picture
+
+
+def stamp_time(picture: Array, times_ms: Sequence[float], number: int) -> None:
+    """With enough decimals to tell one frame from the next."""
+    step = times_ms[1] - times_ms[0] if len(times_ms) > 1 else times_ms[0]
+    stamp(picture, f"{times_ms[number]:.{max(0, 2 - math.floor(math.log10(max(step, 1e-9))))}f} ms")
+
+
+def with_scale(picture: Array, bar: Array, ticks: list[str]) -> Array:
+    """A colour bar of one row beneath the picture, with texts spread from its left end to its right."""
+    size, width = _font_size(picture.shape), picture.shape[1]
+    labels = np.zeros_like(_strip("", size, width))
+    for number, text in enumerate(ticks):
+        strip = _strip(text, size)[:, :width]
+        if number in (0, len(ticks) - 1) or strip.shape[1] * len(ticks) <= width:
+            left = (width - strip.shape[1]) * number // (len(ticks) - 1)
+            labels[:, left : left + strip.shape[1]] = strip
+    return np.concatenate(
+        [picture, np.zeros((2, width, 3), np.uint8), np.repeat(bar, size & ~1, 0), _like(labels, picture)]
+    )

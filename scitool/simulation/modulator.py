@@ -13,7 +13,7 @@ from scitool.io.outputs import check_outputs, staged
 def write_patterns(
     folder: Path, shape: tuple[int, int, int], feature: int, seed: int, ending: str, force: bool
 ) -> list[Path]:
-    """The sequence has a folder of its own, so that the folder can serve as a mask. It is `simulate`'s for that seed."""
+    """The sequence has a folder of its own, which can serve as a mask. It is `simulate`'s mask for that seed."""
     limits.check_stack(shape, "The sequence")
     outputs = [folder / "sequence", folder / f"all_on{ending}", folder / f"all_off{ending}"]
     check_outputs(outputs, [], force)

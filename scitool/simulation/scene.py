@@ -82,6 +82,6 @@ def _place(frame: Array, sprite: Floats, centre: tuple[float, float], degrees: f
     left, top = (max(int(each - middle), 0) for each in centre)
     window = frame[top : top + len(sprite), left : left + len(sprite)]
     turn = cv2.getRotationMatrix2D((middle, middle), degrees, 1)
-    turn[:, 2] += centre[0] - left - middle, centre[1] - top - middle
+    turn[:, 2] = turn[:, 2] + np.subtract(centre, (left + middle, top + middle))
     layer = cv2.warpAffine(sprite, turn, window.shape[1::-1])
     window += layer[..., -1:] * (layer[..., :-1] - window)

@@ -30,7 +30,7 @@ def filmed_patch(clips: Sequence[Array], frames: int, side: int, rng: Rng) -> Fl
 
 def _cut(clips: Sequence[Array], frames: int, side: int, rng: Rng) -> Floats:
     """Consecutive frames of a random clip at a random zoom. A short clip plays back and forth."""
-    clip = clips[rng.integers(len(clips))]
+    clip = clips[int(rng.integers(len(clips)))]
     length, height, width = clip.shape[:3]
     span = min(round(side * log_uniform(rng, 0.65, 2.6)), height, width)
     top, left = rng.integers(height - span + 1), rng.integers(width - span + 1)
@@ -122,7 +122,7 @@ def _silhouette(canvas: int, rng: Rng) -> Floats:
 
 def _augment(patch: Floats, rng: Rng) -> Floats:
     """Mirror in time and space, and vary the tone curve, exposure and white balance."""
-    patch = np.flip(patch, [axis for axis in range(3) if rng.random() < 0.5]).clip(0, 1)
+    patch = np.flip(patch, tuple(axis for axis in range(3) if rng.random() < 0.5)).clip(0, 1)
     if rng.random() < 0.5:
         patch = patch.swapaxes(1, 2)
     if rng.random() < 0.15:
@@ -130,5 +130,5 @@ def _augment(patch: Floats, rng: Rng) -> Floats:
     if rng.random() < 0.3:
         patch = patch ** np.float32(rng.uniform(0.7, 2.0))
     if patch.ndim == 4 and rng.random() < 0.3:
-        patch = patch[..., rng.permutation(3)] * rng.uniform(0.6, 1.0, 3)
+        patch = as_floats(patch[..., rng.permutation(3)] * rng.uniform(0.6, 1.0, 3))
     return as_floats(patch * rng.uniform(0.7, 1.3))

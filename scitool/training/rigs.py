@@ -22,7 +22,7 @@ def draw_mask(frames: int, side: int, gray: bool, rng: Rng) -> Floats:
         rows, drift, glow = rng.integers(1, 14), rng.integers(2), rng.choice((0, 0.02))
         for frame, pattern in enumerate(mask):
             pattern[: max(rows - drift * frame, 0)] = glow
-    mask = np.flip(mask, [axis for axis in (1, 2) if rng.random() < 0.5])
+    mask = np.flip(mask, tuple(axis for axis in (1, 2) if rng.random() < 0.5))
     return as_floats(mask.swapaxes(1, 2) if rng.random() < 0.5 else mask)
 
 

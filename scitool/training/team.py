@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import torch
 from torch import distributed, nn
 
-from scitool.reconstruction.devices import choose_device
+from scitool.devices import choose_device
 
 
 @dataclass(frozen=True)

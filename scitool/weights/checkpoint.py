@@ -34,6 +34,13 @@ class Checkpoint:
     tensors: dict[str, Array]
     fingerprint: Record | None = None
 
+    def check_network(self, *names: str) -> None:
+        if self.network not in names:
+            raise ScitoolError(
+                f"{self.path} holds weights for another network: {self.network}, not {' or '.join(names)}. "
+                "Leave out --weights to use the shipped ones."
+            )
+
     def summary(self) -> Record:
         parameters = sum(value.size for name, value in self.tensors.items() if not name.startswith(OPTIMISER_PREFIX))
         training = {key: value for key, value in self.training.items() if key != "progress"}

@@ -3,6 +3,7 @@
 import pickle
 import warnings
 from pathlib import Path
+from typing import Any
 
 import torch
 
@@ -20,7 +21,7 @@ def read_tensors(path: Path) -> dict[str, Array]:
                 f"{path} is damaged, or holds Python objects, which could run code. "
                 "Use a file with only tensors, as torch.save(model.state_dict(), ...) writes."
             ) from None
-        table = saved.get("model_state_dict", saved.get("state_dict", saved)) if isinstance(saved, dict) else {}
+        table: Any = saved.get("model_state_dict", saved.get("state_dict", saved)) if isinstance(saved, dict) else {}
         tensors = {
             name.removeprefix("module."): value.detach().float().numpy()
             for name, value in table.items()

@@ -84,7 +84,7 @@ def unrolled(
     force: options.Force = False,
 ) -> None:
     """Train the default method on captures simulated from your clips. Use the result with `reconstruct --weights`."""
-    from scitool.reconstruction.networks import check_network, load_network
+    from scitool.reconstruction.networks import load_network
     from scitool.reconstruction.unrolled_network import Architecture, UnrolledNetwork
     from scitool.training.clips import load_split
     from scitool.training.video_task import VideoTask
@@ -93,7 +93,7 @@ def unrolled(
     plan = run.Run(context, output, weights, from_scratch, steps, minutes, learning_rate, seed, device, resume, force)
     start = plan.start("unrolled-bayer" if bayer else "unrolled-gray")
     if start:
-        check_network(start, UnrolledNetwork.name)
+        start.check_network(UnrolledNetwork.name)
     model = load_network(start, add_colour=bool(bayer)) if start else UnrolledNetwork(Architecture(bool(bayer)))
     if start and model.architecture.colour and not bayer:
         raise ScitoolError(f"{start.path} holds weights for Bayer captures. Add --bayer, or start from gray ones.")
@@ -135,7 +135,7 @@ def stformer(
     force: options.Force = False,
 ) -> None:
     """Train STFormer, from scratch, from the shipped weights or from a published checkpoint."""
-    from scitool.reconstruction.networks import check_network, load_network
+    from scitool.reconstruction.networks import load_network
     from scitool.reconstruction.stformer_network import SIZES, Architecture, STFormer
     from scitool.training.clips import load_split
     from scitool.training.video_task import VideoTask
@@ -146,7 +146,7 @@ def stformer(
         raise ScitoolError("--preset paper-fine-tune continues from the first phase. Give its result with --weights.")
     start = plan.start("stformer-s" if size in (None, Size.S) and not (bayer or preset) else None)
     if start:
-        check_network(start, STFormer.name)
+        start.check_network(STFormer.name)
         model = load_network(start)
     else:
         shape = SIZES[size or Size.S]

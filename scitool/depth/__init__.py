@@ -1,0 +1,1 @@
+"""Metres from one image: SideRT and its encoders."""

@@ -1,0 +1,163 @@
+"""Pictures, videos and reconstructions to depth files."""
+
+from collections import deque
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from itertools import chain, islice
+from pathlib import Path
+
+from tqdm import tqdm
+
+from scitool.arrays import Array, Floats
+from scitool.camera.stack import Stack
+from scitool.depth.predictor import Picture, Predictor, resized
+from scitool.errors import ScitoolError
+from scitool.io import depth_maps, formats, images, records
+from scitool.io.outputs import staged
+from scitool.io.photographs import Photographs, open_photographs
+from scitool.io.roles import open_frames
+from scitool.overlap import read_ahead
+from scitool.rendering.depth_previews import Range, depth_range, preview
+from scitool.rendering.export import Look
+from scitool.rendering.overlays import stamp_time
+
+MOVIE_NAME = "depth.mp4"
+
+
+@dataclass(frozen=True)
+class Outputs:
+    folder: Path
+    png: bool = False
+    ply: bool = False
+
+    def of(self, stem: str) -> list[Path]:
+        """For a sequence, the preview shows the first frame, and the PNG and PLY files go in a folder each."""
+        return [self.folder / f"{stem}.tif", self.folder / f"{stem}{depth_maps.PREVIEW_SUFFIX}"]
+
+    def extras(self, stem: str, is_sequence: bool) -> dict[str, Path]:
+        endings = [depth_maps.MILLIMETRE_SUFFIX] * self.png + [".ply"] * self.ply
+        return {
+            ending: self.folder / (stem + (ending.replace(".", "-") if is_sequence else ending)) for ending in endings
+        }
+
+    def all_possible(self, stem: str) -> list[Path]:
+        return [*self.of(stem), *self.extras(stem, False).values(), *self.extras(stem, True).values()]
+
+
+@dataclass(frozen=True)
+class _Opened:
+    spec: str
+    stem: str
+    photographs: Photographs
+    white: float
+    focal_px: float | None
+
+    def pictures(self) -> Iterator[Picture]:
+        return (Picture(frame, self.white, self.focal_px) for frame in self.photographs.stack.frames())
+
+
+@dataclass
+class Job:
+    predictor: Predictor
+    outputs: Outputs
+    focal_px: float | None
+    command: str
+    complain: Callable[[str], None]
+    done: list[tuple[Path, list[float] | None]] = field(default_factory=list)
+    failed: list[str] = field(default_factory=list)
+    guessed: int = 0
+
+    def run(self, stems: dict[str, str]) -> None:
+        readable = self._open_each(stems)
+        with tqdm(total=len(stems), unit="image", leave=False, disable=None) as bar:
+            # Several inputs are open at once, so that single pictures can share a batch.
+            while group := list(islice(readable, self.predictor.batch_size)):
+                bar.total += sum(len(each.photographs.stack) - 1 for each in group)
+                self._run_group(group, bar.update)
+
+    def _open_each(self, stems: dict[str, str]) -> Iterator[_Opened]:
+        for spec, stem in stems.items():
+            try:
+                photographs = open_photographs(spec)
+                # Reading it all now also finds any fault before its frames join a batch.
+                white = max(float(chunk.max()) for chunk in photographs.stack.chunks())
+                yield _Opened(spec, stem, photographs, white, self.focal_px or photographs.focal_px)
+            except ScitoolError as error:
+                if len(stems) == 1:
+                    raise
+                self.complain(f"error: {error}")
+                self.failed.append(spec)
+
+    def _run_group(self, group: list[_Opened], advance: Callable[[], object]) -> None:
+        waiting: deque[Picture] = deque()
+
+        def pictures() -> Iterator[Picture]:
+            for picture in read_ahead(chain.from_iterable(each.pictures() for each in group)):
+                waiting.append(picture)
+                yield picture
+
+        def results() -> Iterator[tuple[Picture, Floats]]:
+            for metres in self.predictor.predict(pictures()):
+                advance()
+                yield waiting.popleft(), metres
+
+        stream = results()
+        for opened in group:
+            self._write(opened, islice(stream, len(opened.photographs.stack)))
+
+    def _write(self, opened: _Opened, results: Iterator[tuple[Picture, Floats]]) -> None:
+        stack = opened.photographs.stack
+        focal_px = opened.focal_px or self.predictor.assumed_focal_px(stack.size)
+        paths, extras = self.outputs.of(opened.stem), self.outputs.extras(opened.stem, len(stack) > 1)
+        record = {
+            "command": self.command,
+            "inputs": {"image": records.fingerprint(formats.split_spec(opened.spec)[0])},
+            "weights": self.predictor.weights.fingerprint,
+            "device": self.predictor.device,
+            "unit": "metres",
+            "focal_length_px": focal_px,
+            "focal_length_is_a_guess": not opened.focal_px,
+            "shape": (len(stack), *stack.size),
+            "frame_times_ms": opened.photographs.times_ms,
+        }
+        with staged(*paths, *extras.values()) as (tiff, picture_path, *extra_paths):
+
+            def maps() -> Iterator[Array]:
+                for number, (picture, metres) in enumerate(results):
+                    if number == 0:
+                        images.write_picture(picture_path, preview(metres, depth_range([metres])), "depth preview")
+                    for ending, path in zip(extras, extra_paths, strict=True):
+                        if len(stack) > 1:
+                            path.mkdir(exist_ok=True)
+                        file = path / f"{number:04}{ending}" if len(stack) > 1 else path
+                        if ending == ".ply":
+                            depth_maps.write_point_cloud(file, metres, picture.rgb(), focal_px)
+                        else:
+                            depth_maps.write_millimetres(file, metres)
+                    yield metres[None]
+
+            formats.write_frames(tiff, "depth", (len(stack), *stack.size), maps(), records.encode("depth", record))
+        self.done.append((paths[0], opened.photographs.times_ms))
+        self.guessed += not opened.focal_px
+
+    def write_movie(self, look: Look) -> Path:
+        """All maps in order, at the first one's size."""
+        from scitool.io.video import write_mp4
+
+        def stack_of(path: Path) -> Stack:
+            return open_frames(str(path)).stack
+
+        ends: Range = depth_range(metres for path, _ in self.done for metres in stack_of(path).frames())
+        size = stack_of(self.done[0][0]).size
+
+        def pictures() -> Iterator[Array]:
+            for path, times in self.done:
+                for number, metres in enumerate(stack_of(path).frames()):
+                    picture = preview(resized(metres, size), ends)
+                    if times:
+                        stamp_time(picture[: size[0]], times, number)
+                    yield picture
+
+        with staged(self.outputs.folder / MOVIE_NAME) as (scratch,):
+            write_mp4(scratch, pictures(), look.fps)
+        return self.outputs.folder / MOVIE_NAME

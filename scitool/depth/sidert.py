@@ -1,0 +1,99 @@
+"""SideRT: a pretrained encoder, the decoder, and the camera that their metres belong to."""
+
+import math
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from scitool.depth.decoder import Decoder
+from scitool.depth.encoders import Published, fetch, load_encoder
+from scitool.errors import ScitoolError
+from scitool.io.stored import reading
+from scitool.weights import checkpoint
+from scitool.weights.checkpoint import Checkpoint
+
+SHIPPED = ("sidert-dinov2", "sidert-swin-t")
+_WIDTHS = {"dinov2": (128, 192, 224, 256), "swin": (48, 128, 224, 320)}
+_IMAGENET_MEAN, _IMAGENET_SPREAD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+_MAX_PIXELS = 2**22
+
+
+@dataclass(frozen=True)
+class Setup:
+    repository: str | None  # None for an encoder that came from a folder.
+    revision: str | None
+    encoder_signature: float  # Tells the pretrained encoder from another of its shape.
+    encoder_trained: bool  # Then the checkpoint holds the encoder too.
+    pixels: int  # Images are scaled to about this area.
+    focal_px: float  # The training camera's focal length at that scale.
+    max_depth: float
+
+
+def signature(encoder: nn.Module) -> float:
+    return math.fsum(float(each.detach().abs().sum()) for each in encoder.parameters())
+
+
+class SideRT(nn.Module):
+    name = "sidert"
+
+    def __init__(self, encoder: Any, setup: Setup) -> None:
+        super().__init__()
+        self.setup = setup
+        self.decoder = Decoder(encoder.channels, _WIDTHS[encoder.config.model_type])
+        self.side_multiple = encoder.config.patch_size * (8 if encoder.config.model_type == "swin" else 1)
+        # A frozen encoder is kept out of the module's state, and so out of its checkpoints.
+        self.trained_encoder = encoder if setup.encoder_trained else None
+        self._encoders = [encoder]
+
+    @property
+    def encoder(self) -> Any:
+        return self._encoders[0]
+
+    def input_size(self, size: tuple[int, ...]) -> tuple[int, int]:
+        scale = math.sqrt(self.setup.pixels / (size[0] * size[1])) / self.side_multiple
+        longest = self.setup.pixels // self.side_multiple**2
+        rows, columns = (max(1, min(round(side * scale), longest)) * self.side_multiple for side in size[:2])
+        return rows, columns
+
+    def encode(self, images: Tensor) -> list[Tensor]:
+        """(N, H, W, 3) in 0..1 -> four normalised feature maps."""
+        pixels = (images - images.new_tensor(_IMAGENET_MEAN)) / images.new_tensor(_IMAGENET_SPREAD)
+        maps = self.encoder.to(images.device)(pixels.permute(0, 3, 1, 2)).feature_maps
+        return [functional.layer_norm(each.permute(0, 2, 3, 1), each.shape[1:2]) for each in maps]
+
+    def forward(self, source: Tensor | list[Tensor], size: tuple[int, int]) -> list[Tensor]:
+        """Log depth at each scale, from images or from their feature maps."""
+        return self.decoder(self.encode(source) if isinstance(source, torch.Tensor) else source, size)
+
+
+def locate(weights: str) -> Path:
+    if weights.lower() in SHIPPED:
+        return checkpoint.shipped(weights.lower())
+    if not Path(weights).exists():
+        raise ScitoolError(f"{weights} is neither a weights file nor one of {', '.join(SHIPPED)}. Check the name.")
+    return Path(weights)
+
+
+def load_sidert(weights: Checkpoint, encoder_folder: Path | None) -> SideRT:
+    weights.check_network(SideRT.name)
+    with reading(weights.path):
+        setup = Setup(**weights.config)
+        if not (0 < setup.pixels <= _MAX_PIXELS and setup.focal_px > 0 and setup.max_depth > 0):
+            raise ValueError("its settings are out of range")
+    if not encoder_folder:
+        if not (setup.repository and setup.revision):
+            raise ScitoolError(f"{weights.path} was trained on an encoder from a local folder. Give it with --encoder.")
+        encoder_folder = fetch(Published(setup.repository, setup.revision))
+    encoder = load_encoder(encoder_folder)
+    if not math.isclose(signature(encoder), setup.encoder_signature, rel_tol=1e-4):
+        raise ScitoolError(
+            f"{encoder_folder} is not the encoder that {weights.path.name} was trained on "
+            f"({setup.repository or 'a local one'}). Give that one with --encoder, or change --weights."
+        )
+    model = SideRT(encoder, setup)
+    weights.load_into(model)
+    return model

@@ -1,0 +1,109 @@
+"""Pictures of a scene, as opposed to sensor data: EXIF rotation applies, and may tell the focal length."""
+
+import math
+from dataclasses import dataclass
+from pathlib import Path
+from typing import SupportsFloat
+
+import numpy as np
+from PIL import ExifTags, Image
+
+from scitool.arrays import Array
+from scitool.camera.stack import Stack
+from scitool.errors import ScitoolError
+from scitool.io import axes, formats, images
+from scitool.io.roles import Source, readings_of
+from scitool.io.stored import reading
+
+_FILM_DIAGONAL_MM = math.hypot(36, 24)
+_MM_PER_UNIT = {2: 25.4, 3: 10.0, 4: 1.0}
+# By EXIF orientation: whether rows and columns swap, then the direction of each.
+_ORIENTATIONS = {
+    2: (False, 1, -1),
+    3: (False, -1, -1),
+    4: (False, -1, 1),
+    5: (True, 1, 1),
+    6: (True, 1, -1),
+    7: (True, -1, -1),
+    8: (True, -1, 1),
+}
+
+
+@dataclass(frozen=True)
+class Photographs:
+    stack: Stack
+    focal_px: float | None
+    times_ms: list[float] | None
+
+
+def is_depth_output(path: Path) -> bool:
+    try:
+        if path.suffix.lower() == ".png":
+            with reading(path), Image.open(path) as image:
+                return str(image.info.get(images.NOTE_KEY, "")).startswith("depth")
+        return path.suffix.lower() in images.TIFF_ENDINGS and Source.open(str(path)).record.get("kind") == "depth"
+    except ScitoolError:
+        return False
+
+
+def open_photographs(spec: str) -> Photographs:
+    """One picture, a video or a stack of frames."""
+    source = Source.open(spec)
+    stored = source.pick("result", "truth")
+    if is_depth_output(stored.path):
+        raise ScitoolError(f"{spec} is an output of `scitool depth`. Name the picture that it came from.")
+    views = readings_of(source, stored, colour=True)
+    if not source.record and len(stored.shape) == 3 and stored.shape[2] in (3, 4) and stored.layout != "pictures":
+        views = [axes.as_stack(stored, (None, 0, 1, 2))]  # A photograph's third axis is its colour.
+    stack, focal_px = axes.likeliest(views), None
+    if len(stack) == 1 and stored.path.suffix.lower() in images.PICTURE_ENDINGS + images.TIFF_ENDINGS:
+        stack, focal_px = _with_exif(stored.path, stack)
+    stated = source.record.get("profile", {}).get("lens", {}).get("focal_length_px")
+    return Photographs(stack, focal_px or stated, source.record.get("frame_times_ms"))
+
+
+def _with_exif(path: Path, stack: Stack) -> tuple[Stack, float | None]:
+    try:
+        with Image.open(path) as image:
+            exif = image.getexif()
+            tags = dict(exif) | exif.get_ifd(ExifTags.IFD.Exif)
+    except Image.UnidentifiedImageError:  # Pillow cannot open every TIFF, and cameras write none of those.
+        return stack, None
+    focal_px = _focal_px(tags, stack.size)
+    swap, down, across = _ORIENTATIONS.get(tags.get(ExifTags.Base.Orientation, 1), (False, 1, 1))
+
+    def upright(frames: Array) -> Array:
+        return (np.swapaxes(frames, 1, 2) if swap else frames)[:, ::down, ::across]
+
+    return stack.map(upright, (*stack.size[:: -1 if swap else 1], *stack.shape[3:])), focal_px
+
+
+def _focal_px(tags: dict[int, object], size: tuple[int, int]) -> float | None:
+    def number(tag: int) -> float:
+        value = tags.get(tag)
+        return float(value) if isinstance(value, SupportsFloat) and 0 < float(value) < math.inf else 0.0
+
+    if equivalent := number(ExifTags.Base.FocalLengthIn35mmFilm):
+        return equivalent * math.hypot(*size) / _FILM_DIAGONAL_MM
+    unit = _MM_PER_UNIT.get(int(number(ExifTags.Base.FocalPlaneResolutionUnit) or 2), math.inf)
+    as_shot = max(number(ExifTags.Base.ExifImageWidth), number(ExifTags.Base.ExifImageHeight)) or max(size)
+    return (
+        number(ExifTags.Base.FocalLength) * number(ExifTags.Base.FocalPlaneXResolution) / unit * max(size) / as_shot
+        or None
+    )
+
+
+def photographs_named(specs: list[str]) -> list[str]:
+    """A folder stands for its pictures, without the outputs of an earlier run."""
+    found = []
+    for spec in specs:
+        folder = formats.split_spec(spec)[0]
+        inside = (
+            [str(path) for path in images.pictures_in(folder) if not is_depth_output(path)]
+            if folder.is_dir()
+            else [spec]
+        )
+        if not inside:
+            raise ScitoolError(f"{folder} holds no PNG, JPEG or TIFF pictures. Name a file in it, or another folder.")
+        found += inside
+    return list(dict.fromkeys(found))

@@ -1,0 +1,30 @@
+"""Depth in colour, with a bar that gives the metres."""
+
+from collections.abc import Iterable
+
+import cv2
+import numpy as np
+
+from scitool.arrays import Array, Floats
+from scitool.rendering.overlays import with_scale
+
+Range = tuple[float, float]
+
+
+def depth_range(maps: Iterable[Floats]) -> Range:
+    """One range for a whole sequence, so that a movie does not flicker."""
+    ends = np.array([np.percentile(metres[::3, ::3], (1, 99)) for metres in maps])
+    near, far = float(ends[:, 0].min()), float(ends[:, 1].max())
+    return near, max(far, near * 1.01)
+
+
+def _coloured(shares: Array) -> Array:
+    """Near is yellow and far is dark blue."""
+    return cv2.applyColorMap(((1 - shares.clip(0, 1)) * 255).astype(np.uint8), cv2.COLORMAP_PLASMA)[..., ::-1]
+
+
+def preview(metres: Floats, ends: Range) -> Array:
+    near, far = ends
+    bar = _coloured(np.linspace(0, 1, metres.shape[1])[None])
+    ticks = [f"{value:.2f} m" for value in np.linspace(near, far, 3)]
+    return with_scale(_coloured((metres - near) / (far - near)), bar, ticks)

@@ -1,0 +1,131 @@
+"""Training SideRT."""
+
+import hashlib
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from scitool.depth.predictor import resized
+from scitool.depth.sidert import SideRT
+from scitool.evaluation.depth_metrics import depth_metrics
+from scitool.training.depth_data import Pair, draw_view
+
+_SCALE_WEIGHTS = (0.1, 0.1, 0.2, 0.2, 0.2, 1.0)
+_CACHE_BYTES = 6 * 2**30
+_DROPPED_CHANNELS = 0.2
+
+
+def scale_invariant_loss(log_depth: Tensor, truth: Tensor) -> Tensor:
+    """sqrt(mean(d^2) - 0.85 mean(d)^2) over valid pixels. A coarse pixel takes the mean of its known ones."""
+    known = (truth > 0).float()
+    share, total = (
+        functional.adaptive_avg_pool2d(each, (log_depth.shape[1], log_depth.shape[2]))
+        for each in (known, known * truth.clamp(min=1e-6).log())
+    )
+    valid = share > 0
+    d, count = (log_depth - total / share.clamp(min=1e-9)) * valid, valid.sum().clamp(min=1)
+    return (d.square().sum() / count - 0.85 * (d.sum() / count) ** 2 + 1e-8).sqrt()
+
+
+class DepthTask:
+    """With a frozen encoder, each picture has a fixed number of `views`, whose features are computed once."""
+
+    network = SideRT.name
+    score_name = "validation 1 - AbsRel"
+
+    def __init__(
+        self,
+        model: SideRT,
+        pairs: list[Pair],
+        held_out: list[Pair],
+        batch_size: int,
+        views: int,
+        crop: tuple[int, int] | None,
+        epochs: int | None,
+    ) -> None:
+        self.model, self._pairs, self._held_out = model, pairs, held_out
+        self.data_summary = f"{len(pairs)} pairs, with {len(held_out)} more for validation"
+        self._batch_size, self._views, self._epochs = batch_size, views, epochs
+        self._whole = model.input_size(pairs[0].picture().values.shape)
+        rows, columns = (
+            min(side, limit) // model.side_multiple * model.side_multiple
+            for side, limit in zip(self._whole, crop or self._whole, strict=True)
+        )
+        self._crop = rows, columns
+        self._cache: dict[tuple[int, int], list[Tensor]] = {}
+        self._cached_bytes = 0
+        if model.setup.encoder_trained:
+            self._unfreeze_what_is_used()
+
+    def config(self) -> dict[str, Any]:
+        return asdict(self.model.setup)
+
+    def recipe(self) -> dict[str, Any]:
+        names = hashlib.sha256(repr([pair.picture_path.name for pair in self._pairs]).encode()).hexdigest()[:16]
+        return {"pairs": names, "validation pairs": len(self._held_out), "views": self._views, "crop": list(self._crop)}
+
+    def usual_steps(self, processes: int) -> int | None:
+        return self._epochs and max(1, self._epochs * len(self._pairs) // (self._batch_size * processes))
+
+    def loss(self, model: nn.Module, rng: np.random.Generator, device: torch.device) -> Tensor:
+        chosen = rng.integers(len(self._pairs), size=self._batch_size).tolist()
+        source: Tensor | list[Tensor]
+        if self.model.setup.encoder_trained:
+            views = [draw_view(self._pairs[index], self._whole, self._crop, rng) for index in chosen]
+            source, truth = (torch.from_numpy(np.stack(column)).to(device) for column in zip(*views, strict=True))
+        else:
+            examples = [self._encoded(index, int(rng.integers(self._views)), device) for index in chosen]
+            *maps, truth = (torch.cat(column).to(device) for column in zip(*examples, strict=True))
+            source = [_drop_channels(each, rng) for each in maps]
+        scales = model(source, self._crop)
+        return torch.stack(
+            [weight * scale_invariant_loss(each, truth) for weight, each in zip(_SCALE_WEIGHTS, scales, strict=True)]
+        ).sum()
+
+    def validate(self, device: torch.device) -> float:
+        errors = []
+        for index, pair in enumerate(self._held_out):
+            *maps, truth = self._encoded(index, -1, device)
+            log_depth = self.model([each.to(device).float() for each in maps], self._whole)[-1]
+            metres = resized(log_depth[0].exp().cpu().numpy(), truth.shape[1:])
+            metrics = depth_metrics(metres, truth[0].numpy(), pair.protocol)
+            errors += [metrics["abs_rel"]] if metrics else []
+        return 1 - float(np.mean(errors))
+
+    def _encoded(self, index: int, view: int, device: torch.device) -> list[Tensor]:
+        """The feature maps, then the truth. View -1 is a validation picture, unchanged."""
+        if found := self._cache.get((index, view)):
+            return found
+        if view < 0:
+            picture, depth = self._held_out[index].picture().rgb(self._whole), self._held_out[index].depth()
+        else:
+            picture, depth = draw_view(
+                self._pairs[index], self._whole, self._crop, np.random.default_rng([index, view])
+            )
+        with torch.no_grad():
+            maps = self.model.encode(torch.from_numpy(picture)[None].to(device))
+        found = [each.to("cpu", torch.bfloat16).contiguous() for each in maps] + [torch.from_numpy(depth)[None]]
+        if self._cached_bytes < _CACHE_BYTES and not self.model.setup.encoder_trained:
+            self._cache[index, view] = found
+            self._cached_bytes += sum(each.nbytes for each in found)
+        return found
+
+    def _unfreeze_what_is_used(self) -> None:
+        """DistributedDataParallel refuses a parameter that gets no gradient."""
+        encoder = self.model.encoder.requires_grad_(True)
+        side = self.model.side_multiple
+        torch.stack([each.sum() for each in self.model.encode(torch.zeros(1, 2 * side, 2 * side, 3))]).sum().backward()
+        for parameter in encoder.parameters():
+            parameter.requires_grad_(parameter.grad is not None)
+
+
+def _drop_channels(features: Tensor, rng: np.random.Generator) -> Tensor:
+    """Whole channels of a picture, so that the decoder cannot learn a room's scale from a few that name the room."""
+    kept = (rng.random((len(features), 1, 1, features.shape[-1])) > _DROPPED_CHANNELS) / (1 - _DROPPED_CHANNELS)
+    return features * torch.from_numpy(kept).to(
+        features.device, torch.bfloat16 if torch.is_autocast_enabled(features.device.type) else torch.float32
+    )

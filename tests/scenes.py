@@ -1,0 +1,27 @@
+"""Small captures with known frames."""
+
+import numpy as np
+
+import scitool
+from scitool.camera.masks import seeded_mask
+from scitool.io.roles import Source
+from scitool.simulation.scene import generated_scene
+
+
+def capture(frames=8, size=(48, 64), snapshots=1, kind="binary", bayer=None, noise=0.0, seed=0):
+    """The measurement, the mask and the truth, in 0..255."""
+    truth = generated_scene(frames * snapshots, size, bool(bayer), seed).read()
+    mask = seeded_mask(kind, (frames, *size), seed)
+    return scitool.simulate(truth, mask, bayer=bayer, noise=noise), mask, truth
+
+
+def psnr(frames, truth):
+    return float(
+        np.mean(
+            [10 * np.log10(255**2 / np.mean((a.clip(0, 255) - b) ** 2)) for a, b in zip(frames, truth, strict=True)]
+        )
+    )
+
+
+def record(path):
+    return Source.open(str(path)).record

@@ -1,0 +1,101 @@
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from scenes import capture, psnr, record
+
+import scitool
+from scitool.camera.bayer import ORDERS
+from scitool.reconstruction.learned import Learned
+from scitool.reconstruction.method import Snapshot
+from scitool.weights import checkpoint
+
+GRAY = checkpoint.shipped("unrolled-gray")
+
+
+def gain(meas, mask, truth, **options):
+    learned, plain = (scitool.reconstruct(meas, mask, method, **options) for method in ("auto", "gap-tv"))
+    return psnr(learned, truth) - psnr(plain, truth)
+
+
+def snapshot(**options):
+    meas, mask, _ = capture(**options)
+    return Snapshot(meas / 255, mask, 0.0, options.get("bayer"))
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"frames": 2}, {"frames": 5, "kind": "shifted"}, {"frames": 14, "kind": "gray", "noise": 20}, {"frames": 50}],
+)
+def test_one_set_of_weights_beats_gap_tv_on_any_rig(options):
+    assert gain(*capture(size=(97, 110), **options)) > 1
+
+
+@pytest.mark.parametrize("order", ORDERS)
+def test_bayer_beats_gap_tv(order):
+    assert gain(*capture(4, (65, 71), bayer=order), bayer=order) > 2
+
+
+@pytest.mark.parametrize(("frames", "size"), [(1, (8, 8)), (3, (2, 3)), (70, (5, 40))])
+def test_extreme_shapes(frames, size):
+    mask = np.random.default_rng(0).uniform(0.2, 1, (frames, *size))
+    np.testing.assert_allclose(scitool.reconstruct(mask.sum(0) * 100, mask), 100, atol=10)
+
+
+def test_tiles_leave_no_seam():
+    method, large = Learned(checkpoint.load(GRAY), "cpu"), snapshot(frames=4, size=(150, 170))
+    (whole,) = method.solve_all([large])
+    method.tile_voxels = 4 * 112**2
+    (tiled,) = method.solve_all([large])
+    assert 0 < np.abs(tiled - whole).mean((0, 1)).max() < 0.002
+
+
+def test_batches_give_the_frames_of_single_snapshots():
+    method, many = Learned(checkpoint.load(GRAY), "cpu"), [snapshot(frames=3, size=(21, 30), seed=n) for n in range(5)]
+    single = list(method.solve_all(many))
+    method.max_batch = 2
+    np.testing.assert_allclose(list(method.solve_all(many)), single, atol=1e-4)
+
+
+def test_running_out_of_memory_shrinks_the_tiles_and_then_says_so(cli, monkeypatch):
+    launch, room = Learned._launch, 128 * 128
+
+    def limited(self, batch):
+        if batch[0].meas.size > room:
+            raise torch.OutOfMemoryError("CUDA out of memory")
+        return launch(self, batch)
+
+    monkeypatch.setattr(Learned, "_launch", limited)
+    meas, mask, truth = capture(2, (160, 160))
+    assert psnr(scitool.reconstruct(meas, mask), truth) > 35
+    room = 0
+    np.savez("c.npz", meas=meas, mask=mask)
+    assert "not enough memory" in cli.refuses("reconstruct c.npz")
+
+
+def test_weights_pick_their_method_and_are_recorded(cli):
+    cli("simulate --size 32x32 --snapshots 1")
+    cli("reconstruct raw.mat --mask mask.mat --weights", checkpoint.shipped("stformer-s"))
+    assert len(record("raw.stformer.tif")["settings"]["weights"]["sha256"]) == 64
+
+
+def test_unsuitable_weights_are_refused(cli):
+    cli("simulate --size 32x32 --snapshots 1")
+    run = "reconstruct raw.mat --mask mask.mat"
+    assert "another network: sidert" in cli.refuses(f"{run} --weights", checkpoint.shipped("sidert-dinov2"))
+    assert "another network: unrolled" in cli.refuses(f"{run} --method stformer --weights", GRAY)
+    assert "gray weights" in cli.refuses(f"{run} --bayer RGGB --weights", GRAY)
+    good = checkpoint.load(GRAY)
+    checkpoint.save(
+        replace(good, path=Path("w.safetensors"), tensors=good.tensors | {"stages.1.read.bias": np.zeros(3)})
+    )
+    assert "stages.1.read.bias is 3, not 32" in cli.refuses(f"{run} --weights w.safetensors")
+
+
+def test_every_shipped_file_has_a_card():
+    shipped = list(GRAY.parent.glob("*.safetensors"))
+    assert len(shipped) == 5
+    for path in shipped:
+        assert "scitool train" in path.with_suffix(".md").read_text("utf-8")
