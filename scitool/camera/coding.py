@@ -1,11 +1,13 @@
 """Which patterns of a mask file each exposure used."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
 from scitool import limits
 from scitool.arrays import Floats, as_floats
+from scitool.camera.forward import mask_gain
 from scitool.camera.stack import Stack
 from scitool.errors import ScitoolError
 
@@ -34,6 +36,13 @@ class Masks:
         if start + self.frames <= len(self.patterns):
             return self.patterns[start : start + self.frames]
         return self.patterns.take(range(start, start + self.frames), axis=0, mode="wrap")
+
+    def gain_of(self, snapshot: int) -> float:
+        return self._fixed_gain if self.is_fixed else mask_gain(self.of(snapshot))
+
+    @cached_property
+    def _fixed_gain(self) -> float:
+        return mask_gain(self.of(0))
 
     def with_patterns(self, patterns: Floats) -> "Masks":
         return replace(self, patterns=as_floats(patterns))

@@ -1,5 +1,7 @@
 """The forward model, y = sum_b M_b * x_b, and its simplest inverses."""
 
+import math
+
 import cv2
 import numpy as np
 
@@ -17,8 +19,12 @@ def back_project(meas: Floats, mask: Floats) -> Floats:
 
 
 def mask_gain(mask: Floats) -> float:
-    """The divisor that gives a mask the mean square of a half-open binary one, which the solvers assume."""
-    return float(cv2.norm(mask.reshape(len(mask), -1))) * (2 / mask.size) ** 0.5
+    """The divisor that gives a mask about the mean square of a half-open binary one, which the solvers assume.
+
+    It moves in sixteenths of an octave, so that for such a mask it is exactly 1 and no copy is needed.
+    """
+    exact = float(cv2.norm(mask.reshape(len(mask), -1))) * (2 / mask.size) ** 0.5
+    return 2 ** (round(16 * math.log2(exact)) / 16) if exact else 1.0
 
 
 def still_image(meas: Floats, exposure: Floats) -> Floats:

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from tqdm import tqdm
 
+from scitool.allocator import reusing_memory
 from scitool.arrays import Array, Floats
 from scitool.camera.stack import Stack
 from scitool.depth.predictor import Picture, Predictor, resized
@@ -67,6 +68,7 @@ class Job:
     failed: list[str] = field(default_factory=list)
     guessed: int = 0
 
+    @reusing_memory()
     def run(self, stems: dict[str, str]) -> None:
         readable = self._open_each(stems)
         with tqdm(total=len(stems), unit="image", leave=False, disable=None) as bar:

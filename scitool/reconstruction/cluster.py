@@ -51,9 +51,7 @@ def connect(scheduler: str | None, workers: int | None) -> Iterator[Client]:
         if workers:
             threads = os.environ.get("OMP_NUM_THREADS") or str(max(1, dask.system.CPU_COUNT // workers))
             limits = {f"{library}_NUM_THREADS": threads for library in ("OMP", "MKL", "NUMBA")}
-            # Dask's default makes the allocator return memory after every layer of a network.
-            limits["MALLOC_TRIM_THRESHOLD_"] = str(2**30)
-            limits["MALLOC_MMAP_THRESHOLD_"] = str(2**25)
+            limits["MALLOC_TRIM_THRESHOLD_"] = str(2**26)  # Dask's own value costs a page fault for every array.
             stack.enter_context(dask.config.set({"distributed.nanny.pre-spawn-environ": limits}))
             cluster = LocalCluster(
                 n_workers=workers,

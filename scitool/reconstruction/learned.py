@@ -1,5 +1,6 @@
 """Running a video network on snapshots of any size, count and Bayer order."""
 
+import functools
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from itertools import chain, islice
@@ -7,13 +8,14 @@ from itertools import chain, islice
 import numpy as np
 import torch
 
+from scitool.allocator import reusing_memory
 from scitool.arrays import Floats, as_floats
 from scitool.camera import bayer
 from scitool.camera.capture import Camera
 from scitool.errors import ScitoolError, is_out_of_memory, warn
 from scitool.reconstruction.method import Snapshot, colour_planes
 from scitool.reconstruction.network_inputs import network_inputs
-from scitool.reconstruction.networks import architecture_of, load_network
+from scitool.reconstruction.networks import VideoNetwork, architecture_of, load_network
 from scitool.reconstruction.stformer_network import Architecture as STFormerArchitecture
 from scitool.reconstruction.tiling import Window, solve_in_tiles
 from scitool.weights.checkpoint import Checkpoint
@@ -51,15 +53,24 @@ def check_suits(weights: Checkpoint, camera: Camera) -> None:
             )
 
 
+@functools.lru_cache(maxsize=2)
+def _ready_network(weights: Checkpoint, device: str) -> VideoNetwork:
+    return load_network(weights).eval().requires_grad_(False).to(device)
+
+
 class Learned:
     def __init__(self, weights: Checkpoint, device: str) -> None:
         self.device = device
-        self._network = load_network(weights).eval().requires_grad_(False).to(device)
+        self._network = _ready_network(weights, device)
         self._on_gpu = device != "cpu"
         self.tile_voxels = self._network.tile_voxels * (_GPU_TILE_FACTOR if self._on_gpu else 1)
         self.max_batch = _MAX_BATCH if self._on_gpu else 1
 
     def solve_all(self, snapshots: Iterable[Snapshot]) -> Iterator[Floats]:
+        with reusing_memory():
+            yield from self._solve_in_batches(snapshots)
+
+    def _solve_in_batches(self, snapshots: Iterable[Snapshot]) -> Iterator[Floats]:
         """On a GPU, small snapshots go in batches, each launched before the last one's frames are collected."""
         source = iter(snapshots)
         collect: Callable[[], list[Floats]] = list

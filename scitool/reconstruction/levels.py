@@ -7,7 +7,6 @@ import numpy as np
 
 from scitool.arrays import Floats, as_floats
 from scitool.camera.capture import Camera, Capture
-from scitool.camera.forward import mask_gain
 from scitool.reconstruction.noise import noise_level, patch_statistics
 
 _BLOCK = 4
@@ -40,12 +39,13 @@ def estimate_levels(capture: Capture, peak: float | None = None, noise: float | 
     if peak is not None and noise is not None:
         return Levels(peak, noise, True)
     peaks, statistics = [], []
-    for meas, mask, _ in map(capture.exposure, capture.sample()):
+    for number in capture.sample():
+        meas, mask, _ = capture.exposure(number)
         own = brightest(meas, mask.sum(0), capture.camera)
         peaks.append(own)
         if noise is None and own:
             # The fit runs in float32, so it needs values near 1.
-            gain = mask_gain(mask)
+            gain = capture.camera.masks.gain_of(number)
             unit_mask = mask if 0.1 < gain < 10 else mask / np.float32(gain)
             scale = own * gain
             rows = patch_statistics(meas / np.float32(scale), unit_mask, 2 if capture.camera.bayer else 1)

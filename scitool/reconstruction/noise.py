@@ -15,6 +15,7 @@ _GRID = 16  # At most this many patches each way.
 _TIME_TERMS = 4
 _BRIGHTNESS_BANDS = 3
 _QUIET_SHARE = 0.15
+_QUIETEST_SHARE, _MAX_OVER_QUIETEST = 0.03, 2.0
 _QUIET_BIAS = 0.89  # Pure noise looks this much smaller at that quantile, with about 50 degrees of freedom.
 
 
@@ -45,7 +46,9 @@ def noise_level(statistics: Array) -> float:
     variances = statistics[np.argsort(statistics[:, 0], kind="stable"), 1]
     bands = np.array_split(variances, _BRIGHTNESS_BANDS)
     quiet = [np.sort(band)[int(_QUIET_SHARE * len(band))] for band in bands]
-    return float(np.sqrt(np.median(quiet))) / _QUIET_BIAS
+    # Shot noise makes dark patches quieter than the rest, but seldom by this much: beyond it, the rest is texture.
+    ceiling = _MAX_OVER_QUIETEST * np.sqrt(np.sort(variances)[int(_QUIETEST_SHARE * len(variances))])
+    return float(min(np.sqrt(np.median(quiet)) / _QUIET_BIAS, ceiling))
 
 
 @numba.njit(cache=True, nogil=True, fastmath=True, error_model="numpy")

@@ -11,7 +11,7 @@ import numpy as np
 from scitool.arrays import Array, Floats
 from scitool.camera import bayer
 from scitool.camera.capture import Camera
-from scitool.camera.forward import expose, mask_gain
+from scitool.camera.forward import expose
 from scitool.errors import ScitoolError
 from scitool.reconstruction.levels import Levels, brightest
 from scitool.reconstruction.method import Method, Snapshot
@@ -64,12 +64,13 @@ class Pipeline:
         light, peak = mask.sum(0), self.levels.peak
         if not self.levels.peak_is_given:
             peak = max(peak, brightest(meas, light, self.camera) / _MAX_OVER_WHITE)
-        gain = mask_gain(self.camera.masks.of(number)) or 1.0
+        gain = self.camera.masks.gain_of(number)
         scale = peak * gain or 1.0
         with np.errstate(all="ignore"):  # An absurd scale shows as frames that are not finite.
             meas = meas * (light > 0) / np.float32(scale)
         noise = min(self.levels.noise / scale, 1e6)
-        return Snapshot(meas, mask * np.float32(1 / gain), noise, self.camera.bayer, gain), peak, saturated
+        unit_mask = mask if gain == 1 else mask * np.float32(1 / gain)
+        return Snapshot(meas, unit_mask, noise, self.camera.bayer, gain), peak, saturated
 
 
 def _finish(frames: Floats, number: int, snapshot: Snapshot, peak: float, saturated: int) -> Solved:
@@ -83,6 +84,5 @@ def _finish(frames: Floats, number: int, snapshot: Snapshot, peak: float, satura
             "Check --peak and --weights, or try --method gap-tv."
         )
     scale = peak * snapshot.mask_gain
-    return Solved(
-        frames, np.array(Statistics((residual * scale) ** 2, (cv2.norm(snapshot.meas) * scale) ** 2, saturated))
-    )
+    squares = (residual * scale) ** 2, (cv2.norm(snapshot.meas) * scale) ** 2
+    return Solved(frames, np.array(Statistics(*squares, saturated)))

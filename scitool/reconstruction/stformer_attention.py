@@ -25,8 +25,8 @@ class Band(NamedTuple):
 @torch.inference_mode(False)  # The cache may later serve training.
 def bands(
     images: int, height: int, width: int, shifted: bool, windows_per_band: int, device: torch.device
-) -> tuple[list[Band], Tensor]:
-    """Padding, rolling and cutting into windows as one gather, and the gather that undoes it."""
+) -> list[Band]:
+    """Padding, rolling and cutting into windows as one gather."""
 
     def along(length: int) -> tuple[Tensor, Tensor]:
         padded = length + -length % WINDOW
@@ -41,14 +41,12 @@ def bands(
     inside = (y[:, None] < height) & (x < width)
     starts = torch.arange(images, device=device)[:, None] * height * width
     grids = ((y[:, None] * width + x) * inside, inside, y_region[:, None] * 3 + x_region)
-    found, real = [], []
+    found = []
     for token, valid, region in zip(*map(windows, grids), strict=True):
         apart = region[:, None, :, None] != region[:, None, None, :]
         barrier = -100.0 * apart if shifted and apart.any() else None
         found.append(Band((starts + token.flatten()).flatten(), None if valid.all() else valid.view(-1, 1), barrier))
-        real.append(valid.flatten().repeat(images))
-    places = torch.cat(real).nonzero()[:, 0]
-    return found, places[torch.cat([band.rows for band in found])[places].argsort()]
+    return found
 
 
 def linear(tokens: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
@@ -101,15 +99,20 @@ class TemporalAttention(_Attention):
 
 def attend_in_windows(qkv: Tensor, bias: Tensor, barrier: Tensor | None) -> Tensor:
     """(windows, 49, 3C) -> (windows, 49, C)."""
-    query, key, value = qkv.unflatten(-1, (3, HEADS, -1)).permute(2, 0, 3, 1, 4).unbind()
-    bias = (bias if barrier is None else bias + barrier).to(qkv.dtype)
+    bias = (bias[None] if barrier is None else bias + barrier).to(qkv.dtype)
     if barrier is not None:
         bias = bias.repeat(len(qkv) // len(barrier), 1, 1, 1)
-    if qkv.requires_grad and not qkv.is_cuda:
-        mixed = (query @ key.mT + bias).softmax(-1, qkv.dtype) @ value
-    else:
-        mixed = functional.scaled_dot_product_attention(query, key, value, bias.expand(len(qkv), -1, -1, -1), scale=1)
-    return mixed.transpose(1, 2).flatten(2)
+    heads = qkv.unflatten(-1, (3, HEADS, -1))
+    if qkv.is_cuda:
+        query, key, value = heads.permute(2, 0, 3, 1, 4).unbind()
+        bias = bias.expand(len(qkv), -1, -1, -1)
+        return functional.scaled_dot_product_attention(query, key, value, bias, scale=1).transpose(1, 2).flatten(2)
+    if qkv.requires_grad:
+        query, key, value = heads.permute(2, 0, 3, 1, 4).unbind()
+        return ((query @ key.mT + bias).softmax(-1, qkv.dtype) @ value).transpose(1, 2).flatten(2)
+    # One head at a time, the matrix products read their operands where they lie.
+    parts = zip((head.unbind(2) for head in heads.unbind(3)), bias.unbind(1), strict=True)
+    return torch.cat([torch.baddbmm(own, query, key.mT).softmax(-1) @ value for (query, key, value), own in parts], -1)
 
 
 def attend_in_time(qkv: Tensor, bias: Tensor) -> Tensor:

@@ -51,11 +51,14 @@ class _FeedForward(nn.Module):
         self.part1 = _convolutions(_conv(half, half, 3), _conv(half, half, 3))
         self.part2 = _convolutions(_conv(half, half, 3), _conv(half, half, 3))
 
-    def forward(self, tokens: Tensor) -> Tensor:
-        first, second = _channels_first(tokens).chunk(2, 1)
-        first = self.part1(first).add_(first)
-        second = first + second
-        return torch.cat([_channels_last(first), _channels_last(self.part2(second).add_(second))], -1)
+    def forward(self, tokens: Tensor) -> tuple[Tensor, Tensor]:
+        first, second = tokens.chunk(2, -1)
+        first = _resnet(self.part1, first.contiguous())
+        return first, _resnet(self.part2, first + second)
+
+
+def _resnet(convolutions: nn.Module, tokens: Tensor) -> Tensor:
+    return _channels_last(convolutions(_channels_first(tokens)).add_(_channels_first(tokens)))
 
 
 class _Block(nn.Module):
@@ -72,7 +75,12 @@ class _Block(nn.Module):
 
     def forward(self, tokens: Tensor) -> Tensor:
         tokens = self._attend(tokens)
-        return self.ff(self.norm2(tokens)).add_(tokens)
+        halves = self.ff(self.norm2(tokens))
+        if tokens.requires_grad:
+            return tokens + torch.cat(halves, -1)
+        for target, half in zip(tokens.chunk(2, -1), halves, strict=True):
+            target += half
+        return tokens
 
     def _attend(self, tokens: Tensor) -> Tensor:
         # Temporal attention treats each pixel alone, so it can run on the same windows.
@@ -80,20 +88,22 @@ class _Block(nn.Module):
         area = attention.WINDOW**2
         at_once = tokens.is_cuda or tokens.requires_grad
         windows = height * width if at_once else max(1, _BAND_VALUES // (count * frames * area * channels))
-        bands, back = attention.bands(count * frames, height, width, self.shifted, windows, tokens.device)
+        bands = attention.bands(count * frames, height, width, self.shifted, windows, tokens.device)
         space_qkv, time_qkv = self.attn.scaled_qkv(), self.time_attn.scaled_qkv()
         space_bias, time_bias = self.attn.position_bias(), self.time_attn.position_bias(frames)
-        results = []
+        flat = tokens.reshape(-1, channels)
         for band in bands:
-            gathered = tokens.reshape(-1, channels).index_select(0, band.rows).view(count, frames, -1, channels)
+            gathered = flat.index_select(0, band.rows).view(count, frames, -1, channels)
             normed = self.norm1(gathered) if band.inside is None else self.norm1(gathered) * band.inside
             normed = normed.view(-1, area, channels)
             in_space = attention.attend_in_windows(attention.linear(normed, *space_qkv), space_bias, band.barrier)
             for_time = attention.linear(normed, *time_qkv).reshape(*gathered.shape[:3], -1)
             in_time = attention.attend_in_time(for_time, time_bias).reshape(len(normed), area, -1)
             update = self.attn.project(in_space) + self.time_attn.project(in_time)
-            results.append(update.reshape(-1, channels) + gathered.view(-1, channels))
-        return torch.cat(results).index_select(0, back).view(tokens.shape)
+            update = update if band.inside is None else update.reshape(gathered.shape) * band.inside
+            add = flat.index_add if at_once else flat.index_add_  # Bands share no token, so in place is safe.
+            flat = add(0, band.rows, update.reshape(-1, channels).to(flat.dtype))
+        return flat.view(tokens.shape)
 
 
 class _Layer(nn.Module):

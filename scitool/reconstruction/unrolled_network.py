@@ -5,6 +5,7 @@ Features are (N, B, h, w, C). Channels come last, so a convolution over space an
 without a copy. Nothing depends on the number of frames B.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,6 +15,9 @@ from torch.nn import functional
 
 from scitool.camera import bayer
 from scitool.reconstruction.network_inputs import Inputs, Operator
+
+_STRIP_VALUES = 2**19
+_MIN_STRIP_ROWS = 4
 
 
 @dataclass(frozen=True)
@@ -27,8 +31,10 @@ class _SpaceConv(nn.Conv2d):
     def __init__(self, inputs: int, outputs: int, size: int, stride: int = 1) -> None:
         super().__init__(inputs, outputs, size, stride, padding=(size - 1) // 2)
 
-    def forward(self, input: Tensor) -> Tensor:
-        output = super().forward(input.flatten(0, 1).permute(0, 3, 1, 2))
+    def forward(self, input: Tensor, has_halo: bool = False) -> Tensor:
+        """With `has_halo`, the first and last rows stand in for the padding."""
+        images = input.flatten(0, 1).permute(0, 3, 1, 2)
+        output = functional.conv2d(images, self.weight, self.bias, self.stride, (0, 1) if has_halo else self.padding)
         return output.permute(0, 2, 3, 1).unflatten(0, input.shape[:2])
 
 
@@ -48,16 +54,33 @@ class _Block(nn.Module):
         self.time = _TimeConv(width)
 
     def forward(self, features: Tensor) -> Tensor:
-        return _add(self.time(_relu(self.space(features))), features)
+        return _add_change(features, features, lambda part, halo: self.time(_relu(self.space(part, halo))))
 
 
 def _relu(fresh: Tensor) -> Tensor:
-    # In place saves a third of the memory traffic, but autograd copies a view that is changed in place.
-    return fresh.relu() if fresh.requires_grad else fresh.relu_()
+    return fresh.relu() if fresh.requires_grad else fresh.relu_()  # Autograd copies a view that changes in place.
 
 
-def _add(fresh: Tensor, other: Tensor) -> Tensor:
-    return fresh + other if fresh.requires_grad else fresh.add_(other)
+def _add_change(features: Tensor, source: Tensor, change: Callable[[Tensor, bool], Tensor]) -> Tensor:
+    """`features + change(source)`, for a change that reaches a row up and down and is told whether it has them.
+
+    Without gradients on a CPU, this goes in place and in strips of rows, which stay in the cache between the layers.
+    """
+    rows = max(_MIN_STRIP_ROWS, _STRIP_VALUES // features[:, :, 0].numel())
+    height = features.shape[2]
+    if torch.is_grad_enabled() or features.is_cuda or features.shape[1] != source.shape[1] or rows >= height:
+        return change(source, False) + features
+
+    def strip(top: int) -> Tensor:
+        part = source[:, :, max(top - 1, 0) : top + rows + 1]
+        return functional.pad(part, (0, 0, 0, 0, int(top == 0), int(top + rows >= height)))
+
+    coming = strip(0)
+    for top in range(0, height, rows):
+        update = change(coming, True)
+        coming = strip(top + rows)  # A copy, taken before its first row changes.
+        features[:, :, top : top + rows] += update
+    return features
 
 
 def _zeroed(layer: _SpaceConv) -> _SpaceConv:
@@ -77,8 +100,13 @@ class _Coarse(nn.Module):
         self.up = _SpaceConv(2 * width, 4 * width, 1)
 
     def forward(self, features: Tensor) -> Tensor:
-        raised = self.up(self.blocks(self.down(features))).unflatten(-1, (2, -1)).transpose(3, 4)
-        return _add(raised.reshape(features.shape), features)
+        coarse = self.blocks(self.down(features))
+        if torch.is_grad_enabled() or features.is_cuda:
+            return self.up(coarse).unflatten(-1, (2, -1)).transpose(3, 4).reshape(features.shape) + features
+        for fine, frame in zip(features.split(1, 1), coarse.split(1, 1), strict=True):
+            cells = fine.view(*frame.shape[:3], 2, frame.shape[3], -1)
+            cells += self.up(frame).unflatten(-1, (2, -1)).transpose(3, 4)
+        return features
 
 
 class _Stage(nn.Module):
@@ -91,7 +119,7 @@ class _Stage(nn.Module):
         self.write = _zeroed(_SpaceConv(width, 8, 1))
 
     def forward(self, view: Tensor, features: Tensor) -> tuple[Tensor, Tensor]:
-        features = self.blocks(_add(self.read(view), features))
+        features = self.blocks(_add_change(features, view, self.read))
         return self.write(features).float(), features
 
 

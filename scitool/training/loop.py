@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from tqdm import tqdm
 
 from scitool import __version__
+from scitool.allocator import reusing_memory
 from scitool.errors import ScitoolError
 from scitool.training.optimiser import Optimiser
 from scitool.training.run_folder import Progress, RunFolder
@@ -90,6 +91,7 @@ class Trainer:
         self._progress = Progress(**saved.training["progress"])
         self._commands = saved.training["commands"] + self._commands
 
+    @reusing_memory()
     def run(self) -> Progress:
         progress, schedule, team = self._progress, self._schedule, self._team
         model = team.wrap(self._task.model)

@@ -1,5 +1,6 @@
 """Checkpoints: safetensors files whose metadata says which network they belong to. Loading one runs no code."""
 
+import functools
 import hashlib
 import json
 from dataclasses import dataclass, replace
@@ -25,7 +26,7 @@ PICKLE_ENDINGS = (".pth", ".pt", ".ckpt", ".pkl", ".tar")
 _METADATA_KEY = "scitool"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Checkpoint:
     path: Path
     network: str
@@ -105,6 +106,11 @@ def save(checkpoint: Checkpoint) -> None:
 
 def load(path: Path) -> Checkpoint:
     check_file(path)
+    return _load_content(path, fingerprint(path)["sha256"])
+
+
+@functools.lru_cache(maxsize=2)  # A script may call `reconstruct` once for each snapshot.
+def _load_content(path: Path, sha256: str) -> Checkpoint:
     if path.suffix.lower() in PICKLE_ENDINGS:
         from scitool.weights.published import read_tensors
 
@@ -114,7 +120,7 @@ def load(path: Path) -> Checkpoint:
     for name, value in loaded.tensors.items():
         if not np.isfinite(value).all():
             raise ScitoolError(f"{path} is damaged: the tensor {name} is not finite. Use an earlier checkpoint.")
-    return replace(loaded, fingerprint=fingerprint(path))
+    return replace(loaded, fingerprint={"path": str(path.resolve()), "sha256": sha256})
 
 
 def _load_own(path: Path) -> Checkpoint:

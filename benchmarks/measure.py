@@ -1,0 +1,68 @@
+"""Timing and memory."""
+
+import math
+import os
+import re
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from importlib.metadata import version
+from pathlib import Path
+from typing import NamedTuple
+
+Table = list[list[str]]
+
+# The kernel's own figure for a child would count the memory of the benchmark that started it.
+_WITH_PEAK = """
+import atexit, sys
+from scitool.cli import main
+if __name__ == "__main__":
+    atexit.register(lambda: print(open("/proc/self/status").read(), file=sys.stderr))
+    main()
+"""
+
+
+class Finished(NamedTuple):
+    seconds: float
+    megabytes: float
+    output: str
+
+
+def best_times(jobs: dict[str, Callable[[], object]], rounds: int, seconds_each: float = 0.3) -> dict[str, float]:
+    """Each job's best warm time. They take turns, so that a noisy moment does not fall on one alone."""
+    best = dict.fromkeys(jobs, math.inf)
+    for _ in range(rounds):
+        for name, job in jobs.items():
+            until = time.perf_counter() + seconds_each
+            while (started := time.perf_counter()) < until:
+                job()
+                best[name] = min(best[name], time.perf_counter() - started)
+    return best
+
+
+def command(line: str, *more: object, folder: str, threads: int | None = None) -> Finished:
+    """Run scitool in a process of its own. Peak memory needs Linux."""
+    limits = {f"{name}_NUM_THREADS": str(threads) for name in ("OMP", "MKL", "NUMBA")} if threads else {}
+    arguments = [sys.executable, "-c", _WITH_PEAK, *line.split(), *map(str, more)]
+    started = time.perf_counter()
+    done = subprocess.run(arguments, cwd=folder, env=os.environ | limits, capture_output=True, text=True)
+    peak = re.search(r"VmHWM:\s*(\d+)", done.stderr)
+    if done.returncode or not peak:
+        raise RuntimeError(f"scitool {line} failed:\n{done.stderr}")
+    return Finished(time.perf_counter() - started, int(peak[1]) * 1024 / 1e6, done.stdout)
+
+
+def devices() -> list[str]:
+    import torch
+
+    return ["cpu", "cuda"] if torch.cuda.is_available() else ["cpu"]
+
+
+def hardware() -> str:
+    import torch
+
+    model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    gpu = torch.cuda.get_device_name() if torch.cuda.is_available() else "no GPU"
+    libraries = ", ".join(f"{name} {version(name)}" for name in ("torch", "numba", "scikit-image"))
+    return f"Measured on {os.cpu_count()} cores of an {model[1] if model else 'unnamed CPU'}, with {gpu}; {libraries}."

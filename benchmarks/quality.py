@@ -1,0 +1,116 @@
+"""PSNR on the field's scenes, and on rigs that published weights cannot serve."""
+
+import tempfile
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import scitool
+from benchmarks.baseline import scikit_image_gap_tv
+from benchmarks.measure import Table, command
+from scitool.arrays import Floats
+from scitool.camera.bayer import to_gray
+from scitool.camera.masks import seeded_mask
+
+SCENES = ("traffic", "runner", "drop")
+_PUBLISHED = {  # Table I of the STFormer paper.
+    "GAP-TV": (20.89, 28.52, 34.63),
+    "PnP-FastDVDnet": (27.95, 36.29, 41.82),
+    "DeSCI": (28.71, 38.48, 43.10),
+    "STFormer-S": (29.19, 39.00, 42.84),
+    "STFormer-B": (32.15, 42.64, 45.08),
+}
+_SIDE = 256
+_FINE_TUNING_MINUTES = 3
+
+Capture = tuple[Floats, Floats, Floats]
+
+
+def scene(data: Path, name: str) -> Capture:
+    """The snapshots that have truth, the mask and the truth."""
+    (path,) = (each for each in (data / "benchmark").glob("*.mat") if name in each.name.lower())
+    meas, mask, truth = (scitool.load(path, role) for role in ("measurement", "mask", "frames"))
+    return meas[: len(truth) // len(mask)], mask, truth
+
+
+def benchmark_scenes(data: Path) -> Table:
+    captures = [scene(data, name) for name in SCENES]
+
+    def row(name: str, solve: Callable[[Floats, Floats], Floats]) -> list[str]:
+        scores = [scitool.evaluate(solve(meas, mask), truth) for meas, mask, truth in captures]
+        psnr = [each["psnr"] for each in scores]
+        return [
+            name,
+            *(f"{each:.2f}" for each in (*psnr, np.mean(psnr))),
+            f"{np.mean([s['ssim'] for s in scores]):.3f}",
+        ]
+
+    return [
+        ["method", *map(str.title, SCENES), "mean PSNR", "mean SSIM"],
+        row(
+            "scikit-image GAP-TV",
+            lambda meas, mask: 255 * np.concatenate([scikit_image_gap_tv(y / 255, mask) for y in meas]),
+        ),
+        row("`gap-tv`", lambda meas, mask: scitool.reconstruct(meas, mask, "gap-tv")),
+        row("`stformer`", lambda meas, mask: scitool.reconstruct(meas, mask, "stformer")),
+        row("`unrolled`", lambda meas, mask: scitool.reconstruct(meas, mask, "unrolled")),
+        *(
+            [f"{name}, published", *(f"{each:.2f}" for each in (*psnr, np.mean(psnr))), ""]
+            for name, psnr in _PUBLISHED.items()
+        ),
+    ]
+
+
+def _real_mask(data: Path) -> Floats:
+    mask = scitool.load(data / "real/4fan14_cacti.mat", "mask")
+    return mask / mask.max()
+
+
+def _validation_captures(data: Path, mask: Floats, bayer: str | None, noise_share: float) -> Iterator[Capture]:
+    """One snapshot of the middle of each clip that is long enough."""
+    for path in sorted((data / "video/val").glob("*.mp4")):
+        clip = scitool.load(path)[: len(mask)]
+        height, width = min(clip.shape[1], mask.shape[1]), min(clip.shape[2], mask.shape[2])
+        top, left = (clip.shape[1] - height) // 2, (clip.shape[2] - width) // 2
+        if len(clip) == len(mask):
+            clip, part = clip[:, top : top + height, left : left + width], mask[:, :height, :width]
+            truth = clip if bayer else to_gray(clip)
+            noise = noise_share * float(scitool.simulate(truth, part, bayer=bayer).max())
+            yield scitool.simulate(truth, part, bayer=bayer, noise=noise), part, truth
+
+
+def _mean_psnr(captures: list[Capture], **options: Any) -> float:
+    results = ((scitool.reconstruct(meas, mask, **options), truth) for meas, mask, truth in captures)
+    return float(np.mean([scitool.evaluate(frames, truth, peak=255)["psnr"] for frames, truth in results]))
+
+
+def other_rigs(data: Path) -> Table:
+    def binary(frames: int) -> Floats:
+        return seeded_mask("binary", (frames, _SIDE, _SIDE), 0)
+
+    table = [["rig", "`gap-tv`", "`unrolled`", "gain"]]
+    for name, mask, bayer, noise_share in (
+        ("5 frames", binary(5), None, 0),
+        ("30 frames", binary(30), None, 0),
+        ("8 frames, Bayer, scored in RGB", binary(8), "RGGB", 0),
+        ("a real 14-frame mask, noise at 1% of the maximum", _real_mask(data), None, 0.01),
+    ):
+        captures = list(_validation_captures(data, mask, bayer, noise_share))
+        plain, learned = (_mean_psnr(captures, method=method, bayer=bayer) for method in ("gap-tv", "unrolled"))
+        table.append([name, f"{plain:.2f}", f"{learned:.2f}", f"{learned - plain:+.2f}"])
+    return table
+
+
+def fine_tuning(data: Path) -> Table:
+    captures = list(_validation_captures(data, _real_mask(data), None, 0.01))
+    with tempfile.TemporaryDirectory() as folder:
+        np.save(f"{folder}/mask.npy", _real_mask(data))
+        line = f"train unrolled --mask mask.npy --relative-noise 0.01 --minutes {_FINE_TUNING_MINUTES} -o run"
+        command(line, data / "video/train", folder=folder, threads=1)
+        before, after = _mean_psnr(captures), _mean_psnr(captures, weights=f"{folder}/run/weights.safetensors")
+    return [
+        ["shipped weights", f"after {_FINE_TUNING_MINUTES} minutes on one thread", "gain"],
+        [f"{before:.2f}", f"{after:.2f}", f"{after - before:+.2f}"],
+    ]

@@ -1,0 +1,25 @@
+"""Keeping a network's freed memory for its next layer."""
+
+import ctypes
+import platform
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+_TRIM_THRESHOLD, _MMAP_THRESHOLD, _MMAP_MAX = -1, -3, -4
+
+
+@contextmanager
+def reusing_memory() -> Iterator[None]:
+    """glibc hands each large array back to the kernel, and faulting the next one in takes a third of a CPU's time."""
+    if platform.libc_ver()[0] != "glibc":
+        yield
+        return
+    option = ctypes.CDLL(None).mallopt
+    option(_MMAP_MAX, 0)
+    option(_TRIM_THRESHOLD, 2**31 - 1)
+    try:
+        yield
+    finally:  # To where glibc's own adaptive values end up.
+        option(_MMAP_MAX, 65536)
+        option(_MMAP_THRESHOLD, 2**25)
+        option(_TRIM_THRESHOLD, 2**26)
