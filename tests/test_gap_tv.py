@@ -5,6 +5,7 @@ from scenes import capture, psnr
 
 import scitool
 from scitool.camera.bayer import ORDERS, to_mosaic
+from scitool.camera.masks import blur_mask, shifted_mask
 from scitool.reconstruction import gap_tv_kernel, gap_tv_torch
 
 
@@ -17,8 +18,8 @@ def gap_tv(meas, mask, **options):
 def test_the_kernel_and_pytorch_agree(shape, iterations):
     rng = np.random.default_rng(0)
     arrays = rng.random(shape[1:], np.float32) * 4, rng.random(shape, np.float32), rng.random(shape[1:], np.float32)
-    expected = gap_tv_torch.solve(*map(torch.tensor, arrays), iterations, 0.17, 0.1)
-    np.testing.assert_allclose(gap_tv_kernel.solve(*arrays, iterations, 0.17, 0.1), expected, atol=2e-4)
+    expected = gap_tv_torch.solve(*map(torch.tensor, arrays), iterations, 0.17, 0.03, 0.1)
+    np.testing.assert_allclose(gap_tv_kernel.solve(*arrays, iterations, 0.17, 0.03, 0.1), expected, atol=2e-4)
 
 
 @pytest.mark.parametrize(
@@ -38,6 +39,14 @@ def test_bayer_gives_rgb(order):
     result = gap_tv(meas, mask, bayer=order.lower())
     assert psnr(result, truth) > 25
     assert np.linalg.norm((to_mosaic(result, order) * mask).sum(0) - meas) < 0.02 * np.linalg.norm(meas)
+
+
+def test_fast_motion_shows_through_a_blurred_moving_mask():
+    time, y, x = np.ogrid[:14, :96, :128]
+    truth = 40.0 + 180 * (np.hypot(x - 25 - 6 * time, y - 48) < 18)
+    mask = blur_mask(shifted_mask(truth.shape, np.random.default_rng(0), feature=2), 0.6, 0.05)
+    frames = gap_tv(scitool.simulate(truth, mask, noise=5), mask)
+    assert frames[truth > 100].mean() - frames[(truth < 100) & (truth > 100).any(0)].mean() > 0.6 * 180
 
 
 def test_it_adapts_to_noise():

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+import cv2
 import numpy as np
 
 from scitool import limits
@@ -43,6 +44,11 @@ class Masks:
     @cached_property
     def _fixed_gain(self) -> float:
         return mask_gain(self.of(0))
+
+    def change(self) -> float:
+        """The mean square difference of the first two patterns over their mean square: 1 for half-open binary ones."""
+        first, second = self.patterns[0], self.patterns[1 % len(self.patterns)]
+        return 2 * cv2.norm(first, second) ** 2 / (cv2.norm(first) ** 2 + cv2.norm(second) ** 2 or 1)
 
     def with_patterns(self, patterns: Floats) -> "Masks":
         return replace(self, patterns=as_floats(patterns))

@@ -72,7 +72,10 @@ def reconstruct(
         ),
     ] = None,
     iterations: Annotated[
-        int | None, typer.Option(metavar="N", help="GAP-TV's iterations. Default: 16.", rich_help_panel=_METHOD)
+        int | None,
+        typer.Option(
+            metavar="N", help="GAP-TV's iterations. Default: 16, or 48 for a blurred mask.", rich_help_panel=_METHOD
+        ),
     ] = None,
     tv_weight: Annotated[
         float | None, typer.Option(metavar="W", help="GAP-TV's smoothing. Default: 0.17.", rich_help_panel=_METHOD)

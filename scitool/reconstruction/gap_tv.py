@@ -14,6 +14,7 @@ from scitool.reconstruction.method import Snapshot, colour_planes
 class GapTV:
     iterations: int = constants.ITERATIONS
     tv_weight: float = constants.TV_WEIGHT
+    time_share: float = constants.TIME_SHARE
     device: str = "cpu"
 
     def solve_all(self, snapshots: Iterable[Snapshot]) -> Iterator[Floats]:
@@ -34,11 +35,15 @@ class GapTV:
         if self.device == "cpu":
             from scitool.reconstruction import gap_tv_kernel
 
-            return gap_tv_kernel.solve(meas, mask, still, self.iterations, self.tv_weight, damping), still
+            return gap_tv_kernel.solve(
+                meas, mask, still, self.iterations, self.tv_weight, self.tv_weight * self.time_share, damping
+            ), still
 
         import torch
 
         from scitool.reconstruction import gap_tv_torch
 
         y, patterns, start = (torch.tensor(array, device=self.device) for array in (meas, mask, still))
-        return gap_tv_torch.solve(y, patterns, start, self.iterations, self.tv_weight, damping).cpu().numpy(), still
+        return gap_tv_torch.solve(
+            y, patterns, start, self.iterations, self.tv_weight, self.tv_weight * self.time_share, damping
+        ).cpu().numpy(), still

@@ -20,7 +20,6 @@ from scitool.reconstruction.gap_tv_settings import (
     STEP,
     TIME_DECAY,
     TIME_STEP,
-    TIME_WEIGHT,
 )
 from scitool.reconstruction.lanes import LANES, fill, larger, left_neighbours, load, right_neighbours, smaller, store
 
@@ -33,7 +32,9 @@ VALUE, PREVIOUS, DUAL_X, DUAL_Y, DUAL_T, MASK, FRAME = (LANES * n for n in range
 _TILE_WIDTH = 256  # Keeps the ring of an 8-frame capture in a 1 MB cache.
 
 
-def solve(meas: Floats, mask: Floats, start: Floats, iterations: int, weight: float, damping: float) -> Floats:
+def solve(
+    meas: Floats, mask: Floats, start: Floats, iterations: int, weight: float, time_weight: float, damping: float
+) -> Floats:
     """(H, W), (B, H, W), (H, W) -> (B, H, W)."""
     frames = np.empty_like(mask)
     threads = numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
@@ -49,7 +50,7 @@ def solve(meas: Floats, mask: Floats, start: Floats, iterations: int, weight: fl
     def solve_share(worker: int) -> None:
         for top, bottom, left, right in tiles[worker::threads]:
             bounds = int(top), int(bottom), left, right
-            _solve_tile(meas, mask, start, frames, bounds, iterations, weight, damping)
+            _solve_tile(meas, mask, start, frames, bounds, iterations, weight, time_weight, damping)
 
     with ThreadPoolExecutor(threads) as pool:
         others = pool.map(solve_share, range(1, min(threads, len(tiles))))
@@ -67,6 +68,7 @@ def _solve_tile(
     bounds: tuple[int, int, int, int],
     iterations: int,
     weight: float,
+    time_weight: float,
     damping: float,
 ) -> None:
     count, height, width = mask.shape
@@ -93,7 +95,7 @@ def _solve_tile(
             here = row % slots * stride + block
             above = (row - 1) % slots * stride + block if row > 0 else zeros
             below = (row + 1) % slots * stride + block if row < rows - 1 else here
-            _advance(ring, above, here, below, blocks, count, weight, done == iterations - 1)
+            _advance(ring, above, here, below, blocks, count, weight, time_weight, done == iterations - 1)
         row = front - iterations
         if top <= first_row + row < bottom:
             _leave(ring, row % slots * stride + block, frames, first_row + row, first_column, left, right)
@@ -148,13 +150,21 @@ def _enter(
 
 @numba.njit(inline="always")
 def _advance(
-    ring: Floats, above: int, here: int, below: int, blocks: int, count: int, weight: float, last: bool
+    ring: Floats,
+    above: int,
+    here: int,
+    below: int,
+    blocks: int,
+    count: int,
+    weight: float,
+    time_weight: float,
+    last: bool,
 ) -> None:
     """One iteration of one row: a dual step of TV, momentum, and the projection."""
     block = HEADER + count * FRAME
     zero, one = fill(0.0), fill(1.0)
     high, low = fill(weight), fill(-weight)
-    time_high, time_low = fill(weight * TIME_WEIGHT), fill(-weight * TIME_WEIGHT)
+    time_high, time_low = fill(time_weight), fill(-time_weight)
     momentum, carry = fill(0.0 if last else MOMENTUM), fill(0.0 if last else CARRY)
     relief, shared_relief = fill(EDGE_RELIEF / weight / count), fill(SHARED_RELIEF / count)
     up, down = above - here, below - here

@@ -9,11 +9,17 @@ The unrolled network starts from this solver, so its stored weights depend on th
 ITERATIONS = 16
 TV_WEIGHT = 0.17
 
+# Where one pattern differs little from the next, as on a real rig, motion emerges slowly, and the term along time
+# would smear it. Such masks get these in place of ITERATIONS and TIME_SHARE, except as a network's start.
+FAINT_CHANGE = 0.8
+FAINT_ITERATIONS = 48
+FAINT_TIME_SHARE = 0.005
+
 STEP = 0.16
 DECAY = 0.79
 TIME_STEP = 0.265
 TIME_DECAY = 0.51
-TIME_WEIGHT = 0.155  # As a share of the TV weight.
+TIME_SHARE = 0.155  # As a share of the TV weight.
 
 # An edge that all frames share is probably real, so it is smoothed less.
 EDGE_RELIEF = 0.61

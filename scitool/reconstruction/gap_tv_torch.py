@@ -6,7 +6,9 @@ from torch import Tensor
 from scitool.reconstruction import gap_tv_settings as constants
 
 
-def solve(meas: Tensor, mask: Tensor, start: Tensor, iterations: int, weight: float, damping: float) -> Tensor:
+def solve(
+    meas: Tensor, mask: Tensor, start: Tensor, iterations: int, weight: float, time_weight: float, damping: float
+) -> Tensor:
     """(H, W), (B, H, W), (H, W) -> (B, H, W)."""
     energy = mask.square().sum(0)
     inverse = 1 / (energy + damping)
@@ -14,12 +16,11 @@ def solve(meas: Tensor, mask: Tensor, start: Tensor, iterations: int, weight: fl
     correction = (meas - (mask * previous).sum(0)) * inverse
     frames = previous + mask * correction
     dual_t = dual_y = dual_x = torch.zeros_like(mask)
-    time_limit = weight * constants.TIME_WEIGHT
     for remaining in reversed(range(iterations)):
         dual_x = _spatial_step(dual_x, _gradient(frames, 2), weight)
         dual_y = _spatial_step(dual_y, _gradient(frames, 1), weight)
         dual_t = constants.TIME_DECAY * dual_t + constants.TIME_STEP * _gradient(frames, 0)
-        dual_t = dual_t.clamp(-time_limit, time_limit)
+        dual_t = dual_t.clamp(-time_weight, time_weight)
         # Each dual is zero at its far end, so rolling brings in a zero.
         smooth = frames + sum(dual - dual.roll(1, axis) for axis, dual in enumerate((dual_t, dual_y, dual_x)))
         momentum, carry = (constants.MOMENTUM, constants.CARRY) if remaining else (0, 0)

@@ -31,9 +31,7 @@ class Settings:
             raise ScitoolError(f"noise cannot be {self.noise!r}. Give a standard deviation, 0 or above.")
 
     def choose(self, camera: Camera) -> Choice:
-        choice = choose(self.method, self.weights, self.device, self.iterations, self.tv_weight, bool(camera.bayer))
-        choice.check(camera)
-        return choice
+        return choose(self.method, self.weights, self.device, self.iterations, self.tv_weight, camera)
 
 
 def prepare(capture: Capture, settings: Settings, check: bool) -> tuple[Pipeline, MaskFit | None, Alignment | None]:
