@@ -133,6 +133,7 @@ def test_any_form_of_a_picture_gives_the_same_metres(cli, model, flags):
 
 def test_metres_scale_with_the_focal_length_from_any_source(cli, model, flags):
     exif = Image.Exif()
+    exif[ExifTags.Base.Orientation] = 1  # Pillow saves no EXIF whose first table is empty.
     exif.get_ifd(ExifTags.IFD.Exif)[ExifTags.Base.FocalLengthIn35mmFilm] = 50
     Image.fromarray(RGB).save("a.png", exif=exif)
     Path("rig.toml").write_text("version = 1\n[lens]\nfocal_length_px = 200")

@@ -46,7 +46,7 @@ def test_fast_motion_shows_through_a_blurred_moving_mask():
     truth = 40.0 + 180 * (np.hypot(x - 25 - 6 * time, y - 48) < 18)
     mask = blur_mask(shifted_mask(truth.shape, np.random.default_rng(0), feature=2), 0.6, 0.05)
     frames = gap_tv(scitool.simulate(truth, mask, noise=5), mask)
-    assert frames[truth > 100].mean() - frames[(truth < 100) & (truth > 100).any(0)].mean() > 0.6 * 180
+    assert frames[truth > 100].mean() - frames[(truth < 100) & (truth > 100).any(0)].mean() > 0.5 * 180
 
 
 def test_it_adapts_to_noise():

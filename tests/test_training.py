@@ -10,6 +10,9 @@ import torch
 from scenes import capture
 
 import scitool
+from scitool.reconstruction.method import Snapshot
+from scitool.reconstruction.network_inputs import network_inputs
+from scitool.reconstruction.networks import load_network
 from scitool.reconstruction.stformer_network import Architecture, STFormer
 from scitool.training import loop
 from scitool.training.video_task import VideoTask
@@ -53,6 +56,22 @@ def test_each_start_trains_and_loads(cli, arguments, bayer):
     cli(f"train {arguments} {SMALL} --steps 2")
     assert saved().training["steps"] == 2
     assert scitool.reconstruct(meas, mask, weights="run/checkpoint.safetensors", bayer=bayer).shape == truth.shape
+
+
+@pytest.mark.parametrize("frames", [2, 4, 5, 8])
+@pytest.mark.parametrize(
+    "build",
+    [lambda: STFormer(Architecture(16, 1)), lambda: load_network(checkpoint.load(checkpoint.shipped("unrolled-gray")))],
+)
+def test_mixed_precision_gives_the_gradient_of_full_precision(build, frames):
+    torch.manual_seed(0)
+    model, (meas, mask, _) = build(), capture(frames, (28, 28))
+    inputs, gradients = network_inputs([Snapshot(meas / 255, mask, 0.01)] * 2, "cpu"), []
+    for half in (False, True):
+        with torch.autocast("cpu", torch.bfloat16, enabled=half):
+            loss = (model(inputs) - 2).square().mean()
+        gradients.append(torch.autograd.grad(loss, [each for each in model.parameters() if each.ndim > 3]))
+    assert all((full - half).norm() < 0.4 * full.norm() for full, half in zip(*gradients, strict=True))
 
 
 def test_a_stopped_run_resumes_to_the_weights_of_an_unbroken_one(cli, monkeypatch):

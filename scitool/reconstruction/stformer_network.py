@@ -176,8 +176,10 @@ class STFormer(nn.Module):
 
     def transform(self, volumes: Tensor) -> Tensor:
         """The paper's network: (N, B, H, W, channels in) -> (N, B, H, W, channels out)."""
-        tokens = _channels_last(functional.leaky_relu(self.token_gen(_channels_first(volumes)))).contiguous()
-        return _channels_last(self.conv2(_channels_first(self.layers(tokens)))).float()
+        # On a CPU, the bfloat16 gradient of a 3-D convolution is wrong with fewer frames than its kernel is long.
+        with torch.autocast("cpu", enabled=torch.is_autocast_enabled("cpu") and volumes.shape[1] >= 5):
+            tokens = _channels_last(functional.leaky_relu(self.token_gen(_channels_first(volumes)))).contiguous()
+            return _channels_last(self.conv2(_channels_first(self.layers(tokens)))).float()
 
     def forward(self, inputs: Inputs) -> Tensor:
         """(N, B, H, W), or (N, B, H, W, 3) from an RGGB mosaic. H and W are even."""

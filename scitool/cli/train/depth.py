@@ -15,7 +15,7 @@ from scitool.errors import ScitoolError
 _FROZEN_RATE, _FINE_TUNING_RATE, _PAPER_RATE = 1e-3, 2e-4, 1e-4
 _PAPER_EPOCHS = 160
 _PAPER_CROPS = {"nyu": (416, 512), "kitti": (352, 704)}
-_PIXELS = {"dinov2": 280 * 378, "swin": 288 * 384}
+_PIXELS = {"dinov2": 280 * 378, "swin": 224 * 298}
 
 
 class Preset(StrEnum):

@@ -1,0 +1,41 @@
+"""Files that a release wrote. They must always open: add to tests/samples, and never regenerate it."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+from scenes import record
+
+import scitool
+from scitool.io import formats, profiles
+
+SAMPLES = Path(__file__).with_name("samples") / "v1"
+
+
+@pytest.mark.parametrize("ending", ["tif", "mat", "h5", "npy", "npz"])
+def test_results(cli, ending):
+    path = SAMPLES / f"result.{ending}"
+    np.testing.assert_array_equal(scitool.load(path), np.load(SAMPLES / "result.npy"))
+    assert record(path)["frame_times_ms"] == [2.5, 7.5]
+    assert json.loads(cli("eval --json", path).out)["mean"]["psnr"] > 20
+
+
+def test_profile():
+    profile = profiles.load(str(SAMPLES / "profile.toml"))
+    assert (profile.sensor.order, profile.sensor.roi, profile.coding.sequence_length) == ("RGGB", [2, 4, 8, 6], 4)
+    assert (profile.calibration.flat, profile.lens.focal_length_px) == (str(SAMPLES / "flat.tif"), 1400)
+
+
+@pytest.mark.parametrize("network", ["unrolled", "stformer"])
+def test_checkpoints_give_the_frames_they_gave(network):
+    """This also holds the constants of GAP-TV, whose frames both networks start from."""
+    capture = np.load(SAMPLES / "capture.npz")
+    weights = SAMPLES / f"{network}.safetensors"
+    frames = scitool.reconstruct(capture["meas"], capture["mask"], weights=weights, peak=255, noise=2, device="cpu")
+    np.testing.assert_allclose(frames, np.load(SAMPLES / f"{network}-frames.npy"), atol=0.02)
+
+
+def test_a_newer_format_asks_for_an_upgrade(cli):
+    formats.write_frames(Path("new.h5"), "frames", (1, 4, 4), [np.ones((1, 4, 4))], '{"format_version": 2}')
+    assert "Upgrade scitool" in cli.refuses("info new.h5")
