@@ -92,5 +92,6 @@ def _check_distinct(mask: Floats, subject: str) -> None:
     details = [detail(pattern) for pattern in mask[:3]]
     if len(details) > 1 and correlation(details[0], details[1]) > _SAME_PATTERN:
         raise ScitoolError(
-            f"The first two patterns of {subject} look the same. Give --repeats, the captures taken of each pattern."
+            f"The first two patterns of {subject} look the same, so --repeats is missing or too small. "
+            "Give the number of captures taken of each pattern."
         )

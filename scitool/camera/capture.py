@@ -10,11 +10,12 @@ from scitool.arrays import Array, Floats, as_floats
 from scitool.camera import bayer
 from scitool.camera.coding import Masks
 from scitool.camera.stack import Stack
-from scitool.errors import ScitoolError
+from scitool.errors import ScitoolError, warn
 
 MIN_SIDE = 2
 DEAD_RESPONSE = 0.05  # Of a typical pixel's.
 _SAMPLE_SNAPSHOTS = 8
+_MAX_FLAT = 10
 
 
 class Exposure(NamedTuple):
@@ -48,7 +49,10 @@ class Camera:
             raise ScitoolError(
                 f"{subject} has no value above zero. Use a capture of uniform light, less the dark frame."
             )
-        dead = flat < DEAD_RESPONSE * np.median(flat[flat > 0])
+        typical = float(np.median(flat[flat > 0]))
+        if typical > _MAX_FLAT:
+            warn(f"{subject} is near {typical:.4g}, so the frames will be that much smaller. Scale it to be near 1.")
+        dead = flat < DEAD_RESPONSE * typical
         return replace(self, flat=as_floats(np.where(dead, 1, flat)), dead=dead)
 
     def correct(self, raw: Floats, snapshot: int) -> Exposure:

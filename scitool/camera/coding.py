@@ -10,9 +10,10 @@ from scitool import limits
 from scitool.arrays import Floats, as_floats
 from scitool.camera.forward import mask_gain
 from scitool.camera.stack import Stack
-from scitool.errors import ScitoolError
+from scitool.errors import ScitoolError, warn
 
 _MAX_TRANSMISSION = 1.5
+_HOT_SHARE = 1e-3
 
 
 @dataclass(frozen=True)
@@ -89,4 +90,11 @@ def _transmission(stored: Stack, start: int, stop: int) -> Floats:
         raise ScitoolError(f"{stored.label} is all zero, so no light would pass. Use the capture's own mask.")
     if len(patterns) < len(stored):
         high = max(float(chunk.max()) for chunk in stored.chunks())
-    return patterns if high <= _MAX_TRANSMISSION else as_floats(patterns / np.float32(high))
+    if high <= _MAX_TRANSMISSION:
+        return patterns
+    if np.count_nonzero(patterns > high / _MAX_TRANSMISSION) < _HOT_SHARE * patterns.size:
+        warn(
+            f"{stored.label} is divided by its maximum, {high:g}, which few pixels come near, so the frames will be "
+            "too bright. Clip the mask's hot pixels, or save it as a transmission from 0 to 1."
+        )
+    return as_floats(patterns / np.float32(high))

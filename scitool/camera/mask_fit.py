@@ -31,7 +31,9 @@ _TURNS: dict[str, Callable[[Array], Array]] = {
     "transposed and flipped both ways": lambda image: image.T[::-1, ::-1],
 }
 
-Verdict = Literal["fits", "unknown", "shifted", "flipped", "transposed", "foreign", "extra patterns", "unsummed"]
+Verdict = Literal[
+    "fits", "unknown", "shifted", "flipped", "transposed", "inverted", "foreign", "extra patterns", "unsummed"
+]
 
 
 @dataclass(frozen=True)
@@ -74,6 +76,13 @@ def centre(size: tuple[int, ...], side: int) -> tuple[slice, slice]:
     return rows, columns
 
 
+def describe_shift(rows: float, columns: float) -> str:
+    return (
+        f"{abs(rows):g} rows {'up' if rows < 0 else 'down'} "
+        f"and {abs(columns):g} columns {'left' if columns < 0 else 'right'}"
+    )
+
+
 def check_fit(capture: Capture) -> MaskFit:
     if _is_unsummed(capture):
         return MaskFit(
@@ -95,9 +104,8 @@ def check_fit(capture: Capture) -> MaskFit:
     match = _match(detail, mean, expected)
     if match.is_found:
         if match.slope - match.unshifted > max((1 - _CLEARLY_BETTER) * match.slope, 2 * match.error):
-            rows, columns = match.shift
             advice = (
-                f"The mask looks shifted: it fits when moved {rows} rows down and {columns} columns right. "
+                f"The mask looks shifted: it fits when moved {describe_shift(*match.shift)}. "
                 "Add --align. If the mask moves from frame to frame, check --first-pattern too."
             )
             return MaskFit("shifted", match.shift, advice)
@@ -106,6 +114,9 @@ def check_fit(capture: Capture) -> MaskFit:
         if turn(expected).shape == expected.shape and _match(detail, mean, as_floats(turn(expected))).is_found:
             advice = f"The mask fits only when {name}. Save it that way, with the measurement's orientation."
             return MaskFit("transposed" if name.startswith("transposed") else "flipped", advice=advice)
+    if _match(detail, mean, -expected).is_found:
+        advice = "The mask looks inverted: light passed where it is closed. Swap its open and closed values."
+        return MaskFit("inverted", advice=advice)
     if match.error > _MAX_ERROR_TO_CONDEMN or match.slope > _SURE * match.error:
         return MaskFit("unknown")
     return MaskFit(
@@ -113,6 +124,19 @@ def check_fit(capture: Capture) -> MaskFit:
         advice="The mask does not fit the measurement, and looks foreign to it. Use the mask of this capture, "
         "and check --frames and --first-pattern.",
     )
+
+
+def also_shows(capture: Capture, pattern: Floats) -> bool:
+    """Whether a pattern that the mask leaves out has left as strong a trace as those in it."""
+    camera, crop, snapshot = capture.camera, centre(capture.raw.size, _CROP), len(capture) // 2
+    patterns = camera.masks.of(snapshot)[:, *crop]
+    detail, mean = _measured_detail(capture.exposure(snapshot), patterns, crop, camera)
+    # Fitted together, since the patterns of a moving mask resemble their neighbours.
+    terms = np.array([(mean * relative_detail(each, camera)).ravel() for each in (patterns.sum(0), pattern[crop])])
+    terms[1] /= len(patterns)
+    inverse = np.linalg.pinv(terms.astype(np.float64) @ terms.T)
+    used, other = inverse @ (terms @ detail.ravel())
+    return bool(other > max(0.7 * used, _SURE * detail.std() * np.sqrt(inverse[1, 1])))
 
 
 def _measured_detail(

@@ -27,7 +27,9 @@ def reconstruct(
     mask: options.Mask = None,
     output: Annotated[
         str | None,
-        typer.Option("-o", "--output", metavar="OUT", help="A .tif, .mat, .h5, .npy or .npz file, or a folder."),
+        typer.Option(
+            "-o", "--output", metavar="OUT", help="A .tif, .mat, .h5, .npy, .npz, .mp4 or .gif file, or a folder."
+        ),
     ] = None,
     preview: Annotated[
         bool | None, typer.Option("--preview/--no-preview", help="Also write an MP4. Default: unless -o names a file.")
@@ -45,7 +47,16 @@ def reconstruct(
         str | None, typer.Option(metavar="FILE", help="A dark frame to subtract.", rich_help_panel=_CAPTURE)
     ] = None,
     flat: Annotated[
-        str | None, typer.Option(metavar="FILE", help="A flat field to divide by.", rich_help_panel=_CAPTURE)
+        str | None,
+        typer.Option(
+            metavar="FILE", help="A flat field to divide by: dark-subtracted, and near 1.", rich_help_panel=_CAPTURE
+        ),
+    ] = None,
+    white_level: Annotated[
+        int | None,
+        typer.Option(
+            min=1, metavar="DN", help="Raw values from here up are saturated, and left out.", rich_help_panel=_CAPTURE
+        ),
     ] = None,
     align: Annotated[
         bool, typer.Option("--align", help="Find and correct a shift of the mask.", rich_help_panel=_CAPTURE)
@@ -104,7 +115,7 @@ def reconstruct(
         raise ScitoolError("--workers starts a cluster, and --scheduler joins one. Give one of them.")
     settings = Settings(method, weights, device, iterations, tv_weight, peak, noise, align)
     rig = options.rig(profile, mask, bayer, frames, first_pattern, sequence_length).overridden(
-        sensor={"roi": roi and options.numbers(roi, ",", 4, "--roi", "X,Y,W,H")},
+        sensor={"roi": roi and options.numbers(roi, ",", 4, "--roi", "X,Y,W,H"), "white_level": white_level},
         calibration={"dark": dark, "flat": flat},
     )
     captures = captures_named(raw, rig)
@@ -151,6 +162,8 @@ def _cluster(scheduler: str | None, workers: int | None) -> Iterator["Runner | N
 
 
 def _report(spec: str, written: list[Path], record: dict[str, Any]) -> None:
+    from scitool.camera.mask_fit import describe_shift
+
     if not written:
         report(f"{spec} is already done")
         return
@@ -161,7 +174,7 @@ def _report(spec: str, written: list[Path], record: dict[str, Any]) -> None:
     levels = f"peak {record['peak']:.4g}, noise {record['noise']:.3g}"
     report(f"  residual {record['relative_residual']:.2%} of the measurement, {levels}")
     if moved := record["alignment"]:
-        report(f"  mask moved {moved['rows']:g} rows down and {moved['columns']:g} columns right")
+        report(f"  mask moved {describe_shift(moved['rows'], moved['columns'])}")
     saturated, dead = record["saturated_pixels"], record["dead_pixels"]
     if saturated or dead:
         report(f"  left out: {saturated} saturated pixels over all snapshots, and {dead} dead pixels")

@@ -12,6 +12,7 @@ from scitool.errors import ScitoolError, warn
 from scitool.evaluation.scores import Scores
 from scitool.evaluation.video_metrics import score_frames, usual_peak
 from scitool.io import formats, images
+from scitool.io.photographs import is_depth_output
 from scitool.io.records import Record, fingerprint, record_of
 from scitool.io.roles import Frames, Source, frames_of, open_frames
 
@@ -26,6 +27,8 @@ def results_named(specs: list[str]) -> list[str]:
                 f"{spec if specs else 'This folder'} holds no reconstruction. Run `scitool reconstruct` first, or name "
                 "the files to score. Depth maps need --protocol."
             )
+        if Path(spec).is_dir() and not inside and is_depth_output(images.pictures_in(Path(spec))[0]):
+            raise ScitoolError(f"{spec} holds depth maps. Add --protocol nyu or --protocol kitti.")
         found += list(map(str, inside)) or [spec]
     return found
 
@@ -79,7 +82,9 @@ class Scorer:
         folders = [result.stored.path.parent, Path()]
         if record and (capture := _input_of(result, record)):
             source = Source.open(str(capture)) if capture.suffix.lower() in formats.ARRAY_ENDINGS else None
-            if source and source.candidates("truth"):
+            # A file's one unnamed array can play any role, but this one is the measurement.
+            measured = record["inputs"]["measurement"]["name"]
+            if source and any(each.name != measured for each in source.candidates("truth")):
                 stored = source.pick("truth")
                 return Frames(source, stored, frames_of(source, stored, size))
             folders.insert(0, capture.parent)

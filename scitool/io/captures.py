@@ -19,12 +19,16 @@ from scitool.io import axes
 from scitool.io.roles import Source, readings_of
 from scitool.io.stored import Stored
 
+_FULL_SCALES = tuple(2**bits - 1 for bits in (8, 10, 12, 14, 16))
+_CLIPPED_SHARE = 0.005
+
 
 @dataclass(frozen=True)
 class OpenedCapture:
     capture: Capture
     profile: Profile  # With what the files state filled in.
     inputs: dict[str, Stored]  # By role: measurement, mask, dark, flat.
+    adjacent_patterns: list[Floats]  # Those of the mask file just before and after the ones in use.
 
     @property
     def paths(self) -> list[Path]:
@@ -36,6 +40,8 @@ def open_capture(spec: str, profile: Profile) -> OpenedCapture:
     source = Source.open(spec, sensor)
     if source.record.get("kind") in ("reconstruction", "depth"):
         raise ScitoolError(f"{spec} is a result of scitool, not a capture. Name the measurement's file.")
+    if source.candidates("mask") and not source.candidates("measurement"):
+        raise ScitoolError(f"{spec} holds a mask and no measurement. Name the capture, and give --mask {spec}.")
     inputs = {"measurement": source.pick("measurement")}
     raws = readings_of(source, inputs["measurement"], colour=False)
     mask_source, inputs["mask"] = _find_mask(source, inputs["measurement"], profile, raws[0].size)
@@ -75,7 +81,23 @@ def open_capture(spec: str, profile: Profile) -> OpenedCapture:
     capture = Capture(raw.map(crop, (height, width)), camera)
     if camera.saturation is not None:  # Only a real sensor has stuck pixels.
         capture = capture.with_stuck_pixels_found()
-    return OpenedCapture(capture, profile, inputs)
+    else:
+        _warn_of_clipping(capture.raw)
+    first = profile.coding.first_pattern
+    adjacent = () if profile.coding.sequence_length else (first - 1, first + masks.frames)
+    return OpenedCapture(
+        capture, profile, inputs, [mask.read(n, n + 1)[0][window] for n in adjacent if 0 <= n < len(mask)]
+    )
+
+
+def _warn_of_clipping(raw: Stack) -> None:
+    image = raw.read(len(raw) // 2, len(raw) // 2 + 1)
+    top = float(image.max())
+    if top in _FULL_SCALES and (share := np.mean(image == top)) > _CLIPPED_SHARE:
+        warn(
+            f"{raw.label} has {share:.1%} of its pixels at {top:g}, and looks saturated. "
+            f"Give --white-level {top:g} to leave them out."
+        )
 
 
 def check_calibration_files(profile: Profile) -> None:

@@ -24,6 +24,8 @@ def locate(name: str) -> Path:
     if Path(name).is_file():
         return Path(name)
     if name.lower() not in built_ins():
+        if inside := sorted(Path(name).glob("*.toml")):
+            raise ScitoolError(f"{name} is a folder. Name the profile in it, as in {inside[0]}.")
         raise ScitoolError(f"{name} is neither a profile file nor a built-in one: {', '.join(built_ins())}.")
     return built_ins()[name.lower()]
 

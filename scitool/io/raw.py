@@ -28,8 +28,8 @@ def read(path: Path, sensor: "Sensor | None") -> Container:
     count, extra = divmod(length, image_bytes)
     if extra:
         raise ScitoolError(
-            f"{path} has {length:,} bytes: {count} images of {width}x{height} {packing.name} at {image_bytes:,} "
-            f"each, and {extra:,} over. {_what_would_fit(length, width, height, packing)}"
+            f"{path} has {length:,} bytes: {count} x {image_bytes:,} for images of {width}x{height} "
+            f"{packing.name}, and {extra:,} over. {_what_would_fit(length, width, height, packing)}"
         )
 
     def fetch(index: Index) -> Array:
@@ -59,7 +59,7 @@ def _what_would_fit(length: int, width: int, height: int, packing: PixelFormat) 
         return f"What would fit: {', '.join(fits)}. Correct the profile, or copy the file again if it is cut off."
     image_bytes = packing.byte_count(width * height)
     return (
-        f"A length of {max(length // image_bytes, 1) * image_bytes:,} would fit. "
+        f"A file of {max(length // image_bytes, 1) * image_bytes:,} bytes would fit. "
         "Check the profile's width and height, and that the file is whole and has no header."
     )
 

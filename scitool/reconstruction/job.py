@@ -10,6 +10,7 @@ from typing import Any
 from tqdm import tqdm
 
 from scitool import __version__
+from scitool.camera.mask_fit import also_shows
 from scitool.camera.profile import Profile
 from scitool.camera.stack import Stack
 from scitool.errors import ScitoolError, warn
@@ -70,6 +71,12 @@ class Job:
         pipeline, fit, alignment = prepare(opened.capture, self.settings, check=True)
         if fit and fit.advice:
             warn(f"{spec}: {fit.advice}")
+        elif (
+            fit and fit.verdict == "fits" and any(also_shows(opened.capture, each) for each in opened.adjacent_patterns)
+        ):
+            warn(
+                f"{spec}: a pattern that was left out shows in the measurement too. Check --frames and --first-pattern."
+            )
         job = self._identity(opened, choice, pipeline, numbers) | {"alignment": alignment and asdict(alignment)}
         if is_done:
             return [], _finished_record(outputs[0], job)
@@ -98,7 +105,8 @@ class Job:
                         text = records.encode("reconstruction", record)
                         formats.write_frames(scratch, "frames", frames.shape, read_ahead(frames.chunks()), text)
         if totals.relative_residual > _POOR_RESIDUAL:
-            warn(f"{spec}: the frames explain the measurement poorly. Check the mask, --dark, --peak and --noise.")
+            suspects = "the profile's pixel_format, " * bool(opened.profile.sensor.pixel_format) + "the mask, --dark"
+            warn(f"{spec}: the frames explain the measurement poorly. Check {suspects}, --peak and --noise.")
         return outputs, record
 
     def _solve(
@@ -115,8 +123,12 @@ class Job:
                 device, solved = method.device, pipeline.run(method, images)
             self.say(f"{spec}: {choice.name} on {device}" + f", from snapshot {remaining.start}" * bool(journal.done))
             bar = tqdm(solved, total=len(numbers), initial=journal.done, unit="snapshot", leave=False, disable=None)
-            with closing(solved), bar:
-                write_behind(bar, lambda each: journal.append(*each))
+            try:
+                with closing(solved), bar:
+                    write_behind(bar, lambda each: journal.append(*each))
+            except KeyboardInterrupt:
+                self.say(f"{spec}: stopped after {journal.done} snapshots. Repeat the command with --resume to go on.")
+                raise
         return device
 
     def _identity(self, opened: OpenedCapture, choice: Choice, pipeline: Pipeline, numbers: range) -> dict[str, Any]:

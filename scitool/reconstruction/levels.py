@@ -24,6 +24,7 @@ class Levels:
 def brightest(meas: Floats, light: Floats, camera: Camera) -> float:
     """The brightest small block of the scene, given `light = sum(M)`. Blocks that get little light do not count."""
     peak = 0.0
+    meas = meas * (light > 0)  # An aligned mask leaves a border where the light is unknown.
     for signal, weight in zip(camera.planes(meas), camera.planes(light), strict=True):
         size = max(signal.shape[1] // _BLOCK, 1), max(signal.shape[0] // _BLOCK, 1)
         whole = slice(size[1] * _BLOCK), slice(size[0] * _BLOCK)
