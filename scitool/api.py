@@ -95,7 +95,7 @@ def estimate_depth(
     Without `focal_length`, in pixels, the metres are those of the training camera's field of view, and so a guess.
     `encoder` is a local copy of the pretrained encoder, which is otherwise downloaded at first use.
     """
-    from scitool.depth.predictor import Picture, Predictor
+    from scitool.depth.predictor import Picture, Predictor, white_of
 
     if focal_length is not None and not 0 < focal_length < np.inf:
         raise ScitoolError(f"focal_length cannot be {focal_length!r}. Give it in pixels, above 0.")
@@ -104,7 +104,7 @@ def estimate_depth(
     is_single = array.ndim == 2 + has_channels
     array = (array[..., 0] if array.shape[-1] == 1 else array[..., :3]) if has_channels else array
     stack = _stack(array[None] if is_single else array, "rgb", colour=None)
-    white = max(float(chunk.max()) for chunk in stack.chunks())
+    white = white_of(stack.frames())
     predictor = Predictor(os.fspath(weights), Path(encoder) if encoder else None, device)
     metres = np.stack(list(predictor.predict(Picture(frame, white, focal_length) for frame in stack.frames())))
     return metres[0] if is_single else metres
@@ -164,6 +164,8 @@ def export(frames: ArrayLike, path: PathLike, *, fps: float = 10.0, force: bool 
 
 
 def _numbers(values: Any, name: str) -> Array:
+    if isinstance(values, str | os.PathLike):
+        raise ScitoolError(f"{name} is a path. Give an array: scitool.load reads one from a file.")
     array = np.asarray(values)
     if array.dtype.kind not in "biuf" or not array.size:
         raise ScitoolError(f"{name} is {describe_shape(array.shape)} {array.dtype}. Give an array of real numbers.")
@@ -182,6 +184,11 @@ def _stack(values: Any, name: str, colour: bool | None) -> Stack:
         remedy = " Colour frames need a bayer order." if is_colour and name == "frames" else ""
         raise ScitoolError(f"{name} is {describe_shape(np.shape(values))}. Give {wanted}, time first.{remedy}")
     limits.check_stack(array.shape, name)
+    if colour is None and not is_colour and 2 * array.shape[2] <= min(array.shape[:2]):
+        warn(
+            f"{name} is {describe_shape(array.shape)}, and is read as {len(array)} frames. "
+            f"If time comes last in it, use numpy.moveaxis({name}, -1, 0)."
+        )
     return Stack.of(array, name)
 
 

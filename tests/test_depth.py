@@ -14,10 +14,15 @@ from scenes import capture, record
 
 import scitool
 from scitool import cli as command_line
+from scitool.depth import taps
 from scitool.depth.decoder import Decoder
-from scitool.depth.sidert import _WIDTHS
+from scitool.depth.encoders import load_encoder
+from scitool.depth.low_rank import adapt
+from scitool.depth.predictor import white_of
+from scitool.depth.sidert import _WIDTHS, load_sidert
 from scitool.evaluation.depth_metrics import PROTOCOLS, depth_metrics
 from scitool.training.depth_task import scale_invariant_loss
+from scitool.weights import checkpoint
 
 RGB = capture(1, (48, 64), bayer="RGGB")[2][0].round().astype(np.uint8)
 RGB[0, 0] = 255
@@ -90,10 +95,24 @@ def test_the_loss_ignores_unknown_pixels():
     assert float(scale_invariant_loss(torch.zeros(1, 2, 2), truth)) == pytest.approx(math.sqrt(0.5 - 0.85 * 0.25))
 
 
-@pytest.mark.parametrize(("family", "channels"), [("swin", (96, 192, 384, 768)), ("dinov2", (384,) * 4)])
-def test_the_decoder_has_the_papers_size(family, channels):
-    assert sum(each.numel() for each in Decoder(channels, _WIDTHS[family]).parameters()) == pytest.approx(
-        1.1e6, rel=0.07
+@pytest.mark.parametrize("family", ["swin", "dinov2"])
+def test_the_decoder_has_the_papers_size(family):
+    from transformers import Dinov2Backbone, Dinov2Config, SwinBackbone, SwinConfig
+
+    with torch.device("meta"):
+        encoder = SwinBackbone(SwinConfig()) if family == "swin" else Dinov2Backbone(Dinov2Config(hidden_size=384))
+    decoder = Decoder(taps.channels(encoder), _WIDTHS[family])
+    assert sum(each.numel() for each in decoder.parameters()) == pytest.approx(1.1e6, rel=0.07)
+
+
+@pytest.mark.parametrize(("name", "size"), [("swin", (64, 96)), ("dino", (28, 42))])
+def test_the_last_tap_is_the_encoders_own_map(lab, name, size):
+    encoder, pixels = load_encoder(lab / name), torch.rand(2, 3, *size, generator=torch.Generator().manual_seed(0))
+    maps, own = taps.features(encoder, pixels), encoder(pixels).feature_maps[-1].permute(0, 2, 3, 1)
+    assert [each.shape[-1] for each in maps] == taps.channels(encoder)
+    width = own.shape[-1]
+    torch.testing.assert_close(
+        maps[3][..., -width:], torch.nn.functional.layer_norm(own, [width]), atol=0.02, rtol=0.02
     )
 
 
@@ -105,6 +124,7 @@ def test_training_prediction_and_scoring_fit_together(cli, lab, flags):
     scores = json.loads(cli("eval depth --protocol nyu --json --truth", lab / "data/depth").out)
     assert len(scores["results"]) == 4
     assert scores["mean"]["abs_rel"] < 0.25
+    assert "--protocol" in cli.refuses("eval depth --truth", lab / "data/depth")
 
 
 def test_swin_trains_whole_with_the_papers_preset_and_resumes(cli, lab):
@@ -113,6 +133,21 @@ def test_swin_trains_whole_with_the_papers_preset_and_resumes(cli, lab):
     cli(f"{run} --steps 2 --resume")
     assert scitool.estimate_depth(RGB, weights="run/checkpoint.safetensors", encoder=lab / "swin").shape == (48, 64)
     assert "config.encoder_trained: True" in cli("info run/weights.safetensors").out
+
+
+def test_low_rank_updates_start_at_zero_and_are_stored(cli, lab, model, flags):
+    run = f"train sidert {lab}/data --adapt-encoder -o run"
+    cli(f"{run} --steps 2", *flags)
+    cli(f"{run} --steps 3 --resume", *flags)
+    plain, adapted = (
+        load_sidert(checkpoint.load(Path(path)), lab / "dino")
+        for path in (model["weights"], "run/checkpoint.safetensors")
+    )
+    images = torch.from_numpy(RGB[None, :42, :56] / np.float32(255))
+    before = plain.encode(images)[3]
+    assert not torch.equal(adapted.encode(images)[3], before)
+    assert adapt(plain.encoder, 4)
+    assert torch.equal(plain.encode(images)[3], before)
 
 
 def test_any_form_of_a_picture_gives_the_same_metres(cli, model, flags):
@@ -129,6 +164,13 @@ def test_any_form_of_a_picture_gives_the_same_metres(cli, model, flags):
         np.testing.assert_allclose(
             tifffile.imread(f"depth/{stem}.tif"), scitool.estimate_depth(RGB, **model), rtol=1e-3
         )
+
+
+def test_a_hot_pixel_does_not_darken_the_picture():
+    picture = RGB.astype(np.float32) * 4
+    usual = white_of([picture])
+    picture[9, 9] = 65535
+    assert white_of([picture]) == pytest.approx(usual, rel=0.1)
 
 
 def test_metres_scale_with_the_focal_length_from_any_source(cli, model, flags):

@@ -1,4 +1,4 @@
-"""SideRT's decoder (Shu, Chen, Chen, Ma, Wang and Ren, 2022). Feature maps are (N, h, w, C), the finest first."""
+"""SideRT's decoder (Shu, Chen, Chen, Ma, Wang and Ren, 2022). Its input is what `taps.features` gives."""
 
 import math
 from collections.abc import Sequence
@@ -68,7 +68,8 @@ class _Refinement(nn.Module):
 class Decoder(nn.Module):
     def __init__(self, channels: Sequence[int], widths: Sequence[int]) -> None:
         super().__init__()
-        self.top = _Embedding(channels[-1], widths[-1])
+        self.top = _Embedding(channels[3], widths[3])
+        self.summary = nn.Linear(channels[4], widths[3], bias=False)
         self.attentions = nn.ModuleList(
             _CrossScaleAttention(channels[n], channels[n + 1], widths[n]) for n in (2, 1, 0)
         )
@@ -80,7 +81,7 @@ class Decoder(nn.Module):
         laterals = [attend(maps[2 - n], maps[3 - n]) for n, attend in enumerate(self.attentions)]
         between = [round(math.sqrt(side * fine)) for side, fine in zip(size, maps[0].shape[1:3], strict=True)]
         sizes = [*(each.shape[1:3] for each in laterals), between, size]
-        features, log_depth = self.refinements[0](self.top(maps[3]))
+        features, log_depth = self.refinements[0](self.top(maps[3]) + self.summary(maps[4]))
         scales = [log_depth + _TYPICAL_LOG_DEPTH]
         for n, finer in enumerate(sizes):
             features = _resize(features, finer)

@@ -61,7 +61,7 @@ def fetch(published: Published) -> Path:
 
 
 def load_encoder(folder: Path) -> Any:
-    """A backbone that gives four feature maps. No code or pickle from the folder is ever run."""
+    """No code or pickle from the folder is ever run."""
     if missing := [name for name in _FILES if not (folder / name).is_file()]:
         raise ScitoolError(f"{folder} has no {missing[0]}. An encoder's folder holds {' and '.join(_FILES)}.")
     from transformers import AutoConfig, Dinov2Backbone, SwinBackbone
@@ -74,17 +74,13 @@ def load_encoder(folder: Path) -> Any:
             config = AutoConfig.from_pretrained(folder, trust_remote_code=False)
             if config.model_type not in ("dinov2", "swin"):
                 raise ScitoolError(f"{folder} holds a {config.model_type} model. Use a DINOv2 or Swin encoder.")
-            stages = len(config.stage_names) - 1
-            taps = [stages * quarter // 4 for quarter in (1, 2, 3, 4)]
             backbone: Any = Dinov2Backbone if config.model_type == "dinov2" else SwinBackbone
-            encoder, loading = backbone.from_pretrained(
-                str(folder), out_indices=taps, use_safetensors=True, output_loading_info=True
-            )
+            encoder, loading = backbone.from_pretrained(str(folder), use_safetensors=True, output_loading_info=True)
     finally:
         if had_bars:
             transformers_logging.enable_progress_bar()
     if absent := [name for name in loading["missing_keys"] if "hidden_states_norms" not in name]:
         raise ScitoolError(f"{folder} lacks the tensor {absent[0]}. Copy {_FILES[1]} again.")
-    for stage in list(getattr(encoder, "hidden_states_norms", ())):  # Swin's are untrained; SideRT normalises itself.
+    for stage in list(getattr(encoder, "hidden_states_norms", ())):  # Swin's are untrained, and SideRT reads past them.
         encoder.hidden_states_norms[stage] = nn.Identity()
     return encoder.float().eval().requires_grad_(False)

@@ -11,7 +11,7 @@ from tqdm import tqdm
 from scitool.allocator import reusing_memory
 from scitool.arrays import Array, Floats
 from scitool.camera.stack import Stack
-from scitool.depth.predictor import Picture, Predictor, resized
+from scitool.depth.predictor import Picture, Predictor, resized, white_of
 from scitool.errors import ScitoolError
 from scitool.io import depth_maps, formats, images, records
 from scitool.io.outputs import staged
@@ -82,7 +82,7 @@ class Job:
             try:
                 photographs = open_photographs(spec)
                 # Reading it all now also finds any fault before its frames join a batch.
-                white = max(float(chunk.max()) for chunk in photographs.stack.chunks())
+                white = white_of(photographs.stack.frames())
                 yield _Opened(spec, stem, photographs, white, self.focal_px or photographs.focal_px)
             except ScitoolError as error:
                 if len(stems) == 1:

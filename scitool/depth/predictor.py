@@ -31,6 +31,11 @@ class Picture:
         return as_floats((image if image.ndim == 3 else np.dstack([image] * 3)).clip(0, 1))
 
 
+def white_of(frames: Iterable[Floats]) -> float:
+    """The brightest frame's 99.9th percentile, so that a hot pixel does not darken the rest."""
+    return max(float(np.percentile(frame[:: 1 + len(frame) // 256], 99.9) or frame.max()) for frame in frames)
+
+
 def resized(image: Array, size: tuple[int, ...]) -> Array:
     shrinks = size[0] * size[1] < image.shape[0] * image.shape[1]
     return cv2.resize(image, (size[1], size[0]), interpolation=cv2.INTER_AREA if shrinks else cv2.INTER_LINEAR)

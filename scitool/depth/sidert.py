@@ -1,25 +1,27 @@
 """SideRT: a pretrained encoder, the decoder, and the camera that their metres belong to."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
+from scitool.depth import taps
 from scitool.depth.decoder import Decoder
 from scitool.depth.encoders import Published, fetch, load_encoder
+from scitool.depth.low_rank import adapt
 from scitool.errors import ScitoolError
 from scitool.io.stored import reading
 from scitool.weights import checkpoint
 from scitool.weights.checkpoint import Checkpoint
 
 SHIPPED = ("sidert-dinov2", "sidert-swin-t")
-_WIDTHS = {"dinov2": (128, 192, 224, 256), "swin": (48, 128, 224, 320)}
+_WIDTHS = {"dinov2": (96, 128, 160, 192), "swin": (48, 64, 112, 160)}
 _IMAGENET_MEAN, _IMAGENET_SPREAD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
-_MAX_PIXELS = 2**22
+_MAX_PIXELS, _MAX_RANK = 2**22, 256
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,7 @@ class Setup:
     pixels: int  # Images are scaled to about this area.
     focal_px: float  # The training camera's focal length at that scale.
     max_depth: float
+    rank: int = 0  # Of the encoder's low-rank updates.
 
 
 def signature(encoder: nn.Module) -> float:
@@ -43,7 +46,9 @@ class SideRT(nn.Module):
     def __init__(self, encoder: Any, setup: Setup) -> None:
         super().__init__()
         self.setup = setup
-        self.decoder = Decoder(encoder.channels, _WIDTHS[encoder.config.model_type])
+        self.channels = taps.channels(encoder)
+        self.updates = adapt(encoder, setup.rank)
+        self.decoder = Decoder(self.channels, _WIDTHS[encoder.config.model_type])
         self.side_multiple = encoder.config.patch_size * (8 if encoder.config.model_type == "swin" else 1)
         # A frozen encoder is kept out of the module's state, and so out of its checkpoints.
         self.trained_encoder = encoder if setup.encoder_trained else None
@@ -60,14 +65,16 @@ class SideRT(nn.Module):
         return rows, columns
 
     def encode(self, images: Tensor) -> list[Tensor]:
-        """(N, H, W, 3) in 0..1 -> four normalised feature maps."""
+        """(N, H, W, 3) in 0..1 -> the decoder's input."""
         pixels = (images - images.new_tensor(_IMAGENET_MEAN)) / images.new_tensor(_IMAGENET_SPREAD)
-        maps = self.encoder.to(images.device)(pixels.permute(0, 3, 1, 2)).feature_maps
-        return [functional.layer_norm(each.permute(0, 2, 3, 1), each.shape[1:2]) for each in maps]
+        return taps.features(self.encoder.to(images.device), pixels.permute(0, 3, 1, 2))
 
-    def forward(self, source: Tensor | list[Tensor], size: tuple[int, int]) -> list[Tensor]:
-        """Log depth at each scale, from images or from their feature maps."""
-        return self.decoder(self.encode(source) if isinstance(source, torch.Tensor) else source, size)
+    def forward(
+        self, source: Tensor | list[Tensor], size: tuple[int, int], gains: Sequence[Tensor] = ()
+    ) -> list[Tensor]:
+        """Log depth at each scale, from images or from their feature maps. Training drops channels with `gains`."""
+        maps = self.encode(source) if isinstance(source, torch.Tensor) else source
+        return self.decoder([each * gain for each, gain in zip(maps, gains, strict=True)] if gains else maps, size)
 
 
 def locate(weights: str) -> Path:
@@ -82,7 +89,12 @@ def load_sidert(weights: Checkpoint, encoder_folder: Path | None) -> SideRT:
     weights.check_network(SideRT.name)
     with reading(weights.path):
         setup = Setup(**weights.config)
-        if not (0 < setup.pixels <= _MAX_PIXELS and setup.focal_px > 0 and setup.max_depth > 0):
+        if not (
+            0 < setup.pixels <= _MAX_PIXELS
+            and 0 <= setup.rank <= _MAX_RANK
+            and setup.focal_px > 0
+            and setup.max_depth > 0
+        ):
             raise ValueError("its settings are out of range")
     if not encoder_folder:
         if not (setup.repository and setup.revision):

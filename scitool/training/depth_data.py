@@ -9,7 +9,7 @@ from tqdm import tqdm
 
 from scitool.arrays import Array, Floats, as_floats
 from scitool.camera.bayer import to_gray
-from scitool.depth.predictor import Picture
+from scitool.depth.predictor import Picture, white_of
 from scitool.errors import ScitoolError, warn
 from scitool.evaluation.depth_metrics import MIN_DEPTH, Protocol
 from scitool.io import images
@@ -28,7 +28,7 @@ class Pair:
 
     def picture(self) -> Picture:
         values = open_photographs(str(self.picture_path)).stack.read(0, 1)[0]
-        return Picture(values, float(values.max()))
+        return Picture(values, white_of([values]))
 
     def depth(self) -> Floats:
         """Zero where it is unknown."""

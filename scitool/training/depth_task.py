@@ -15,7 +15,7 @@ from scitool.evaluation.depth_metrics import depth_metrics
 from scitool.training.depth_data import Pair, draw_view
 
 _SCALE_WEIGHTS = (0.1, 0.1, 0.2, 0.2, 0.2, 1.0)
-_CACHE_BYTES = 6 * 2**30
+_CACHE_BYTES = 10 * 2**30
 _DROPPED_CHANNELS = 0.2
 
 
@@ -58,6 +58,7 @@ class DepthTask:
         self._crop = rows, columns
         self._cache: dict[tuple[int, int], list[Tensor]] = {}
         self._cached_bytes = 0
+        self._is_frozen = not (model.setup.encoder_trained or model.setup.rank)
         if model.setup.encoder_trained:
             self._unfreeze_what_is_used()
 
@@ -74,14 +75,14 @@ class DepthTask:
     def loss(self, model: nn.Module, rng: np.random.Generator, device: torch.device) -> Tensor:
         chosen = rng.integers(len(self._pairs), size=self._batch_size).tolist()
         source: Tensor | list[Tensor]
-        if self.model.setup.encoder_trained:
+        if not self._is_frozen:
             views = [draw_view(self._pairs[index], self._whole, self._crop, rng) for index in chosen]
             source, truth = (torch.from_numpy(np.stack(column)).to(device) for column in zip(*views, strict=True))
         else:
             examples = [self._encoded(index, int(rng.integers(self._views)), device) for index in chosen]
-            *maps, truth = (torch.cat(column).to(device) for column in zip(*examples, strict=True))
-            source = [_drop_channels(each, rng) for each in maps]
-        scales = model(source, self._crop)
+            *source, truth = (torch.cat(column).to(device) for column in zip(*examples, strict=True))
+        widths = () if self.model.setup.encoder_trained else self.model.channels
+        scales = model(source, self._crop, [_dropout(len(truth), width, rng, device) for width in widths])
         return torch.stack(
             [weight * scale_invariant_loss(each, truth) for weight, each in zip(_SCALE_WEIGHTS, scales, strict=True)]
         ).sum()
@@ -109,7 +110,7 @@ class DepthTask:
         with torch.no_grad():
             maps = self.model.encode(torch.from_numpy(picture)[None].to(device))
         found = [each.to("cpu", torch.bfloat16).contiguous() for each in maps] + [torch.from_numpy(depth)[None]]
-        if self._cached_bytes < _CACHE_BYTES and not self.model.setup.encoder_trained:
+        if self._cached_bytes < _CACHE_BYTES and self._is_frozen:
             self._cache[index, view] = found
             self._cached_bytes += sum(each.nbytes for each in found)
         return found
@@ -123,9 +124,9 @@ class DepthTask:
             parameter.requires_grad_(parameter.grad is not None)
 
 
-def _drop_channels(features: Tensor, rng: np.random.Generator) -> Tensor:
+def _dropout(pictures: int, channels: int, rng: np.random.Generator, device: torch.device) -> Tensor:
     """Whole channels of a picture, so that the decoder cannot learn a room's scale from a few that name the room."""
-    kept = (rng.random((len(features), 1, 1, features.shape[-1])) > _DROPPED_CHANNELS) / (1 - _DROPPED_CHANNELS)
-    return features * torch.from_numpy(kept).to(
-        features.device, torch.bfloat16 if torch.is_autocast_enabled(features.device.type) else torch.float32
+    kept = (rng.random((pictures, 1, 1, channels)) > _DROPPED_CHANNELS) / (1 - _DROPPED_CHANNELS)
+    return torch.from_numpy(kept).to(
+        device, torch.bfloat16 if torch.is_autocast_enabled(device.type) else torch.float32
     )

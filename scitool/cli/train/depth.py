@@ -14,6 +14,7 @@ from scitool.errors import ScitoolError
 
 _FROZEN_RATE, _FINE_TUNING_RATE, _PAPER_RATE = 1e-3, 2e-4, 1e-4
 _PAPER_EPOCHS = 160
+_RANK = 16
 _PAPER_CROPS = {"nyu": (416, 512), "kitti": (352, 704)}
 _PIXELS = {"dinov2": 280 * 378, "swin": 224 * 298}
 
@@ -35,6 +36,9 @@ def sidert(
         str | None, typer.Option(metavar="NAME", help="dinov2 (default), swin-t, swin-s, swin-b, swin-l, or a folder.")
     ] = None,
     train_encoder: Annotated[bool, typer.Option("--train-encoder", help="Train the encoder too.")] = False,
+    adapt_encoder: Annotated[
+        bool, typer.Option("--adapt-encoder", help="Train low-rank updates of the encoder, which keep the file small.")
+    ] = False,
     preset: Annotated[
         Preset | None,
         typer.Option(case_sensitive=False, help="Full-size crops, Adam, 160 epochs, and the encoder trained."),
@@ -63,6 +67,7 @@ def sidert(
 ) -> None:
     """Train the depth network on pairs of pictures and depth maps. Use the result with `depth --weights`."""
     from scitool.depth import encoders
+    from scitool.depth.low_rank import adapt
     from scitool.depth.sidert import Setup, SideRT, load_sidert, locate, signature
     from scitool.evaluation.depth_metrics import PROTOCOLS
     from scitool.training.depth_data import split_pairs
@@ -106,6 +111,8 @@ def sidert(
             model = SideRT(
                 backbone, Setup(repository, revision, signature(backbone), whole, pixels, 1.0, rules.max_depth)
             )
+        if adapt_encoder and not model.setup.rank:
+            model.setup, model.updates = replace(model.setup, rank=_RANK), adapt(model.encoder, _RANK)
         scale = math.sqrt(math.prod(model.input_size((height, width))) / (height * width))
         if not resume:
             focal_px = (focal_length or rules.focal_per_width * width) * scale
