@@ -135,3 +135,9 @@ def test_saturated_and_dead_pixels_are_left_out_and_counted(cli, method):
     said = cli(f"reconstruct c.npz --profile rig.toml --method {method} -o out.npy").out
     assert f"{(meas == white).sum()} saturated pixels over all snapshots, and 5 dead" in said
     assert psnr(np.load("out.npy"), truth) > psnr(scitool.reconstruct(meas, mask, method), truth) + 2
+
+
+def test_a_name_that_the_terminal_cannot_encode_is_still_shown(spawn):
+    Path("rig.toml").write_text('version = 1\nname = "Zo\u00eb"\n', "utf-8")
+    shown, _ = spawn("profiles show rig.toml", {"PYTHONIOENCODING": "ascii"}).communicate()
+    assert "Zo\\xeb" in shown

@@ -1,6 +1,7 @@
 """Files that a release wrote. They must always open: add to tests/samples, and never regenerate it."""
 
 import json
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -34,6 +35,14 @@ def test_checkpoints_give_the_frames_they_gave(network):
     weights = SAMPLES / f"{network}.safetensors"
     frames = scitool.reconstruct(capture["meas"], capture["mask"], weights=weights, peak=255, noise=2, device="cpu")
     np.testing.assert_allclose(frames, np.load(SAMPLES / f"{network}-frames.npy"), atol=0.02)
+
+
+@pytest.mark.parametrize("encoder", ["dinov2", "swin"])
+def test_depth_checkpoints_give_the_metres_they_gave(encoder):
+    """Tiny encoders, and decoders with made-up values that pack well."""
+    shutil.unpack_archive(SAMPLES / "sidert.zip")
+    metres = scitool.estimate_depth(np.load("picture.npy"), weights=f"{encoder}.safetensors", encoder=encoder)
+    np.testing.assert_allclose(metres, np.load(f"{encoder}.npy"), rtol=1e-3)
 
 
 def test_a_newer_format_asks_for_an_upgrade(cli):

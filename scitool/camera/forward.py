@@ -13,11 +13,6 @@ def expose(frames: Floats, mask: Floats) -> Floats:
     return as_floats(np.einsum("...bhw,bhw->...hw", frames, mask))
 
 
-def back_project(meas: Floats, mask: Floats) -> Floats:
-    """The adjoint of `expose`: (..., H, W), (B, H, W) -> (..., B, H, W)."""
-    return meas[..., None, :, :] * mask
-
-
 def mask_gain(mask: Floats) -> float:
     """The divisor that gives a mask about the mean square of a half-open binary one, which the solvers assume.
 

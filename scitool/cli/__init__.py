@@ -72,6 +72,7 @@ def run(arguments: list[str]) -> None:
 def main() -> None:
     # Spinning BLAS threads would take the cores from the solvers' own.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # Unwind, so partial files are removed.
     try:
         run(sys.argv[1:])
