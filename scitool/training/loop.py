@@ -23,6 +23,7 @@ from scitool.weights.checkpoint import OPTIMISER_PREFIX, Checkpoint
 _WARM_UP_STEPS = 100
 _DECAY_SHARE = 0.8  # The rate falls linearly to zero over this last share of the run.
 _MAX_BAD_STEPS = 20
+_MAX_SAVING_SHARE = 0.1  # Of the time. Validating through an encoder is slow.
 
 
 class Task(Protocol):
@@ -75,6 +76,7 @@ class Trainer:
         self._half_precision = team.gains_from_bfloat16()
         self._optimiser = Optimiser(task.model.to(team.device), self._half_precision, schedule.adam_only)
         self._progress = Progress()
+        self._saving_seconds = 0.0
 
     def resume(self, saved: Checkpoint) -> None:
         if "progress" not in saved.training:
@@ -120,7 +122,8 @@ class Trainer:
                     continue
                 losses.append(loss)
                 waited = progress.seconds - saved_seconds
-                if waited >= schedule.checkpoint_seconds or (share - saved_share >= 0.1 and waited >= 20):
+                is_due = waited >= schedule.checkpoint_seconds or (share - saved_share >= 0.1 and waited >= 20)
+                if is_due and self._saving_seconds <= max(waited * _MAX_SAVING_SHARE, 10):
                     self._save(losses)
                     losses, saved_seconds, saved_share = [], progress.seconds, share
         if losses:
@@ -146,7 +149,7 @@ class Trainer:
         return {"network": self._task.network, "seed": self._schedule.seed, **self._task.recipe()}
 
     def _save(self, losses: list[float]) -> None:
-        problem = None
+        problem, started = None, time.monotonic()
         if self._team.leads:
             self._task.model.eval()
             with torch.no_grad():
@@ -156,6 +159,7 @@ class Trainer:
                 self._write(score, float(np.mean(losses)) if losses else None)
             else:
                 problem = score
+        self._saving_seconds = self._team.follow(time.monotonic() - started)
         if self._team.follow(problem is not None):
             raise ScitoolError(
                 f"Training diverged by step {self._progress.step}: the validation score is not finite. The files in "
