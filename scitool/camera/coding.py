@@ -92,7 +92,8 @@ def _transmission(stored: Stack, start: int, stop: int) -> Floats:
         high = max(float(chunk.max()) for chunk in stored.chunks())
     if high <= _MAX_TRANSMISSION:
         return patterns
-    if np.count_nonzero(patterns > high / _MAX_TRANSMISSION) < _HOT_SHARE * patterns.size:
+    whole = stored.chunks() if len(patterns) < len(stored) else [patterns]
+    if sum(np.count_nonzero(each > high / _MAX_TRANSMISSION) for each in whole) < _HOT_SHARE * np.prod(stored.shape):
         warn(
             f"{stored.label} is divided by its maximum, {high:g}, which few pixels come near, so the frames will be "
             "too bright. Clip the mask's hot pixels, or save it as a transmission from 0 to 1."
