@@ -40,7 +40,7 @@ def open_capture(spec: str, profile: Profile) -> OpenedCapture:
     source = Source.open(spec, sensor)
     if source.record.get("kind") in ("reconstruction", "depth"):
         raise ScitoolError(f"{spec} is a result of scitool, not a capture. Name the measurement's file.")
-    if source.candidates("mask") and not source.candidates("measurement"):
+    if not source.candidates("measurement") and source.candidates("mask"):
         raise ScitoolError(f"{spec} holds a mask and no measurement. Name the capture, and give --mask {spec}.")
     inputs = {"measurement": source.pick("measurement")}
     raws = readings_of(source, inputs["measurement"], colour=False)
