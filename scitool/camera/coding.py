@@ -46,13 +46,14 @@ class Masks:
     def _fixed_gain(self) -> float:
         return mask_gain(self.of(0))
 
-    def change(self) -> float:
-        """The mean square difference of the first two patterns over their mean square: 1 for half-open binary ones."""
-        first, second = self.patterns[0], self.patterns[1 % len(self.patterns)]
-        return 2 * cv2.norm(first, second) ** 2 / (cv2.norm(first) ** 2 + cv2.norm(second) ** 2 or 1)
-
     def with_patterns(self, patterns: Floats) -> "Masks":
         return replace(self, patterns=as_floats(patterns))
+
+
+def pattern_change(patterns: Floats) -> float:
+    """The mean square difference of the first two patterns over their mean square: 1 for half-open binary ones."""
+    first, second = patterns[0], patterns[1 % len(patterns)]
+    return 2 * cv2.norm(first, second) ** 2 / (cv2.norm(first) ** 2 + cv2.norm(second) ** 2 or 1)
 
 
 def select_masks(stored: Stack, frames: int | None = None, first: int = 0, sequence: int | None = None) -> Masks:

@@ -72,13 +72,11 @@ def choose(
 
 
 def _gap_tv(device: str, iterations: int | None, tv_weight: float | None, camera: Camera) -> Choice:
-    usual, time_share = gap_tv_settings.ITERATIONS, gap_tv_settings.TIME_SHARE
-    if camera.masks.change() < gap_tv_settings.FAINT_CHANGE:
-        usual, time_share = gap_tv_settings.FAINT_ITERATIONS, gap_tv_settings.FAINT_TIME_SHARE
-    iterations = usual if iterations is None else iterations
-    tv_weight = gap_tv_settings.TV_WEIGHT if tv_weight is None else tv_weight
+    usual = GapTV.suited_to(camera.masks.patterns)
+    iterations = usual.iterations if iterations is None else iterations
+    tv_weight = usual.tv_weight if tv_weight is None else tv_weight
     if not isinstance(iterations, Integral) or not 1 <= iterations <= MAX_ITERATIONS:
         raise ScitoolError(f"iterations cannot be {iterations!r}. Give a whole number from 1 to {MAX_ITERATIONS:,}.")
     if not 0 < tv_weight < math.inf:
         raise ScitoolError(f"The TV weight cannot be {tv_weight!r}. Give a number above 0.")
-    return Choice("gap-tv", device, None, int(iterations), float(tv_weight), time_share)
+    return Choice("gap-tv", device, None, int(iterations), float(tv_weight), usual.time_share)

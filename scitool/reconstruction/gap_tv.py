@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from scitool.arrays import Floats
 from scitool.camera import bayer
+from scitool.camera.coding import pattern_change
 from scitool.camera.forward import still_image
 from scitool.reconstruction import gap_tv_settings as constants
 from scitool.reconstruction.method import Snapshot, colour_planes
@@ -16,6 +17,12 @@ class GapTV:
     tv_weight: float = constants.TV_WEIGHT
     time_share: float = constants.TIME_SHARE
     device: str = "cpu"
+
+    @classmethod
+    def suited_to(cls, patterns: Floats) -> "GapTV":
+        if pattern_change(patterns) < constants.FAINT_CHANGE:
+            return cls(constants.FAINT_ITERATIONS, time_share=constants.FAINT_TIME_SHARE)
+        return cls()
 
     def solve_all(self, snapshots: Iterable[Snapshot]) -> Iterator[Floats]:
         for snapshot in snapshots:

@@ -99,7 +99,8 @@ class Learned:
     def _launch(self, batch: list[Snapshot]) -> Callable[[], Floats]:
         half = torch.autocast("cuda", torch.float16, enabled=self._on_gpu)
         with torch.inference_mode(), half:
-            frames = self._network(network_inputs(batch, self.device)).to("cpu", non_blocking=True)
+            inputs = network_inputs(batch, self.device, self._network.architecture.follows_motion)
+            frames = self._network(inputs).to("cpu", non_blocking=True)
         if not self._on_gpu:
             return frames.numpy
         copied = torch.cuda.current_stream(self.device).record_event()

@@ -33,12 +33,16 @@ class Operator(NamedTuple):
         return self.mask * ((self.meas - (self.mask * frames).sum(1, keepdim=True)) / (self.energy + damping))
 
 
-def network_inputs(snapshots: list[Snapshot], device: str | torch.device) -> Inputs:
+def network_inputs(snapshots: list[Snapshot], device: str | torch.device, suited_start: bool = False) -> Inputs:
     """A batch of snapshots of one shape, gray or RGGB, with GAP-TV's result for each.
 
     That is computed on the CPU, where it takes milliseconds and overlaps with a GPU's work on the batch before.
     """
-    rows = [(each.meas, each.mask, *GapTV().solve_on_sensor(each), each.noise, each.mask_gain) for each in snapshots]
+    starts = [(GapTV.suited_to(each.mask) if suited_start else GapTV()).solve_on_sensor(each) for each in snapshots]
+    rows = [
+        (each.meas, each.mask, *start, each.noise, each.mask_gain)
+        for each, start in zip(snapshots, starts, strict=True)
+    ]
     tensors = [torch.from_numpy(as_floats(column)) for column in zip(*rows, strict=True)]
     if torch.device(device).type == "cuda":
         tensors = [tensor.pin_memory().to(device, non_blocking=True) for tensor in tensors]

@@ -18,7 +18,8 @@ def architecture_of(weights: Checkpoint) -> unrolled_network.Architecture | stfo
         return _stformer_architecture(weights)
     width, stages = weights.shape_of("context.bias", 1)[0], weights.count_of("stages.")
     weights.expect("stages.0.blocks.0.time.weight", (width, width, 3, 1))
-    return unrolled_network.Architecture("colour.read.weight" in weights.tensors, stages, width)
+    colour, follows_motion = "colour.read.weight" in weights.tensors, bool(weights.config.get("follows_motion"))
+    return unrolled_network.Architecture(colour, stages, width, follows_motion)
 
 
 def load_network(weights: Checkpoint, add_colour: bool = False) -> VideoNetwork:
@@ -39,6 +40,6 @@ def _stformer_architecture(weights: Checkpoint) -> stformer_network.Architecture
     offsets = weights.shape_of("layers.0.blocks.0.time_attn.relative_position_bias_table", 2)[0]
     colour = weights.shape_of("conv2.6.weight", 5)[0] == 3
     expects = weights.config.get("input", "paper")
-    if expects not in ("paper", "gap-tv"):
+    if expects not in stformer_network.INPUT_CHANNELS:
         raise ScitoolError(f"{weights.path} expects an input that this scitool lacks, {expects!r}. Upgrade scitool.")
     return stformer_network.Architecture(width, weights.count_of("layers."), (offsets + 1) // 2, colour, expects)

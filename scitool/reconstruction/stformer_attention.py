@@ -10,6 +10,8 @@ from torch.nn import functional
 HEADS = 4
 WINDOW = 7
 _SHIFT = 3
+# The authors add -100, whose exponential is a subnormal number: as good as zero, and very slow on Intel processors.
+_BARRIER = -1000.0
 _MAX_UNROLLED_PAIRS = 16 * 16 * 8  # Frames squared times a head's width.
 
 
@@ -18,7 +20,7 @@ class Band(NamedTuple):
 
     rows: Tensor  # (N * B * windows * 49,), which token stands at each place
     inside: Tensor | None  # (windows * 49, 1), 0 at padding
-    barrier: Tensor | None  # (windows, 1, 49, 49), -100 between tokens that only the roll brought together
+    barrier: Tensor | None  # (windows, 1, 49, 49), _BARRIER between tokens that only the roll brought together
 
 
 @functools.lru_cache(maxsize=16)
@@ -44,7 +46,7 @@ def bands(
     found = []
     for token, valid, region in zip(*map(windows, grids), strict=True):
         apart = region[:, None, :, None] != region[:, None, None, :]
-        barrier = -100.0 * apart if shifted and apart.any() else None
+        barrier = _BARRIER * apart if shifted and apart.any() else None
         found.append(Band((starts + token.flatten()).flatten(), None if valid.all() else valid.view(-1, 1), barrier))
     return found
 

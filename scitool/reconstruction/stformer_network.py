@@ -10,9 +10,11 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from scitool.reconstruction import stformer_attention as attention
+from scitool.reconstruction.motion_start import smooth_along_flow
 from scitool.reconstruction.network_inputs import Inputs, Operator
 
 SIZES = {"S": (16, 4), "B": (64, 4), "L": (64, 8)}  # Base width and layers.
+INPUT_CHANNELS = {"paper": 1, "gap-tv": 4, "gap-tv-flow": 7}
 _TILE_VALUES = 2**26  # Voxels times the base width: about 2 GB of activations.
 _BAND_VALUES = 2**18  # On a CPU, attention runs on this many token values at a time, so that it stays in the cache.
 
@@ -23,7 +25,11 @@ class Architecture:
     layers: int = 4
     frames: int = 8
     colour: bool = False
-    input: str = "paper"  # Or "gap-tv": the network corrects GAP-TV's frames, and its result is projected.
+    input: str = "paper"  # With any other, the network corrects a solver's frames, and its result is projected.
+
+    @property
+    def follows_motion(self) -> bool:
+        return self.input == "gap-tv-flow"
 
 
 def _channels_first(tokens: Tensor) -> Tensor:
@@ -117,16 +123,16 @@ class _Layer(nn.Module):
 
 class STFormer(nn.Module):
     name = "stformer"
-    side_multiple = 2
     patch_multiple = 2 * attention.WINDOW
 
     def __init__(self, architecture: Architecture) -> None:
         super().__init__()
         self.architecture = architecture
         d = architecture.width
+        self.side_multiple = 4 if architecture.follows_motion else 2
         self.tile_voxels = _TILE_VALUES // max(d, 16)
         self.token_gen = _convolutions(
-            _conv(1 if architecture.input == "paper" else 4, d, 5),
+            _conv(INPUT_CHANNELS[architecture.input], d, 5),
             _conv(d, 2 * d, 1),
             _conv(2 * d, 2 * d, 3),
             _conv(2 * d, 4 * d, 3, stride=2),
@@ -182,7 +188,7 @@ class STFormer(nn.Module):
             return _channels_last(self.conv2(_channels_first(self.layers(tokens)))).float()
 
     def forward(self, inputs: Inputs) -> Tensor:
-        """(N, B, H, W), or (N, B, H, W, 3) from an RGGB mosaic. H and W are even."""
+        """(N, B, H, W), or (N, B, H, W, 3) from an RGGB mosaic. H and W are multiples of `side_multiple`."""
         meas, mask = inputs.meas[:, None], inputs.mask
         if self.architecture.input == "paper":
             gain = inputs.mask_gain.view(-1, 1, 1, 1)
@@ -190,11 +196,16 @@ class STFormer(nn.Module):
         noise, start = inputs.noise.view(-1, 1, 1, 1), inputs.start
         operator = Operator(meas, mask, mask.square().sum(1, keepdim=True), noise.square())
         doubt = 4 * (noise / (operator.energy + 0.5).sqrt()).sqrt()
+        motion_views = []
+        if self.architecture.follows_motion:
+            start, before, after = smooth_along_flow(start, operator)
+            motion_views = [16 * (inputs.start - start), 16 * before, 16 * after]
         views = (
             3 * (start - 0.5),
             12 * (start - start.mean(1, keepdim=True)),
             0.5 * (mask - 0.5),
             doubt.expand_as(mask),
+            *motion_views,
         )
         change = 0.1 * self.transform(torch.stack(views, -1))
         if not self.architecture.colour:

@@ -14,10 +14,12 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from scitool.camera import bayer
+from scitool.reconstruction import flow
 from scitool.reconstruction.network_inputs import Inputs, Operator
 
 _STRIP_VALUES = 2**19
 _MIN_STRIP_ROWS = 4
+_FIRST_MOTION_STAGE = 2  # Before it, the frames are too rough to give a flow.
 
 
 @dataclass(frozen=True)
@@ -25,6 +27,7 @@ class Architecture:
     colour: bool = False
     stages: int = 9
     width: int = 32
+    follows_motion: bool = True
 
 
 class _SpaceConv(nn.Conv2d):
@@ -112,11 +115,12 @@ class _Coarse(nn.Module):
 class _Stage(nn.Module):
     """Reads the frames into the features, which carry over to the next stage, and writes a change to the frames."""
 
-    def __init__(self, width: int, coarse: bool) -> None:
+    def __init__(self, width: int, coarse: bool, follows_motion: bool) -> None:
         super().__init__()
-        self.read = _SpaceConv(16, width, 3)
+        self.follows_motion = follows_motion
+        self.read = _SpaceConv(24 if follows_motion else 16, width, 3)
         self.blocks = nn.Sequential(_Block(width), _Coarse(width) if coarse else nn.Identity(), _Block(width))
-        self.write = _zeroed(_SpaceConv(width, 8, 1))
+        self.write = _zeroed(_SpaceConv(width, 16 if follows_motion else 8, 1))
 
     def forward(self, view: Tensor, features: Tensor) -> tuple[Tensor, Tensor]:
         features = self.blocks(_add_change(features, view, self.read))
@@ -146,15 +150,23 @@ class _Colour(nn.Module):
             rgb = functional.conv2d(planes, self.linear).permute(0, 2, 3, 1).unflatten(0, frames.shape[:2])
         detail = 4 * (rgb - frames.mean(-1, keepdim=True))
         rgb = rgb + 0.1 * (1 - self.sampled) * self.write(self.blocks(self.read(detail) + features)).float()
-        return _unpack(rgb.unflatten(-1, (3, 4)).movedim(-2, 2)).movedim(2, -1)
+        return _unpack(rgb).movedim(2, -1)
 
 
-def _pack(images: Tensor) -> Tensor:
-    return functional.pixel_unshuffle(images.unsqueeze(-3), 2).movedim(-3, -1).contiguous()
+def _pack(*images: Tensor) -> Tensor:
+    """K times (N, B, H, W) -> (N, B, H/2, W/2, 4K)."""
+    rows = torch.stack([each.unflatten(2, (-1, 2)) for each in images], 3).flatten(3, 4)
+    return _move_pairs(rows.unflatten(-1, (-1, 2)), 0, 1, 2, 4, 3).flatten(4)
 
 
 def _unpack(cells: Tensor) -> Tensor:
-    return functional.pixel_shuffle(cells.movedim(-1, -3), 2).squeeze(-3)
+    """(N, B, H/2, W/2, 4K) -> (N, B, K, H, W)."""
+    return _move_pairs(cells.contiguous().unflatten(-1, (-1, 2, 2)), 0, 1, 4, 2, 5, 3).flatten(5).flatten(3, 4)
+
+
+def _move_pairs(values: Tensor, *order: int) -> Tensor:
+    """Permute all axes but the last, of length 2. As complex numbers, they are copied several times as fast."""
+    return torch.view_as_real(torch.view_as_complex(values).permute(order).contiguous())
 
 
 class UnrolledNetwork(nn.Module):
@@ -166,15 +178,17 @@ class UnrolledNetwork(nn.Module):
         super().__init__()
         self.architecture = architecture
         self.context = _SpaceConv(16, architecture.width, 3)
-        self.stages = nn.ModuleList(_Stage(architecture.width, coarse=n % 4 == 2) for n in range(architecture.stages))
+        self.stages = nn.ModuleList(
+            _Stage(architecture.width, n % 4 == 2, architecture.follows_motion and n >= _FIRST_MOTION_STAGE)
+            for n in range(architecture.stages)
+        )
         self.colour = _Colour(architecture.width) if architecture.colour else None
         self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     def forward(self, inputs: Inputs) -> Tensor:
         """(N, B, H, W), or (N, B, H, W, 3) from an RGGB mosaic. H and W are multiples of 4."""
-        meas, still = _pack(inputs.meas[:, None]), _pack(inputs.still[:, None])
-        mask, frames = _pack(inputs.mask), _pack(inputs.start)
-        noise = inputs.noise.view(-1, 1, 1, 1, 1)
+        meas, still, mask, frames = inputs.meas[:, None], inputs.still[:, None], inputs.mask, inputs.start
+        noise = inputs.noise.view(-1, 1, 1, 1)
         operator = Operator(meas, mask, mask.square().sum(1, keepdim=True), noise.square())
 
         exposure = mask.sum(1, keepdim=True)
@@ -182,13 +196,30 @@ class UnrolledNetwork(nn.Module):
         coverage = 1 / (operator.energy + 0.5).sqrt()
         doubt = 4 * (noise * coverage).sqrt()
         # One context for all frames. The factors here and below bring each input's spread near 1/2.
-        features = self.context(torch.cat([still - 0.5, unexplained, 2 * coverage - 1, doubt], -1))
-        openness = (mask - 0.5).to(features.dtype)
-        correction = operator.correction(frames)
+        features = self.context(_pack(still - 0.5, unexplained, 2 * coverage - 1, doubt))
+        openness, correction, velocity = mask - 0.5, operator.correction(frames), None
         for stage in self.stages:
-            parts = (4 * (frames - still), 8 * (frames - frames.mean(1, keepdim=True)), 16 * correction, openness)
-            output, features = stage(torch.cat([part.to(features.dtype) for part in parts], -1), features)
-            frames = frames + 0.1 * output[..., :4]
-            correction = operator.correction(frames, output[..., 4:].mean(1, keepdim=True))
+            neighbours: list[Tensor] = []
+            if stage.follows_motion:
+                neighbours, velocity = self._neighbours(frames, velocity)
+            views = (4 * (frames - still), 8 * (frames - frames.mean(1, keepdim=True)), 16 * correction, openness)
+            output, features = stage(_pack(*views, *(16 * each for each in neighbours)), features)
+            change, log_doubt, *gates = _unpack(output).unbind(2)
+            frames = frames.add(change, alpha=0.1)
+            for difference, gate in zip(neighbours, gates, strict=True):
+                frames = frames.addcmul(difference, gate.tanh())
+            correction = operator.correction(frames, log_doubt.mean(1, keepdim=True))
             frames = frames + correction
-        return self.colour(frames, features) if self.colour else _unpack(frames)
+        return self.colour(_pack(frames), features) if self.colour else frames
+
+    def _neighbours(self, frames: Tensor, velocity: Tensor | None) -> tuple[list[Tensor], Tensor]:
+        """How the frames before and after differ from each frame along the flow, and a better flow."""
+        velocity = flow.first_estimate(frames) if velocity is None else velocity
+        if not self.colour:
+            before, after = flow.differences(frames, velocity)
+            return [before, after], flow.refine(velocity, frames, before, after)
+        planes = _pack(frames).movedim(-1, 1).flatten(0, 1)
+        moved = flow.differences(planes, velocity.repeat_interleave(4, 0), shrink=2)
+        mosaics = [_unpack(each.unflatten(0, (-1, 4)).movedim(1, -1))[:, :, 0] for each in moved]
+        images, before, after = (functional.avg_pool2d(each, 2) for each in (frames, *mosaics))
+        return mosaics, flow.refine(velocity, images, before, after, shrink=2)

@@ -90,12 +90,18 @@ class VideoTask:
     def loss(self, model: nn.Module, rng: Rng, device: torch.device) -> Tensor:
         frames, side = self._draw_size(rng, _PATCH_VOXELS)
         examples = [self._example(self._clips, frames, side, rng) for _ in range(self._batch_size)]
-        errors = _squared_errors(model, examples, device)
+        errors = self._squared_errors(model, examples, device)
         return errors.mean() if self._as_in_paper else (errors + _ERROR_FLOOR).log10().mean()
 
     def validate(self, device: torch.device) -> float:
-        errors = torch.cat([_squared_errors(self.model, [each], device) for each in self._validation])
+        errors = torch.cat([self._squared_errors(self.model, [each], device) for each in self._validation])
         return -10 * float((errors + _ERROR_FLOOR).log10().mean())
+
+    def _squared_errors(self, model: nn.Module, examples: list[Example], device: torch.device) -> Tensor:
+        snapshots = [snapshot for snapshot, _ in examples]
+        frames = model(network_inputs(snapshots, device, self.model.architecture.follows_motion))
+        truth = torch.from_numpy(np.stack([truth for _, truth in examples])).to(device)
+        return (frames - truth).square().flatten(1).mean(1)
 
     def _draw_size(self, rng: Rng, voxels: int) -> tuple[int, int]:
         shares = np.array(list(_FRAME_COUNTS.values()))
@@ -139,9 +145,3 @@ def _tileable(mask: Floats, order: str | None) -> Floats:
     """A rig's mask at the solvers' scale, starting on a red pixel."""
     top, left = bayer.red_site(order) if order else (0, 0)
     return as_floats(mask[:, top:, left:] / mask_gain(mask))
-
-
-def _squared_errors(model: nn.Module, examples: list[Example], device: torch.device) -> Tensor:
-    frames = model(network_inputs([snapshot for snapshot, _ in examples], device))
-    truth = torch.from_numpy(np.stack([truth for _, truth in examples])).to(device)
-    return (frames - truth).square().flatten(1).mean(1)

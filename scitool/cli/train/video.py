@@ -149,8 +149,8 @@ def stformer(
         start.check_network(STFormer.name)
         model = load_network(start)
     else:
-        shape = SIZES[size or Size.S]
-        model = STFormer(Architecture(*shape, rig.frames or 8, bool(bayer), "paper" if preset else "gap-tv"))
+        shape, expects = SIZES[size or Size.S], "paper" if preset else "gap-tv" if bayer else "gap-tv-flow"
+        model = STFormer(Architecture(*shape, rig.frames or 8, bool(bayer), expects))
     assert isinstance(model, STFormer)
     made = model.architecture
     if start and (made.colour != bool(bayer) or (size and SIZES[size] != (made.width, made.layers))):
