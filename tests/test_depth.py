@@ -246,3 +246,12 @@ def test_a_missing_or_wrong_encoder_says_what_to_copy(cli, lab, model, monkeypat
     shutil.copytree(lab / "dino", "cut")
     Path("cut/model.safetensors").write_bytes(b"cut")
     assert "damaged" in cli.refuses("depth a.png --encoder cut --weights", model["weights"])
+
+
+def test_the_input_width_is_stored_with_the_focal_length_at_that_scale(cli, lab, flags):
+    setups = []
+    for width in (56, 112):
+        cli(f"train sidert {lab}/data --input-width {width} --steps 1 -o {width}", *flags)
+        setups.append(checkpoint.load(Path(f"{width}/checkpoint.safetensors")).config)
+    assert [each["pixels"] for each in setups] == [56 * 42, 112 * 84]
+    assert setups[1]["focal_px"] == pytest.approx(2 * setups[0]["focal_px"])

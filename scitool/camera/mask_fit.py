@@ -4,7 +4,7 @@ The scene is mostly smooth, so the measurement's fine detail is its local mean t
 The slope of one on the other is near 1 for the right mask and 0 for a foreign one. It is taken at every shift at once.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -83,7 +83,8 @@ def describe_shift(rows: float, columns: float) -> str:
     )
 
 
-def check_fit(capture: Capture) -> MaskFit:
+def check_fit(capture: Capture, left_out: Sequence[Floats] = ()) -> MaskFit:
+    """`left_out` are patterns of the mask's file that should have left no trace."""
     if _is_unsummed(capture):
         return MaskFit(
             "unsummed",
@@ -109,7 +110,12 @@ def check_fit(capture: Capture) -> MaskFit:
                 "Add --align. If the mask moves from frame to frame, check --first-pattern too."
             )
             return MaskFit("shifted", match.shift, advice)
-        return _unused_patterns(detail * mean, patterns, camera) or MaskFit("fits")
+        if unused := _unused_patterns(detail * mean, patterns, camera):
+            return unused
+        if any(_also_shows(each[crop], detail, mean, patterns, camera) for each in left_out):
+            advice = "A pattern that was left out shows in the measurement too. Check --frames and --first-pattern."
+            return MaskFit("fits", advice=advice)
+        return MaskFit("fits")
     for name, turn in _TURNS.items():
         if turn(expected).shape == expected.shape and _match(detail, mean, as_floats(turn(expected))).is_found:
             advice = f"The mask fits only when {name}. Save it that way, with the measurement's orientation."
@@ -126,13 +132,10 @@ def check_fit(capture: Capture) -> MaskFit:
     )
 
 
-def also_shows(capture: Capture, pattern: Floats) -> bool:
+def _also_shows(pattern: Floats, detail: Floats, mean: Floats, patterns: Floats, camera: Camera) -> bool:
     """Whether a pattern that the mask leaves out has left as strong a trace as those in it."""
-    camera, crop, snapshot = capture.camera, centre(capture.raw.size, _CROP), len(capture) // 2
-    patterns = camera.masks.of(snapshot)[:, *crop]
-    detail, mean = _measured_detail(capture.exposure(snapshot), patterns, crop, camera)
     # Fitted together, since the patterns of a moving mask resemble their neighbours.
-    terms = np.array([(mean * relative_detail(each, camera)).ravel() for each in (patterns.sum(0), pattern[crop])])
+    terms = np.array([(mean * relative_detail(each, camera)).ravel() for each in (patterns.sum(0), pattern)])
     terms[1] /= len(patterns)
     inverse = np.linalg.pinv(terms.astype(np.float64) @ terms.T)
     used, other = inverse @ (terms @ detail.ravel())

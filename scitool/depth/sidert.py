@@ -21,7 +21,7 @@ from scitool.weights.checkpoint import Checkpoint
 SHIPPED = ("sidert-dinov2", "sidert-swin-t")
 _WIDTHS = {"dinov2": (96, 128, 160, 192), "swin": (48, 64, 112, 160)}
 _IMAGENET_MEAN, _IMAGENET_SPREAD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
-_MAX_PIXELS, _MAX_RANK = 2**22, 256
+MAX_PIXELS, _MAX_RANK = 2**22, 256
 
 
 @dataclass(frozen=True)
@@ -90,7 +90,7 @@ def load_sidert(weights: Checkpoint, encoder_folder: Path | None) -> SideRT:
     with reading(weights.path):
         setup = Setup(**weights.config)
         if not (
-            0 < setup.pixels <= _MAX_PIXELS
+            0 < setup.pixels <= MAX_PIXELS
             and 0 <= setup.rank <= _MAX_RANK
             and setup.focal_px > 0
             and setup.max_depth > 0

@@ -35,8 +35,6 @@ def split_spec(spec: str) -> tuple[Path, str | None]:
 def check_file(path: Path) -> None:
     if not path.exists():
         raise ScitoolError(f"{path} does not exist. Check the name and the folder.")
-    if (inside := path / "weights.safetensors").is_file():
-        raise ScitoolError(f"{path} is a training run's folder. Name {inside}.")
     if not path.is_file():
         raise ScitoolError(f"{path} is not a file. Name a file.")
     if not path.stat().st_size:

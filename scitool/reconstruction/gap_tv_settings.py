@@ -3,14 +3,14 @@
 They were fitted together by gradient descent on PSNR, over patches from `scitool.training` of the training clips:
 4 to 24 frames, binary and gray masks, with and without noise. docs/methods.md gives the iteration.
 
-The unrolled network starts from this solver, so its stored weights depend on these values.
+The learned methods start from this solver, so their stored weights depend on these values.
 """
 
 ITERATIONS = 16
 TV_WEIGHT = 0.17
 
 # Where one pattern differs little from the next, as on a real rig, motion emerges slowly, and the term along time
-# would smear it. Such masks get these in place of ITERATIONS and TIME_SHARE, except as a network's start.
+# would smear it. Such masks get these in place of ITERATIONS and TIME_SHARE.
 FAINT_CHANGE = 0.8
 FAINT_ITERATIONS = 48
 FAINT_TIME_SHARE = 0.005

@@ -10,7 +10,6 @@ from typing import Any
 from tqdm import tqdm
 
 from scitool import __version__
-from scitool.camera.mask_fit import also_shows
 from scitool.camera.profile import Profile
 from scitool.camera.stack import Stack
 from scitool.errors import ScitoolError, warn
@@ -68,15 +67,9 @@ class Job:
         inputs = [*opened.paths, *taken, *([choice.weights.path] if choice.weights else [])]
         is_done = where.resume and not where.force and all(path.exists() for path in outputs)
         check_outputs(outputs, inputs, where.force or is_done)
-        pipeline, fit, alignment = prepare(opened.capture, self.settings, check=True)
+        pipeline, fit, alignment = prepare(opened.capture, self.settings, True, opened.adjacent_patterns)
         if fit and fit.advice:
             warn(f"{spec}: {fit.advice}")
-        elif (
-            fit and fit.verdict == "fits" and any(also_shows(opened.capture, each) for each in opened.adjacent_patterns)
-        ):
-            warn(
-                f"{spec}: a pattern that was left out shows in the measurement too. Check --frames and --first-pattern."
-            )
         job = self._identity(opened, choice, pipeline, numbers) | {"alignment": alignment and asdict(alignment)}
         if is_done:
             return [], _finished_record(outputs[0], job)
@@ -127,7 +120,8 @@ class Job:
                 with closing(solved), bar:
                     write_behind(bar, lambda each: journal.append(*each))
             except KeyboardInterrupt:
-                self.say(f"{spec}: stopped after {journal.done} snapshots. Repeat the command with --resume to go on.")
+                advice = " Repeat the command with --resume to go on." * bool(journal.done)
+                self.say(f"{spec}: stopped after {journal.done} snapshots.{advice}")
                 raise
         return device
 

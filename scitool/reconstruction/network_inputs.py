@@ -37,6 +37,7 @@ def network_inputs(snapshots: list[Snapshot], device: str | torch.device, suited
     """A batch of snapshots of one shape, gray or RGGB, with GAP-TV's result for each.
 
     That is computed on the CPU, where it takes milliseconds and overlaps with a GPU's work on the batch before.
+    Networks that follow motion were trained with `suited_start`; the others, with one setting for all masks.
     """
     starts = [(GapTV.suited_to(each.mask) if suited_start else GapTV()).solve_on_sensor(each) for each in snapshots]
     rows = [

@@ -1,9 +1,11 @@
 """What is settled once for a whole capture: the method, the mask's alignment, the white value and the noise."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from scitool.arrays import Floats
 from scitool.camera.alignment import Alignment, align
 from scitool.camera.capture import Camera, Capture
 from scitool.camera.mask_fit import MaskFit, check_fit
@@ -34,13 +36,15 @@ class Settings:
         return choose(self.method, self.weights, self.device, self.iterations, self.tv_weight, camera)
 
 
-def prepare(capture: Capture, settings: Settings, check: bool) -> tuple[Pipeline, MaskFit | None, Alignment | None]:
-    fit = check_fit(capture) if check or settings.align else None
+def prepare(
+    capture: Capture, settings: Settings, check: bool, left_out: Sequence[Floats] = ()
+) -> tuple[Pipeline, MaskFit | None, Alignment | None]:
+    fit = check_fit(capture, left_out) if check or settings.align else None
     alignment = None
     if fit and settings.align:
         if fit.verdict in ("fits", "shifted", "extra patterns"):
             capture, alignment = align(capture, fit.shift)
-            fit = check_fit(capture)
+            fit = check_fit(capture, [alignment.move(pattern) for pattern in left_out])
         else:
             warn(
                 f"{capture.raw.label}: no shift makes the mask fit clearly, so it is not aligned. {fit.advice}".strip()

@@ -36,8 +36,9 @@ def bands(
         return (places + _SHIFT * shifted) % padded, (places >= padded - WINDOW).int() + (places >= padded - _SHIFT)
 
     def windows(grid: Tensor) -> tuple[Tensor, ...]:
-        cut = grid.unflatten(0, (-1, WINDOW)).unflatten(2, (-1, WINDOW)).transpose(1, 2)
-        return cut.reshape(-1, WINDOW**2).split(windows_per_band)
+        """The last row and column come last, so that few bands have padding or a barrier."""
+        cut = grid.unflatten(0, (-1, WINDOW)).unflatten(2, (-1, WINDOW)).transpose(1, 2).flatten(2)
+        return torch.cat([cut[:-1, :-1].flatten(0, 1), cut[:-1, -1], cut[-1]]).split(windows_per_band)
 
     (y, y_region), (x, x_region) = along(height), along(width)
     inside = (y[:, None] < height) & (x < width)

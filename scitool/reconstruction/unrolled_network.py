@@ -1,6 +1,6 @@
 """The unrolled network: from GAP-TV's result, stages that each correct the frames and project them again.
 
-Images are packed as (N, B, H/2, W/2, 4), a 2x2 cell to a position, which for RGGB gives the four colour planes.
+Images are (N, B, H, W). The layers see them packed, a 2x2 cell to a position, which for RGGB gives the colour planes.
 Features are (N, B, h, w, C). Channels come last, so a convolution over space and one over time both see the same memory
 without a copy. Nothing depends on the number of frames B.
 """
@@ -113,7 +113,10 @@ class _Coarse(nn.Module):
 
 
 class _Stage(nn.Module):
-    """Reads the frames into the features, which carry over to the next stage, and writes a change to the frames."""
+    """Reads the frames into the features, which carry over to the next stage, and writes a change to the frames.
+
+    One that follows motion also reads how each frame's neighbours differ along the flow, and writes how much to take.
+    """
 
     def __init__(self, width: int, coarse: bool, follows_motion: bool) -> None:
         super().__init__()

@@ -46,10 +46,11 @@ class DepthTask:
         views: int,
         crop: tuple[int, int] | None,
         epochs: int | None,
+        seed: int,
     ) -> None:
         self.model, self._pairs, self._held_out = model, pairs, held_out
         self.data_summary = f"{len(pairs)} pairs, with {len(held_out)} more for validation"
-        self._batch_size, self._views, self._epochs = batch_size, views, epochs
+        self._batch_size, self._views, self._epochs, self._seed = batch_size, views, epochs, seed
         self._whole = model.input_size(pairs[0].picture().values.shape)
         rows, columns = (
             min(side, limit) // model.side_multiple * model.side_multiple
@@ -104,9 +105,8 @@ class DepthTask:
         if view < 0:
             picture, depth = self._held_out[index].picture().rgb(self._whole), self._held_out[index].depth()
         else:
-            picture, depth = draw_view(
-                self._pairs[index], self._whole, self._crop, np.random.default_rng([index, view])
-            )
+            rng = np.random.default_rng([index, view, self._seed])
+            picture, depth = draw_view(self._pairs[index], self._whole, self._crop, rng)
         with torch.no_grad():
             maps = self.model.encode(torch.from_numpy(picture)[None].to(device))
         found = [each.to("cpu", torch.bfloat16).contiguous() for each in maps] + [torch.from_numpy(depth)[None]]

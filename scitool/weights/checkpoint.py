@@ -105,6 +105,8 @@ def save(checkpoint: Checkpoint) -> None:
 
 
 def load(path: Path) -> Checkpoint:
+    if (inside := path / "weights.safetensors").is_file():
+        raise ScitoolError(f"{path} is a training run's folder. Name {inside}.")
     check_file(path)
     return _load_content(path, fingerprint(path)["sha256"])
 

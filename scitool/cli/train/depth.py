@@ -49,6 +49,10 @@ def sidert(
             callback=options.positive, metavar="PX", help="The pictures' focal length. Default: the protocol's camera."
         ),
     ] = None,
+    input_width: Annotated[
+        int | None,
+        typer.Option(min=32, max=1536, metavar="PX", help="The network sees pictures this wide. Wider is sharper."),
+    ] = None,
     views: Annotated[
         int, typer.Option(min=1, metavar="N", help="Augmented views of each picture, for a frozen encoder.")
     ] = 4,
@@ -68,7 +72,7 @@ def sidert(
     """Train the depth network on pairs of pictures and depth maps. Use the result with `depth --weights`."""
     from scitool.depth import encoders
     from scitool.depth.low_rank import adapt
-    from scitool.depth.sidert import Setup, SideRT, load_sidert, locate, signature
+    from scitool.depth.sidert import MAX_PIXELS, Setup, SideRT, load_sidert, locate, signature
     from scitool.evaluation.depth_metrics import PROTOCOLS
     from scitool.training.depth_data import split_pairs
     from scitool.training.depth_task import DepthTask
@@ -111,6 +115,8 @@ def sidert(
             model = SideRT(
                 backbone, Setup(repository, revision, signature(backbone), whole, pixels, 1.0, rules.max_depth)
             )
+        if input_width and not resume:
+            model.setup = replace(model.setup, pixels=min(input_width**2 * height // width, MAX_PIXELS))
         if adapt_encoder and not model.setup.rank:
             model.setup, model.updates = replace(model.setup, rank=_RANK), adapt(model.encoder, _RANK)
         scale = math.sqrt(math.prod(model.input_size((height, width))) / (height * width))
@@ -118,6 +124,6 @@ def sidert(
             focal_px = (focal_length or rules.focal_per_width * width) * scale
             model.setup = replace(model.setup, focal_px=focal_px, max_depth=rules.max_depth)
         crop, epochs = (_PAPER_CROPS[protocol.value], _PAPER_EPOCHS) if preset else (None, None)
-        return DepthTask(model, pairs, held_out, batch_size, views, crop, epochs)
+        return DepthTask(model, pairs, held_out, batch_size, views, crop, epochs, seed)
 
     plan.carry_out(task, start, _PAPER_RATE if whole else _FINE_TUNING_RATE if start else _FROZEN_RATE, adam_only=whole)
