@@ -42,6 +42,12 @@ def test_too_few_frames_are_noticed(cli, kind):
         assert "--first-pattern" in cli(f"{RUN} --first-pattern {first} --frames 7").err
 
 
+def test_too_few_frames_are_noticed_through_a_shifted_mask(cli):
+    _, mask, truth = capture(8, (128, 128))
+    np.savez("c.npz", meas=scitool.simulate(truth, mask), mask=np.roll(mask, 3, 2))
+    assert "left out shows" in cli(f"{RUN} --frames 7 --align").err
+
+
 def test_saturation_is_noticed_and_can_be_left_out(cli):
     clipped = (MEAS * 255 / np.percentile(MEAS, 95)).clip(0, 255).astype(np.uint8)
     np.savez("c.npz", meas=clipped, mask=MASK)
