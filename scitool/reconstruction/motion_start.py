@@ -16,12 +16,14 @@ _MISMATCH = 0.02  # A neighbour whose local mean differs by more than this is pr
 _SPACE_STEP = 0.1
 _EDGE = 0.005
 _EDGE_PER_NOISE = 0.05
+_HEAVY_NOISE = 0.003  # A variance per frame. Its term grows steeply, since a low estimate may be only texture.
 
 
 def smooth_along_flow(frames: Tensor, operator: Operator) -> tuple[Tensor, Tensor, Tensor]:
     """The new frames and their `flow.differences`, for a gray (N, B, H, W) whose sides are multiples of 4."""
     velocity, earlier = flow.first_estimate(frames), frames
     edge = _EDGE + _EDGE_PER_NOISE * operator.variance.sqrt()
+    edge = edge + (operator.variance / frames.shape[1] / _HEAVY_NOISE).square()
     for iteration in range(_ITERATIONS):
         earlier, frames = frames, frames + _MOMENTUM * (frames - earlier)
         before, after = flow.differences(frames, velocity)
