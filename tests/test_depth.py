@@ -21,6 +21,7 @@ from scitool.depth.low_rank import adapt
 from scitool.depth.predictor import white_of
 from scitool.depth.sidert import _WIDTHS, load_sidert
 from scitool.evaluation.depth_metrics import PROTOCOLS, depth_metrics
+from scitool.rendering.depth_previews import preview
 from scitool.training.depth_task import scale_invariant_loss
 from scitool.weights import checkpoint
 
@@ -255,3 +256,10 @@ def test_the_input_width_is_stored_with_the_focal_length_at_that_scale(cli, lab,
         setups.append(checkpoint.load(Path(f"{width}/checkpoint.safetensors")).config)
     assert [each["pixels"] for each in setups] == [56 * 42, 112 * 84]
     assert setups[1]["focal_px"] == pytest.approx(2 * setups[0]["focal_px"])
+
+
+def test_a_narrow_preview_grows_until_both_ends_of_its_bar_can_be_read():
+    narrow, wide = (preview(np.full((20, width), 3, np.float32), (2.15, 4.41)) for width in (8, 300))
+    half = narrow.shape[1] // 2
+    np.testing.assert_array_equal(narrow[-14:, :half], wide[-14:, :half])
+    np.testing.assert_array_equal(narrow[-14:, -half:], wide[-14:, -half:])

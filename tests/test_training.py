@@ -38,6 +38,13 @@ def test_training_from_scratch_improves_and_its_output_loads(cli):
     assert scitool.reconstruct(meas, mask, weights="run/weights.safetensors").shape == mask.shape
 
 
+@pytest.mark.parametrize(("scores", "kept"), [((30, 29), "the starting ones"), ((30, 31), "step 1")])
+def test_the_run_says_which_weights_it_kept(cli, monkeypatch, scores, kept):
+    coming = iter(scores)
+    monkeypatch.setattr(VideoTask, "validate", lambda *_: next(coming))
+    assert f"weights kept: {kept}" in cli(f"train unrolled {SMALL} --steps 1").out
+
+
 @pytest.mark.parametrize(
     ("arguments", "bayer"),
     [

@@ -64,10 +64,9 @@ def depth(
             "is unknown. Give --focal-length in pixels, or a --profile with it."
         )
     if job.done:
-        report(
-            f"wrote {job.done[0][0]}, in metres, and its preview"
-            + f", and {len(job.done) - 1} more" * (len(job.done) > 1)
-        )
+        beside = "a preview" + ", PNG" * png + ", PLY" * ply
+        others = f"; the same for {len(job.done) - 1} more of the inputs" * (len(job.done) > 1)
+        report(f"wrote {job.done[0][0]}, in metres, with {beside}{others}")
     if job.done and movie:
         report(f"wrote {job.write_movie(look)}")
     if job.failed:

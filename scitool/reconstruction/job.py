@@ -99,6 +99,7 @@ class Job:
                         formats.write_frames(scratch, "frames", frames.shape, read_ahead(frames.chunks()), text)
         if totals.relative_residual > _POOR_RESIDUAL:
             suspects = "the profile's pixel_format, " * bool(opened.profile.sensor.pixel_format) + "the mask, --dark"
+            suspects += ", --weights" * bool(self.settings.weights)
             warn(f"{spec}: the frames explain the measurement poorly. Check {suspects}, --peak and --noise.")
         return outputs, record
 

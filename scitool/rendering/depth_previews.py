@@ -25,6 +25,6 @@ def _coloured(shares: Array) -> Array:
 
 def preview(metres: Floats, ends: Range) -> Array:
     near, far = ends
-    bar = _coloured(np.linspace(0, 1, metres.shape[1])[None])
+    bar = _coloured(np.linspace(0, 1, 256)[None])
     ticks = [f"{value:.2f} m" for value in np.linspace(near, far, 3)]
     return with_scale(_coloured((metres - near) / (far - near)), bar, ticks)

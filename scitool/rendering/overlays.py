@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from importlib.util import find_spec
 from pathlib import Path
 
+import cv2
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
@@ -60,11 +61,16 @@ def stamp_time(picture: Array, times_ms: Sequence[float], number: int) -> None:
 
 
 def with_scale(picture: Array, bar: Array, ticks: list[str]) -> Array:
-    """A colour bar of one row beneath the picture, with texts spread from its left end to its right."""
-    size, width = _font_size(picture.shape), picture.shape[1]
+    """A colour bar of one row beneath the picture, with texts spread from its left end to its right.
+
+    A picture too narrow for the two end texts gets a margin.
+    """
+    size = _font_size(picture.shape)
+    width = max(picture.shape[1], sum(_strip(text, size).shape[1] for text in (ticks[0], ticks[-1])))
+    picture, bar = np.pad(picture, ((0, 0), (0, width - picture.shape[1]), (0, 0))), cv2.resize(bar, (width, 1))
     labels = np.zeros_like(_strip("", size, width))
     for number, text in enumerate(ticks):
-        strip = _strip(text, size)[:, :width]
+        strip = _strip(text, size)
         if number in (0, len(ticks) - 1) or strip.shape[1] * len(ticks) <= width:
             left = (width - strip.shape[1]) * number // (len(ticks) - 1)
             labels[:, left : left + strip.shape[1]] = strip

@@ -35,7 +35,7 @@ class DepthTask:
     """With a frozen encoder, each picture has a fixed number of `views`, whose features are computed once."""
 
     network = SideRT.name
-    score_name = "validation 1 - AbsRel"
+    score_name = "validation (1 - AbsRel)"
 
     def __init__(
         self,

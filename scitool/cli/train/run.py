@@ -95,5 +95,8 @@ class Run:
             progress = trainer.run()
             if team.leads:
                 first = progress.log[0]["validation"]
+                best = max(progress.log, key=lambda row: row["validation"])
+                kept = f"step {best['step']}" if best["step"] else "the starting ones, since no later step beat them"
                 report(f"{task.score_name}: {first:.3f} at the start, {progress.best_score:.3f} at best")
+                report(f"weights kept: {kept}")
                 report(f"wrote {folder.weights}, {folder.log} and {folder.curve}")
