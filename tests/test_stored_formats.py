@@ -28,9 +28,9 @@ def test_profile():
     assert (profile.calibration.flat, profile.lens.focal_length_px) == (str(SAMPLES / "flat.tif"), 1400)
 
 
-@pytest.mark.parametrize("network", ["unrolled", "stformer"])
+@pytest.mark.parametrize("network", ["unrolled", "stformer", "unrolled-flow", "stformer-flow"])
 def test_checkpoints_give_the_frames_they_gave(network):
-    """This also holds the constants of GAP-TV, whose frames both networks start from."""
+    """This also holds the constants of GAP-TV and of the flow, which the networks build on."""
     capture = np.load(SAMPLES / "capture.npz")
     weights = SAMPLES / f"{network}.safetensors"
     frames = scitool.reconstruct(capture["meas"], capture["mask"], weights=weights, peak=255, noise=2, device="cpu")
