@@ -17,7 +17,7 @@ from scitool.camera import bayer
 from scitool.reconstruction import flow
 from scitool.reconstruction.network_inputs import Inputs, Operator
 
-_STRIP_VALUES = 2**19
+_STRIP_VALUES = 2**21
 _MIN_STRIP_ROWS = 4
 _FIRST_MOTION_STAGE = 2  # Before it, the frames are too rough to give a flow.
 
@@ -159,7 +159,13 @@ class _Colour(nn.Module):
 def _pack(*images: Tensor) -> Tensor:
     """K times (N, B, H, W) -> (N, B, H/2, W/2, 4K)."""
     rows = torch.stack([each.unflatten(2, (-1, 2)) for each in images], 3).flatten(3, 4)
-    return _move_pairs(rows.unflatten(-1, (-1, 2)), 0, 1, 2, 4, 3).flatten(4)
+    if torch.is_grad_enabled() or rows.is_cuda or torch.is_autocast_enabled("cpu"):
+        return _move_pairs(rows.unflatten(-1, (-1, 2)), 0, 1, 2, 4, 3).flatten(4)
+    # On a CPU, products with permutation matrices move the values faster than a transposing copy does.
+    lines, count = rows.flatten(0, 2), rows.shape[3]
+    columns = torch.bmm(lines.mT, torch.eye(count).expand(len(lines), -1, -1))
+    interleave = torch.eye(2 * count).view(count, 2, -1).transpose(0, 1).flatten(0, 1)
+    return columns.view(*rows.shape[:3], -1, 2 * count) @ interleave
 
 
 def _unpack(cells: Tensor) -> Tensor:
