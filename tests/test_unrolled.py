@@ -8,8 +8,11 @@ from scenes import capture, psnr, record
 
 import scitool
 from scitool.camera.bayer import ORDERS
+from scitool.reconstruction import unrolled_network
 from scitool.reconstruction.learned import Learned
 from scitool.reconstruction.method import Snapshot
+from scitool.reconstruction.network_inputs import network_inputs
+from scitool.reconstruction.networks import load_network
 from scitool.weights import checkpoint
 
 GRAY = checkpoint.shipped("unrolled-gray")
@@ -50,6 +53,14 @@ def test_tiles_leave_no_seam():
     method.tile_voxels = 4 * 112**2
     (tiled,) = method.solve_all([large])
     assert 0 < np.abs(tiled - whole).mean((0, 1)).max() < 0.002
+
+
+def test_strips_and_other_shortcuts_give_the_frames_of_training(monkeypatch):
+    monkeypatch.setattr(unrolled_network, "_STRIP_VALUES", 1)
+    network, inputs = load_network(checkpoint.load(GRAY)), network_inputs([snapshot(frames=3)], "cpu", True)
+    with torch.no_grad():
+        quick = network(inputs)
+    torch.testing.assert_close(quick, network(inputs), atol=1e-4, rtol=0)
 
 
 def test_batches_give_the_frames_of_single_snapshots():
