@@ -5,7 +5,6 @@ from plain_stformer import plain_stformer
 from scenes import capture, psnr
 
 import scitool
-from scitool.reconstruction import stformer_network
 from scitool.reconstruction.stformer_network import SIZES, Architecture, STFormer
 
 
@@ -27,9 +26,7 @@ def test_parameter_counts(size, count):
 @pytest.mark.parametrize(
     ("frames", "size", "bayer"), [(8, (36, 60), None), (3, (12, 10), None), (40, (28, 16), None), (4, (30, 44), "RGGB")]
 )
-@pytest.mark.parametrize("band", [1, 2**18])
-def test_it_matches_the_plain_implementation(frames, size, bayer, band, monkeypatch):
-    monkeypatch.setattr(stformer_network, "_BAND_VALUES", band)
+def test_it_matches_the_plain_implementation(frames, size, bayer):
     state = publish(frames, bool(bayer))
     meas, mask, _ = capture(frames, size, bayer=bayer)
     expected = plain_stformer(state, torch.tensor(meas / 255), torch.tensor(mask)).numpy()

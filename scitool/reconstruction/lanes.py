@@ -1,6 +1,6 @@
 """Sixteen float32 values as one numba type.
 
-The GAP-TV kernel carries sums across frames in registers, which LLVM's loop vectoriser cannot arrange. These
+The CPU kernels carry many sums in registers, which LLVM's loop vectoriser cannot arrange. These
 operations are plain LLVM vector instructions, so they lower to AVX-512, AVX2 or NEON alike. Nothing checks bounds.
 """
 
@@ -8,12 +8,14 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
+import numba
 from llvmlite import ir
 from numba import extending, types
 from numba.extending import models, overload, register_model
 
 intrinsic: Callable[[Any], Any] = extending.intrinsic  # Callers leave out the first parameter, unlike its own types.
 LANES = 16
+_ROUNDER = 1.5 * 2**23  # A float32 this large has no fraction.
 _VECTOR = ir.VectorType(ir.FloatType(), LANES)
 _INDICES = ir.VectorType(ir.IntType(32), LANES)
 
@@ -83,3 +85,22 @@ _define_operator(operator.add, "fadd")
 _define_operator(operator.sub, "fsub")
 _define_operator(operator.mul, "fmul")
 _define_operator(operator.truediv, "fdiv")
+
+
+@intrinsic
+def _power_of_two(typing: Any, whole: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        exponent = builder.add(builder.fptosi(arguments[0], _INDICES), _INDICES([127] * LANES))
+        return builder.bitcast(builder.shl(exponent, _INDICES([23] * LANES)), _VECTOR)
+
+    return _lanes(_lanes), emit
+
+
+@numba.njit(inline="always")
+def decay(x: Any) -> Any:
+    """exp(x) for x <= 0, to 3e-6 of itself. It stops at 1e-18, since subnormal products are very slow on Intel."""
+    x = larger(x * fill(1.4426950409), fill(-60.0))
+    whole = x + fill(_ROUNDER) - fill(_ROUNDER)
+    x = x - whole
+    series = (fill(0.001340043) * x + fill(0.009676036)) * x + fill(0.05550327)
+    return (((series * x + fill(0.2402211)) * x + fill(0.6931472)) * x + fill(1.0)) * _power_of_two(whole)

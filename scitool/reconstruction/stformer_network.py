@@ -16,7 +16,6 @@ from scitool.reconstruction.network_inputs import Inputs, Operator
 SIZES = {"S": (16, 4), "B": (64, 4), "L": (64, 8)}  # Base width and layers.
 INPUT_CHANNELS = {"paper": 1, "gap-tv": 4, "gap-tv-flow": 7}
 _TILE_VALUES = 2**26  # Voxels times the base width: about 2 GB of activations.
-_BAND_VALUES = 2**18  # On a CPU, attention runs on this many token values at a time, so that it stays in the cache.
 
 
 @dataclass(frozen=True)
@@ -80,36 +79,16 @@ class _Block(nn.Module):
         self.ff = _FeedForward(width // 2)
 
     def forward(self, tokens: Tensor) -> Tensor:
-        tokens = self._attend(tokens)
+        windows = attention.cut_windows(*tokens.shape[2:4], self.shifted, tokens.device)
+        tokens = attention.add_attention(tokens.flatten(2, 3), windows, self.norm1, self.attn, self.time_attn).view(
+            tokens.shape
+        )
         halves = self.ff(self.norm2(tokens))
         if tokens.requires_grad:
             return tokens + torch.cat(halves, -1)
         for target, half in zip(tokens.chunk(2, -1), halves, strict=True):
             target += half
         return tokens
-
-    def _attend(self, tokens: Tensor) -> Tensor:
-        # Temporal attention treats each pixel alone, so it can run on the same windows.
-        count, frames, height, width, channels = tokens.shape
-        area = attention.WINDOW**2
-        at_once = tokens.is_cuda or tokens.requires_grad
-        windows = height * width if at_once else max(1, _BAND_VALUES // (count * frames * area * channels))
-        bands = attention.bands(count * frames, height, width, self.shifted, windows, tokens.device)
-        space_qkv, time_qkv = self.attn.scaled_qkv(), self.time_attn.scaled_qkv()
-        space_bias, time_bias = self.attn.position_bias(), self.time_attn.position_bias(frames)
-        flat = tokens.reshape(-1, channels)
-        for band in bands:
-            gathered = flat.index_select(0, band.rows).view(count, frames, -1, channels)
-            normed = self.norm1(gathered) if band.inside is None else self.norm1(gathered) * band.inside
-            normed = normed.view(-1, area, channels)
-            in_space = attention.attend_in_windows(attention.linear(normed, *space_qkv), space_bias, band.barrier)
-            for_time = attention.linear(normed, *time_qkv).reshape(*gathered.shape[:3], -1)
-            in_time = attention.attend_in_time(for_time, time_bias).reshape(len(normed), area, -1)
-            update = self.attn.project(in_space) + self.time_attn.project(in_time)
-            update = update if band.inside is None else update.reshape(gathered.shape) * band.inside
-            add = flat.index_add if at_once else flat.index_add_  # Bands share no token, so in place is safe.
-            flat = add(0, band.rows, update.reshape(-1, channels).to(flat.dtype))
-        return flat.view(tokens.shape)
 
 
 class _Layer(nn.Module):
