@@ -34,6 +34,15 @@ def test_it_matches_the_plain_implementation(frames, size, bayer):
     np.testing.assert_allclose(result, expected, atol=1e-4 * np.abs(expected).max())
 
 
+@pytest.mark.parametrize("shape", [(2, 5, 36, 18, 1), (1, 2, 14, 14, 1)])
+def test_training_and_inference_compute_the_same(shape):
+    model, volumes = STFormer(Architecture(4, 1, 8)), torch.rand(shape)
+    model.load_state_dict(publish())
+    with torch.no_grad():
+        expected = model.transform(volumes)
+    torch.testing.assert_close(model.transform(volumes), expected, atol=1e-4 * expected.abs().max(), rtol=0)
+
+
 def test_other_bayer_orders_and_odd_sizes_are_padded_and_cropped():
     publish(4, colour=True)
     meas, mask, _ = capture(4, (30, 44), bayer="RGGB")
@@ -63,3 +72,5 @@ def test_published_weights_name_what_they_cannot_do(cli):
     del state["conv2.2.bias"]
     torch.save(state, "w.pth")
     assert "conv2.2.bias is missing" in cli.refuses(run)
+    torch.save(STFormer(Architecture(3, 1)).state_dict(), "w.pth")
+    assert "width of 3" in cli.refuses(run)

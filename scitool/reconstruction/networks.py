@@ -37,6 +37,11 @@ def load_network(weights: Checkpoint, add_colour: bool = False) -> VideoNetwork:
 def _stformer_architecture(weights: Checkpoint) -> stformer_network.Architecture:
     width = weights.shape_of("token_gen.0.bias", 1)[0]
     weights.expect("token_gen.8.weight", (4 * width, 4 * width, 1, 1, 1))
+    if width % 2 or not width:
+        raise ScitoolError(
+            f"{weights.path}: token_gen.0.bias gives a width of {width}, which four attention heads cannot share. "
+            "Use a checkpoint of size S, B or L."
+        )
     offsets = weights.shape_of("layers.0.blocks.0.time_attn.relative_position_bias_table", 2)[0]
     colour = weights.shape_of("conv2.6.weight", 5)[0] == 3
     expects = weights.config.get("input", "paper")

@@ -80,9 +80,8 @@ class _Block(nn.Module):
 
     def forward(self, tokens: Tensor) -> Tensor:
         windows = attention.cut_windows(*tokens.shape[2:4], self.shifted, tokens.device)
-        tokens = attention.add_attention(tokens.flatten(2, 3), windows, self.norm1, self.attn, self.time_attn).view(
-            tokens.shape
-        )
+        attended = attention.add_attention(tokens.flatten(2, 3), windows, self.norm1, self.attn, self.time_attn)
+        tokens = attended.view(tokens.shape)
         halves = self.ff(self.norm2(tokens))
         if tokens.requires_grad:
             return tokens + torch.cat(halves, -1)

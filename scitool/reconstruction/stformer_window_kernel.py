@@ -10,16 +10,8 @@ import numpy as np
 from torch import Tensor
 
 from scitool.arrays import Array, Floats
-from scitool.reconstruction.attention_kernel import (
-    OPTIONS,
-    attend,
-    kernel,
-    multiply,
-    on_all_threads,
-    scratch,
-    with_spare_columns,
-    workspace,
-)
+from scitool.reconstruction.attention_kernel import attend, workspace
+from scitool.reconstruction.small_products import OPTIONS, kernel, multiply, on_all_threads, scratch, with_spare_columns
 
 _NORM_EPSILON = 1e-5
 Values = TypeVar("Values")
