@@ -69,8 +69,13 @@ def test_published_weights_name_what_they_cannot_do(cli):
     assert "tied to 8 frames" in cli.refuses(f"{run} --frames 5")
     assert "gray weights" in cli.refuses(f"{run} --bayer RGGB")
     assert "trained on binary" in cli(f"{run} -o out.npy").err
+    assert "config.frames: 8" in cli("info w.pth").out
+    table = "layers.0.blocks.0.time_attn.relative_position_bias_table"
+    torch.save(state | {table: state[table][:14]}, "w.pth")
+    assert f"{table} is 14x4, not 15x4" in cli.refuses(run)
     del state["conv2.2.bias"]
     torch.save(state, "w.pth")
     assert "conv2.2.bias is missing" in cli.refuses(run)
+    assert "conv2.2.bias is missing" in cli.refuses("info w.pth")
     torch.save(STFormer(Architecture(3, 1)).state_dict(), "w.pth")
     assert "width of 3" in cli.refuses(run)

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator
+from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -22,13 +23,8 @@ def info(
     from scitool.weights import checkpoint
 
     if Path(file).suffix.lower() in (".safetensors", *checkpoint.PICKLE_ENDINGS):
-        about: dict[str, Any] = {
-            "file": file,
-            "format": "weights",
-            "arrays": [],
-            "texts": {},
-            "record": checkpoint.load(Path(file)).summary(),
-        }
+        record = _weights_record(Path(file))
+        about: dict[str, Any] = {"file": file, "format": "weights", "arrays": [], "texts": {}, "record": record}
     else:
         about = inventory.describe(Source.open(file, profiles.load(profile).sensor))
     if as_json:
@@ -40,6 +36,18 @@ def info(
         print_table(header, map(_row, about["arrays"]), len(header))
     for name, value in _flattened({**about["texts"], **about["record"]}):
         report(f"{name}: {value}")
+
+
+def _weights_record(path: Path) -> dict[str, Any]:
+    from scitool.weights import checkpoint
+
+    weights = checkpoint.load(path)
+    if path.suffix.lower() not in checkpoint.PICKLE_ENDINGS:
+        return weights.summary()
+    # A published file has no config and no checksum, so its tensors have to tell.
+    from scitool.reconstruction.networks import load_network
+
+    return weights.summary() | {"config": asdict(load_network(weights).architecture)}
 
 
 def _row(array: dict[str, Any]) -> list[str]:

@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 
 _CAPTURE, _METHOD, _LONG = "The capture", "The method", "Long captures"
 
+_LARGE_RESIDUAL = 0.08
+
 
 def reconstruct(
     context: typer.Context,
@@ -135,6 +137,8 @@ def reconstruct(
         written, record = job.run(spec, captures[spec], taken)
         taken.extend(written)
         _report(spec, written, record)
+        if written and noise is None and record["noise"] and record["relative_residual"] > _LARGE_RESIDUAL:
+            report("  that residual is large: if the capture is clean, texture was taken for noise, so give --noise 0")
 
     for_each(list(captures), run, "captures")
 

@@ -1,6 +1,7 @@
 """What every format's reader returns: the arrays in a file, described from its header and read on demand."""
 
 import functools
+import textwrap
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -72,7 +73,7 @@ def reading(path: Path) -> Iterator[None]:
     except PermissionError as error:
         raise ScitoolError(f"{path} cannot be read: permission denied. Change its permissions.") from error
     except Exception as error:
-        detail = " ".join(str(error).split())[:160] or type(error).__name__
+        detail = textwrap.shorten(str(error), 160, placeholder=" ...") or type(error).__name__
         raise ScitoolError(
             f"{path} is cut off, damaged or not what its ending says ({detail}). Copy or save it again."
         ) from error

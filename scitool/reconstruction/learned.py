@@ -30,7 +30,7 @@ _MAX_BATCH = 16
 def check_suits(weights: Checkpoint, camera: Camera) -> None:
     made = architecture_of(weights)
     as_published = isinstance(made, STFormerArchitecture) and made.input == "paper"
-    shipped = f"leave out --weights: the shipped {weights.network} weights take"
+    shipped = f"give --method {weights.network} without --weights: the shipped weights take"
     if made.colour and not camera.bayer:
         raise ScitoolError(
             f"{weights.path} holds weights for Bayer captures, and this one is gray. Give --bayer, or {shipped} both."

@@ -1,9 +1,11 @@
 """Building the video network that a checkpoint belongs to."""
 
 from dataclasses import replace
+from statistics import mode
 
 from scitool.errors import ScitoolError
 from scitool.reconstruction import stformer_network, unrolled_network
+from scitool.reconstruction.stformer_attention import HEADS
 from scitool.reconstruction.stformer_network import STFormer
 from scitool.reconstruction.unrolled_network import UnrolledNetwork
 from scitool.weights.checkpoint import Checkpoint
@@ -42,9 +44,15 @@ def _stformer_architecture(weights: Checkpoint) -> stformer_network.Architecture
             f"{weights.path}: token_gen.0.bias gives a width of {width}, which four attention heads cannot share. "
             "Use a checkpoint of size S, B or L."
         )
-    offsets = weights.shape_of("layers.0.blocks.0.time_attn.relative_position_bias_table", 2)[0]
+    # Every block has this table, so one that is misshapen is named, and not taken for another frame count.
+    layers = max(weights.count_of("layers."), 1)
+    tables = [f"layers.{n // 2}.blocks.{n % 2}.time_attn.relative_position_bias_table" for n in range(2 * layers)]
+    lengths = [weights.shape_of(name, 2)[0] for name in tables]
+    frames = (mode([length for length in lengths if length % 2] or lengths) + 1) // 2
+    for name in tables:
+        weights.expect(name, (2 * frames - 1, HEADS))
     colour = weights.shape_of("conv2.6.weight", 5)[0] == 3
     expects = weights.config.get("input", "paper")
     if expects not in stformer_network.INPUT_CHANNELS:
         raise ScitoolError(f"{weights.path} expects an input that this scitool lacks, {expects!r}. Upgrade scitool.")
-    return stformer_network.Architecture(width, weights.count_of("layers."), (offsets + 1) // 2, colour, expects)
+    return stformer_network.Architecture(width, layers, frames, colour, expects)

@@ -1,6 +1,7 @@
 """The processes that train together: one, or several started by `torchrun`."""
 
 import os
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -49,6 +50,8 @@ def join(requested_device: str) -> Iterator[Team]:
         device = choose_device(f"cuda:{os.environ['LOCAL_RANK']}")
         torch.cuda.set_device(device)
     distributed.init_process_group("gloo" if device == "cpu" else "nccl")
+    # It is said of 1x1 convolutions, whose two layouts are the same memory.
+    warnings.filterwarnings("ignore", "Grad strides do not match bucket view strides")
     try:
         yield Team(torch.device(device), distributed.get_rank(), distributed.get_world_size())
     finally:

@@ -39,7 +39,7 @@ class Checkpoint:
         if self.network not in names:
             raise ScitoolError(
                 f"{self.path} holds weights for another network: {self.network}, not {' or '.join(names)}. "
-                "Leave out --weights to use the shipped ones."
+                "Use the command or --method that they belong to, or leave out --weights."
             )
 
     def summary(self) -> Record:

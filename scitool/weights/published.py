@@ -19,7 +19,7 @@ def read_tensors(path: Path) -> dict[str, Array]:
         except pickle.UnpicklingError:
             raise ScitoolError(
                 f"{path} is damaged, or holds Python objects, which could run code. "
-                "Use a file with only tensors, as torch.save(model.state_dict(), ...) writes."
+                "Download it again, or use a file with only tensors, as torch.save(model.state_dict(), ...) writes."
             ) from None
         table: Any = saved.get("model_state_dict", saved.get("state_dict", saved)) if isinstance(saved, dict) else {}
         tensors = {
