@@ -21,6 +21,7 @@ SECTIONS: dict[str, Callable[[Path], Table]] = {
     "streaming": long_captures.streaming,
     "workers": long_captures.workers,
 }
+_TIMED = ("speed", "stformer", "memory", "depth", "streaming", "workers")  # Each names its own machine.
 _PAGE = Path(__file__).parents[1] / "docs" / "benchmarks.md"
 
 
@@ -42,10 +43,8 @@ def main() -> None:
         table = "".join(f"| {' | '.join(row)} |\n" for row in (header, ["---"] * len(header), *rows))
         print(f"{name}\n{table}", flush=True)
         if arguments.write:
-            _fill(name, table)
+            _fill(name, f"{table}\n{hardware()}\n" if name in _TIMED else table)
     print(hardware())
-    if arguments.write:
-        _fill("hardware", hardware() + "\n")
 
 
 def _fill(name: str, text: str) -> None:
