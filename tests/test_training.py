@@ -2,6 +2,7 @@ import csv
 import os
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +15,7 @@ from scitool.reconstruction.method import Snapshot
 from scitool.reconstruction.network_inputs import network_inputs
 from scitool.reconstruction.networks import load_network
 from scitool.reconstruction.stformer_network import Architecture, STFormer
-from scitool.training import loop
+from scitool.training import loop, team
 from scitool.training.video_task import VideoTask
 from scitool.weights import checkpoint
 
@@ -119,6 +120,26 @@ def test_bad_clips_are_named_and_skipped(cli):
     assert "short.npy is too short" in said
     Path("empty").mkdir()
     assert "no usable clip" in cli.refuses("train unrolled empty")
+
+
+def test_processes_draw_different_batches_of_one_shape(cli, monkeypatch):
+    squared_errors, batches = VideoTask._squared_errors, []
+
+    def recording(task, model, examples, device):
+        if model.training:
+            batches.append(examples[0][1])
+        return squared_errors(task, model, examples, device)
+
+    monkeypatch.setattr(VideoTask, "_squared_errors", recording)
+    command = "train unrolled clips -o run --patch-size 16 --batch-size 1 --device cpu --steps 6 --force"
+    cli(command)
+    monkeypatch.setattr(team, "Team", partial(team.Team, rank=1))
+    cli(command)
+    leader, follower = batches[:6], batches[6:]
+    assert len({batch.shape for batch in leader}) > 1
+    for first, second in zip(leader, follower, strict=True):
+        assert first.shape == second.shape
+        assert not np.array_equal(first, second)
 
 
 def test_two_processes_share_the_work(cli):

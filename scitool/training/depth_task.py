@@ -73,7 +73,9 @@ class DepthTask:
     def usual_steps(self, processes: int) -> int | None:
         return self._epochs and max(1, self._epochs * len(self._pairs) // (self._batch_size * processes))
 
-    def loss(self, model: nn.Module, rng: np.random.Generator, device: torch.device) -> Tensor:
+    def loss(
+        self, model: nn.Module, rng: np.random.Generator, shape_rng: np.random.Generator, device: torch.device
+    ) -> Tensor:
         chosen = rng.integers(len(self._pairs), size=self._batch_size).tolist()
         source: Tensor | list[Tensor]
         if not self._is_frozen:

@@ -8,6 +8,7 @@ from typing import Any, Protocol
 
 import numpy as np
 import torch
+from numpy.random import Generator
 from torch import Tensor, nn
 from tqdm import tqdm
 
@@ -43,8 +44,8 @@ class Task(Protocol):
     def usual_steps(self, processes: int) -> int | None:
         """The length that a preset gives a run."""
 
-    def loss(self, model: nn.Module, rng: np.random.Generator, device: torch.device) -> Tensor:
-        """The loss of a batch drawn with `rng` alone."""
+    def loss(self, model: nn.Module, rng: Generator, shape_rng: Generator, device: torch.device) -> Tensor:
+        """The loss of a batch drawn with `rng`. Its shape is drawn first, with `shape_rng`."""
 
     def validate(self, device: torch.device) -> float:
         """A score on held-out data. Higher is better."""
@@ -135,9 +136,11 @@ class Trainer:
         device = self._team.device
         # Seeded by the step, so a resumed run sees the batches of an unbroken one.
         rng = np.random.default_rng([self._schedule.seed, self._progress.step, self._team.rank])
+        # Every process takes the leader's shape, or small batches would wait for large ones.
+        shape_rng = rng if self._team.leads else np.random.default_rng([self._schedule.seed, self._progress.step, 0])
         model.zero_grad()
         with torch.autocast(device.type, torch.bfloat16, enabled=self._half_precision):
-            loss = self._task.loss(model, rng, device)
+            loss = self._task.loss(model, rng, shape_rng, device)
         loss.backward()
         # Gradients are shared by now, so every process decides alike.
         if not nn.utils.clip_grad_norm_(model.parameters(), 1.0, foreach=True).isfinite():

@@ -87,8 +87,8 @@ class VideoTask:
         """An epoch has one example for each frame of the clips."""
         return self._epochs and max(1, self._epochs * sum(map(len, self._clips)) // (self._batch_size * processes))
 
-    def loss(self, model: nn.Module, rng: Rng, device: torch.device) -> Tensor:
-        frames, side = self._draw_size(rng, _PATCH_VOXELS)
+    def loss(self, model: nn.Module, rng: Rng, shape_rng: Rng, device: torch.device) -> Tensor:
+        frames, side = self._draw_size(shape_rng, _PATCH_VOXELS)
         examples = [self._example(self._clips, frames, side, rng) for _ in range(self._batch_size)]
         errors = self._squared_errors(model, examples, device)
         return errors.mean() if self._as_in_paper else (errors + _ERROR_FLOOR).log10().mean()
