@@ -90,7 +90,7 @@ def other_rigs(data: Path) -> Table:
     def binary(frames: int) -> Floats:
         return seeded_mask("binary", (frames, _SIDE, _SIDE), 0)
 
-    table = [["rig", "`gap-tv`", "`unrolled`", "gain"]]
+    table = [["rig", "`gap-tv`", "`stformer`", "`unrolled`", "gain of `unrolled`"]]
     for name, mask, bayer, noise_share in (
         ("5 frames", binary(5), None, 0),
         ("30 frames", binary(30), None, 0),
@@ -98,8 +98,8 @@ def other_rigs(data: Path) -> Table:
         ("a real 14-frame mask, noise at 1% of the maximum", _real_mask(data), None, 0.01),
     ):
         captures = list(_validation_captures(data, mask, bayer, noise_share))
-        plain, learned = (_mean_psnr(captures, method=method, bayer=bayer) for method in ("gap-tv", "unrolled"))
-        table.append([name, f"{plain:.2f}", f"{learned:.2f}", f"{learned - plain:+.2f}"])
+        scores = [_mean_psnr(captures, method=method, bayer=bayer) for method in ("gap-tv", "stformer", "unrolled")]
+        table.append([name, *(f"{score:.2f}" for score in scores), f"{scores[-1] - scores[0]:+.2f}"])
     return table
 
 
