@@ -1,0 +1,35 @@
+"""What a release has offered keeps working. tests/samples holds each release's commands, flags and parameters."""
+
+import json
+from pathlib import Path
+
+import pytest
+import surface
+
+import scitool
+
+RELEASED = json.loads((Path(__file__).with_name("samples") / "v1" / "surface.json").read_text("utf-8"))
+
+
+@pytest.mark.parametrize("name", RELEASED["commands"])
+def test_a_command_takes_what_it_took(name):
+    before, now = RELEASED["commands"][name], surface.commands()[name]
+    assert before["flags"].items() <= now["flags"].items()
+    assert before["arguments"] == now["arguments"][: len(before["arguments"])]
+    assert set(now["required"]) <= set(before["required"])
+    for option, values in before["choices"].items():
+        assert set(values) <= set(now["choices"][option])
+
+
+@pytest.mark.parametrize("name", RELEASED["functions"])
+def test_a_function_takes_what_it_took(name):
+    before, now = RELEASED["functions"][name], surface.functions()[name]
+    positional = [each for each in before if each[1] == "POSITIONAL_OR_KEYWORD"]
+    assert now[: len(positional)] == positional
+    assert all(each in now for each in before)
+    assert all(len(each) == 3 for each in now if each not in before), "a new parameter needs a default"
+
+
+def test_the_exceptions_keep_their_bases():
+    assert issubclass(scitool.ScitoolError, ValueError)
+    assert issubclass(scitool.ScitoolWarning, UserWarning)
