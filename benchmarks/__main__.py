@@ -1,28 +1,26 @@
 """Measure scitool, print the tables, and with --write put them in docs/benchmarks.md."""
 
 import argparse
-import re
 import warnings
 from collections.abc import Callable
 from pathlib import Path
 
-from benchmarks import depth, long_captures, quality, rig, speed
-from benchmarks.measure import Table, hardware
+from benchmarks import depth, long_captures, networks, quality, rig, speed
+from benchmarks.measure import Table, hardware, publish
 
 SECTIONS: dict[str, Callable[[Path], Table]] = {
     "scenes": quality.benchmark_scenes,
     "rigs": quality.other_rigs,
     "fine-tuning": quality.fine_tuning,
     "speed": speed.against_scikit_image,
-    "stformer": speed.stformer,
+    "networks": lambda _: networks.on_device("cpu"),
     "memory": speed.memory,
     "calibration": rig.mask_errors,
     "depth": depth.nyu,
     "streaming": long_captures.streaming,
     "workers": long_captures.workers,
 }
-_TIMED = ("speed", "stformer", "memory", "depth", "streaming", "workers")  # Each names its own machine.
-_PAGE = Path(__file__).parents[1] / "docs" / "benchmarks.md"
+_TIMED = ("speed", "networks", "memory", "depth", "streaming", "workers")  # Each names its own machine.
 
 
 def main() -> None:
@@ -39,19 +37,8 @@ def main() -> None:
         parser.error(f"{arguments.data} is not a folder. Give --data; docs/benchmarks.md says what it holds.")
     warnings.filterwarnings("ignore", ".*left over")
     for name in arguments.sections or SECTIONS:
-        header, *rows = SECTIONS[name](arguments.data.resolve())
-        table = "".join(f"| {' | '.join(row)} |\n" for row in (header, ["---"] * len(header), *rows))
-        print(f"{name}\n{table}", flush=True)
-        if arguments.write:
-            _fill(name, f"{table}\n{hardware()}\n" if name in _TIMED else table)
-    print(hardware())
-
-
-def _fill(name: str, text: str) -> None:
-    pattern = f"(<!-- {name} -->\n).*?(<!-- end -->)"
-    _PAGE.write_text(
-        re.sub(pattern, lambda found: f"{found[1]}{text}\n{found[2]}", _PAGE.read_text("utf-8"), flags=re.S), "utf-8"
-    )
+        table = SECTIONS[name](arguments.data.resolve())
+        publish(name, table, footer=hardware() if name in _TIMED else None, write=arguments.write)
 
 
 if __name__ == "__main__":

@@ -3,7 +3,7 @@
 import numpy as np
 from skimage.restoration import denoise_tv_chambolle
 
-from scitool.arrays import Floats
+from scitool.core.arrays import Floats
 
 
 def scikit_image_gap_tv(meas: Floats, mask: Floats) -> Floats:

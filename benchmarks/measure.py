@@ -7,11 +7,11 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable
-from importlib.metadata import version
 from pathlib import Path
 from typing import NamedTuple
 
 Table = list[list[str]]
+_PAGE = Path(__file__).parents[1] / "docs" / "benchmarks.md"
 
 # The kernel's own figure for a child would count the memory of the benchmark that started it.
 _WITH_PEAK = """
@@ -24,6 +24,8 @@ if __name__ == "__main__":
 
 
 class Finished(NamedTuple):
+    """A command that succeeded."""
+
     seconds: float
     megabytes: float
     output: str
@@ -60,9 +62,26 @@ def devices() -> list[str]:
 
 
 def hardware() -> str:
+    import numba
     import torch
 
-    model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    about = Path("/proc/cpuinfo").read_text()
+    model = re.search(r"model name\s*: (.*)", about)
+    extensions = {"avx2": "AVX2", "avx512f": "AVX-512", "avx512_vnni": "VNNI", "avx512_bf16": "bfloat16"}
+    present = ", ".join(name for flag, name in extensions.items() if flag in about.split())
+    cpu = f"{model[1] if model else 'unnamed CPU'} ({present})"
     gpu = torch.cuda.get_device_name() if torch.cuda.is_available() else "no GPU"
-    libraries = ", ".join(f"{name} {version(name)}" for name in ("torch", "numba", "scikit-image"))
-    return f"Measured on {os.cpu_count()} cores of an {model[1] if model else 'unnamed CPU'}, with {gpu}; {libraries}."
+    libraries = f"torch {torch.__version__}, numba {numba.__version__}"
+    return f"Measured on {os.cpu_count()} cores of an {cpu}, with {gpu}; {libraries}."
+
+
+def publish(section: str, table: Table, footer: str | None, write: bool) -> None:
+    """Print a table and, with `write`, put it between its marks in docs/benchmarks.md."""
+    header, *rows = table
+    text = "".join(f"| {' | '.join(row)} |\n" for row in (header, ["---"] * len(header), *rows))
+    if footer:
+        text += f"\n{footer}\n"
+    print(f"{section}\n{text}", flush=True)
+    if write:
+        marks = re.compile(f"(<!-- {section} -->\n).*?(<!-- end -->)", re.S)
+        _PAGE.write_text(marks.sub(lambda found: f"{found[1]}{text}\n{found[2]}", _PAGE.read_text("utf-8")), "utf-8")

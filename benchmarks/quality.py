@@ -1,18 +1,18 @@
 """PSNR on the field's scenes, and on rigs that published weights cannot serve."""
 
+import json
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 import scitool
-from benchmarks.baseline import scikit_image_gap_tv
 from benchmarks.measure import Table, command
-from scitool.arrays import Floats
 from scitool.camera.bayer import to_gray
 from scitool.camera.masks import seeded_mask
+from scitool.core.arrays import Floats
 
 SCENES = ("traffic", "runner", "drop")
 _PUBLISHED = {  # Table I of the STFormer paper.
@@ -35,27 +35,24 @@ def scene(data: Path, name: str) -> Capture:
     return meas[: len(truth) // len(mask)], mask, truth
 
 
+def _compare(scenes: Path, *methods: str, flags: str = "") -> dict[str, Any]:
+    line = " ".join(["compare --json", flags, *(f"--method {method}" for method in methods)])
+    return json.loads(command(line, scenes, folder=str(Path(__file__).parents[1])).output)
+
+
 def benchmark_scenes(data: Path) -> Table:
-    captures = [scene(data, name) for name in SCENES]
+    def row(label: str, method: str, compared: dict[str, Any]) -> list[str]:
+        own = [each for each in compared["results"] if each["method"] == method]
+        psnr = [each["psnr"] for name in SCENES for each in own if name in each["scene"].lower()]
+        mean = compared["mean"][method]
+        return [label, *(f"{each:.2f}" for each in (*psnr, mean["psnr"])), f"{mean['ssim']:.3f}"]
 
-    def row(name: str, solve: Callable[[Floats, Floats], Floats]) -> list[str]:
-        scores = [scitool.evaluate(solve(meas, mask), truth) for meas, mask, truth in captures]
-        psnr = [each["psnr"] for each in scores]
-        return [
-            name,
-            *(f"{each:.2f}" for each in (*psnr, np.mean(psnr))),
-            f"{np.mean([s['ssim'] for s in scores]):.3f}",
-        ]
-
+    baseline, methods = "benchmarks.baseline:scikit_image_gap_tv", ("gap-tv", "stformer", "unrolled")
+    compared = _compare(data / "benchmark", *methods)
     return [
         ["method", *map(str.title, SCENES), "mean PSNR", "mean SSIM"],
-        row(
-            "scikit-image GAP-TV",
-            lambda meas, mask: 255 * np.concatenate([scikit_image_gap_tv(y / 255, mask) for y in meas]),
-        ),
-        row("`gap-tv`", lambda meas, mask: scitool.reconstruct(meas, mask, "gap-tv")),
-        row("`stformer`", lambda meas, mask: scitool.reconstruct(meas, mask, "stformer")),
-        row("`unrolled`", lambda meas, mask: scitool.reconstruct(meas, mask, "unrolled")),
+        row("scikit-image GAP-TV", baseline, _compare(data / "benchmark", baseline, flags="--peak 255")),
+        *(row(f"`{method}`", method, compared) for method in methods),
         *(
             [f"{name}, published", *(f"{each:.2f}" for each in (*psnr, np.mean(psnr))), ""]
             for name, psnr in _PUBLISHED.items()

@@ -9,8 +9,8 @@ from scipy import ndimage
 import scitool
 from benchmarks.measure import Table, best_times, command
 from benchmarks.quality import SCENES, scene
-from scitool.arrays import Floats
 from scitool.camera.masks import seeded_mask
+from scitool.core.arrays import Floats
 from scitool.simulation.bench import vignette
 
 _INNER = np.s_[:, 12:-12, 12:-12]

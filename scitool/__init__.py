@@ -2,13 +2,14 @@
 
 from typing import TYPE_CHECKING, Any
 
-from scitool.errors import ScitoolError, ScitoolWarning
+from scitool.core.errors import ScitoolError, ScitoolWarning
 
 if TYPE_CHECKING:
-    from scitool.api import check_mask, estimate_depth, evaluate, export, load, reconstruct, simulate
+    from scitool.api import Operator, check_mask, estimate_depth, evaluate, export, load, reconstruct, simulate, solve
 
-__version__ = "0.1.0"
+__version__ = "0.2.0.dev0"
 __all__ = [
+    "Operator",
     "ScitoolError",
     "ScitoolWarning",
     "check_mask",
@@ -18,6 +19,7 @@ __all__ = [
     "load",
     "reconstruct",
     "simulate",
+    "solve",
 ]
 
 

@@ -10,6 +10,14 @@ from hypothesis import settings
 
 from scitool import cli as command_line
 
+
+def pytest_configure(config):
+    """Parallel workers inherit these. With a thread for each core, each would only wait on the others."""
+    if config.getoption("numprocesses", None):
+        for library in ("OMP", "MKL", "OPENBLAS", "NUMBA"):
+            os.environ.setdefault(f"{library}_NUM_THREADS", "1")
+
+
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")
 
@@ -79,7 +87,7 @@ def shared():
 def clips(monkeypatch):
     """A folder of three short clips, and a short validation."""
     from scitool.simulation.scene import generated_scene
-    from scitool.training import video_task
+    from scitool.training.video import task as video_task
 
     monkeypatch.setattr(video_task, "_VALIDATION_PATCHES", 3)
     Path("clips").mkdir()

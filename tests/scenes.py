@@ -4,7 +4,6 @@ import numpy as np
 
 import scitool
 from scitool.camera.masks import seeded_mask
-from scitool.io.roles import Source
 from scitool.simulation.scene import generated_scene
 
 
@@ -24,4 +23,6 @@ def psnr(frames, truth):
 
 
 def record(path):
-    return Source.open(str(path)).record
+    from scitool.io.discovery.source import Source  # The CUDA tests run where its libraries may be missing.
+
+    return Source.open(str(path)).record.model_dump(mode="json")

@@ -1,9 +1,12 @@
+from pathlib import Path
+
 import numpy as np
 import pytest
 import torch
 from scenes import capture, psnr
 
 import scitool
+from scitool.reconstruction.stformer.attention import HEADS, attend
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
 
@@ -11,12 +14,33 @@ pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a C
 @pytest.mark.parametrize("bayer", [None, "GRBG"])
 @pytest.mark.parametrize("method", ["gap-tv", "unrolled", "stformer"])
 def test_the_gpu_scores_as_the_cpu_does(method, bayer):
-    meas, mask, truth = capture(size=(97, 110), snapshots=20, bayer=bayer)
+    meas, mask, truth = capture(size=(97, 110), snapshots=18, bayer=bayer)
     on_cpu, on_gpu = (scitool.reconstruct(meas, mask, method, bayer=bayer, device=each) for each in ("cpu", "cuda"))
     assert psnr(on_gpu, truth) == pytest.approx(psnr(on_cpu, truth), abs=0.05)
 
 
 @pytest.mark.parametrize("network", ["unrolled", "stformer"])
 def test_training(cli, clips, network):
-    cli(f"train {network} clips --steps 5 --device cuda -o run")
+    run = f"train {network} clips --steps 5 --device cuda --workers 2 -o run"
+    assert "paused" in cli(f"{run} --leg-minutes 1e-9").out
+    cli(f"{run} --resume")
     assert np.isfinite(scitool.reconstruct(*capture()[:2], weights="run/checkpoint.safetensors")).all()
+
+
+@pytest.mark.parametrize("weights", ["unrolled-gray", "stformer-s"])
+def test_a_peak_far_too_low_does_not_overflow(weights):
+    path = Path(__file__).with_name("samples") / "v1" / f"{weights}.safetensors"
+    assert np.isfinite(scitool.reconstruct(*capture()[:2], weights=path, peak=0.25, device="cuda")).all()
+
+
+def test_attention_takes_more_windows_than_one_launch_can():
+    qkv, bias = torch.randn(70_000, 49, 3 * HEADS * 8), torch.randn(HEADS, 49, 49)
+    arguments = [each.cuda() for each in (qkv, bias, torch.randint(2, (7, 49)))]
+    torch.testing.assert_close(attend(*arguments)[-7:], attend(arguments[0][-7:], *arguments[1:]), atol=1e-3, rtol=1e-3)
+
+
+def test_the_operator_stays_on_the_gpu():
+    meas, mask, truth = capture()
+    result = scitool.Operator(mask)(torch.tensor(truth, device="cuda"))
+    assert result.is_cuda
+    np.testing.assert_allclose(result.cpu(), meas, rtol=1e-5)

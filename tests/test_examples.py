@@ -1,9 +1,11 @@
+import json
 import os
 import runpy
 import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 from scenes import record
 
 import scitool
@@ -25,3 +27,13 @@ def test_rig_to_movie():
     assert (done.returncode, "warning" in done.stderr) == (0, False), done.stderr
     assert record("frames.tif")["frame_times_ms"][10] == 26
     assert len(scitool.load("movie.mp4")) == 20
+
+
+def test_plug_and_play_is_in_the_table_and_beats_a_still_picture(cli):
+    cli("simulate --size 96x96 --snapshots 1")
+    method = f"{EXAMPLES / 'plug_and_play.py'}:solve"
+    means = json.loads(cli("compare raw.mat --mask mask.mat --json --method gap-tv --method", method).out)["mean"]
+    meas, mask = scitool.load("raw.mat", "measurement"), scitool.load("mask.mat", "mask")
+    still = np.broadcast_to(meas / mask.sum(0).clip(1), mask.shape)
+    assert list(means) == ["gap-tv", method]
+    assert means[method]["psnr"] > scitool.evaluate(still, scitool.load("truth.mat"))["psnr"] + 2

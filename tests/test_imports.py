@@ -1,6 +1,9 @@
 import ast
+import re
 import subprocess
 import sys
+import tomllib
+from importlib.metadata import packages_distributions
 from pathlib import Path
 
 import pytest
@@ -9,27 +12,61 @@ PACKAGE = Path(__file__).parents[1] / "scitool"
 LAYERS = [
     "cli",
     "api",
+    "workflows",
     "training",
-    "simulation",
     "reconstruction",
+    "analysis",
     "depth",
-    "evaluation",
+    "calibration",
+    "simulation",
     "rendering",
     "weights",
     "io",
     "camera",
+    "core",
 ]
+SOURCES = sorted(set(PACKAGE.rglob("*.py")) - {PACKAGE / "__init__.py", PACKAGE / "__main__.py"})
+
+
+def imported_names(text):
+    """Every dotted name that is imported, in either form."""
+    for node in ast.walk(ast.parse(text)):
+        if isinstance(node, ast.Import):
+            yield from (each.name for each in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            assert not node.level, "a relative import would slip past these rules"
+            yield from (f"{node.module}.{each.name}" for each in node.names)
+
+
+def upward_imports(layer, text):
+    allowed = {"__version__", *LAYERS[LAYERS.index(layer) :]}
+    own = [name for name in imported_names(text) if name.partition(".")[0] == "scitool"]
+    return [name for name in own if f"{name}.".split(".")[1] not in allowed]
 
 
 def test_imports_point_down_the_layers():
-    def rank(name):
-        return LAYERS.index(name) if name in LAYERS else len(LAYERS)
+    for path in SOURCES:
+        assert not upward_imports(path.relative_to(PACKAGE).parts[0], path.read_text("utf-8")), path
 
-    for path in set(PACKAGE.rglob("*.py")) - {PACKAGE / "__init__.py", PACKAGE / "__main__.py"}:
-        own = rank(path.relative_to(PACKAGE).with_suffix("").parts[0])
-        for node in ast.walk(ast.parse(path.read_text("utf-8"))):
-            if isinstance(node, ast.ImportFrom) and node.module.startswith("scitool"):
-                assert all(rank(f"{node.module}.{each.name}".split(".")[1]) >= own for each in node.names), path
+
+@pytest.mark.parametrize(
+    "line", ["import scitool.cli", "import scitool", "from scitool import solve", "from scitool.api import solve"]
+)
+def test_each_way_to_import_upwards_is_seen(line):
+    assert upward_imports("io", line)
+
+
+def test_every_library_is_declared_and_none_is_used_by_a_private_name():
+    project = tomllib.loads((PACKAGE.parent / "pyproject.toml").read_text("utf-8"))["project"]
+    extras = [each for name, group in project["optional-dependencies"].items() if name != "dev" for each in group]
+    words = re.findall(r"[a-z][\w-]+", " ".join(project["dependencies"] + extras).replace("_", "-"))
+    distributions = packages_distributions()
+    for path in SOURCES:
+        for name in imported_names(path.read_text("utf-8")):
+            library, *inner = name.split(".")
+            if library not in (*sys.stdlib_module_names, "scitool"):
+                assert {each.lower().replace("_", "-") for each in distributions[library]} & set(words), name
+                assert not any(part.startswith("_") for part in inner), name
 
 
 @pytest.mark.parametrize(

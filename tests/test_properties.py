@@ -2,34 +2,22 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scenes import capture
 
 import scitool
 from scitool.camera import bayer
-from scitool.camera.forward import expose
 from scitool.camera.pixel_formats import PIXEL_FORMATS
-from scitool.io import axes
-from scitool.io.stored import Stored
-from scitool.reconstruction.network_inputs import Operator
-from scitool.reconstruction.tiling import solve_in_tiles
+from scitool.io.discovery import axes
+from scitool.io.formats.stored import Stored
+from scitool.reconstruction.learned.tiling import solve_in_tiles
 
 sides, orders = st.integers(4, 40), st.sampled_from(bayer.ORDERS)
 
 
 def noise(*shape, seed=0):
     return np.random.default_rng(seed).random(shape, np.float32)
-
-
-@given(st.integers(1, 12), sides, sides)
-def test_back_projection_is_the_adjoint(count, height, width):
-    frames, mask, meas = noise(count, height, width), noise(count, height, width, seed=1), noise(height, width, seed=2)
-    # With its least damping, 0.01, this energy makes the divisor 1.
-    operator = Operator(torch.from_numpy(meas), torch.from_numpy(mask)[None], torch.tensor(0.99), torch.tensor(0.0))
-    back = operator.correction(torch.zeros(1, count, height, width)).numpy()
-    assert np.vdot(expose(frames, mask), meas) == pytest.approx(np.vdot(frames, back), rel=1e-4)
 
 
 @pytest.mark.parametrize("method", ["gap-tv", "unrolled", "stformer"])

@@ -3,8 +3,8 @@
 import cv2
 import numpy as np
 
-from scitool.arrays import Array, Floats, as_floats
-from scitool.errors import ScitoolError
+from scitool.core.arrays import Array, Floats, as_floats
+from scitool.core.errors import ScitoolError
 
 ORDERS = ("RGGB", "BGGR", "GRBG", "GBRG")
 

@@ -6,11 +6,11 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from scitool.arrays import Array, Floats, as_floats
 from scitool.camera import bayer
 from scitool.camera.coding import Masks
 from scitool.camera.stack import Stack
-from scitool.errors import ScitoolError, warn
+from scitool.core.arrays import Array, Floats, as_floats
+from scitool.core.errors import ScitoolError, warn
 
 MIN_SIDE = 2
 DEAD_RESPONSE = 0.05  # Of a typical pixel's.

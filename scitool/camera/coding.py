@@ -6,13 +6,13 @@ from functools import cached_property
 import cv2
 import numpy as np
 
-from scitool import limits
-from scitool.arrays import Floats, as_floats
 from scitool.camera.forward import mask_gain
 from scitool.camera.stack import Stack
-from scitool.errors import ScitoolError, warn
+from scitool.core import limits
+from scitool.core.arrays import Floats, as_floats
+from scitool.core.errors import ScitoolError, warn
 
-_MAX_TRANSMISSION = 1.5
+MAX_TRANSMISSION = 1.5
 _HOT_SHARE = 1e-3
 
 
@@ -91,10 +91,10 @@ def _transmission(stored: Stack, start: int, stop: int) -> Floats:
         raise ScitoolError(f"{stored.label} is all zero, so no light would pass. Use the capture's own mask.")
     if len(patterns) < len(stored):
         high = max(float(chunk.max()) for chunk in stored.chunks())
-    if high <= _MAX_TRANSMISSION:
+    if high <= MAX_TRANSMISSION:
         return patterns
     whole = stored.chunks() if len(patterns) < len(stored) else [patterns]
-    if sum(np.count_nonzero(each > high / _MAX_TRANSMISSION) for each in whole) < _HOT_SHARE * np.prod(stored.shape):
+    if sum(np.count_nonzero(each > high / MAX_TRANSMISSION) for each in whole) < _HOT_SHARE * np.prod(stored.shape):
         warn(
             f"{stored.label} is divided by its maximum, {high:g}, which few pixels come near, so the frames will be "
             "too bright. Clip the mask's hot pixels, or save it as a transmission from 0 to 1."

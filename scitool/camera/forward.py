@@ -5,7 +5,7 @@ import math
 import cv2
 import numpy as np
 
-from scitool.arrays import Floats, as_floats
+from scitool.core.arrays import Floats, as_floats
 
 
 def expose(frames: Floats, mask: Floats) -> Floats:

@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from scitool.arrays import Floats, as_floats
+from scitool.core.arrays import Floats, as_floats
 
 
 def binary_mask(

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from scitool.arrays import Array
+from scitool.core.arrays import Array
 
 _COLOURS = {"Mono": None, "BayerRG": "RGGB", "BayerBG": "BGGR", "BayerGR": "GRBG", "BayerGB": "GBRG"}
 # Bits of a value, then the bytes and pixels of the shortest run that repeats.

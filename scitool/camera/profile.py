@@ -6,10 +6,10 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
-from scitool import limits
 from scitool.camera.bayer import parse_order
 from scitool.camera.pixel_formats import PIXEL_FORMATS, PixelFormat
-from scitool.errors import ScitoolError
+from scitool.core import limits
+from scitool.core.errors import ScitoolError
 
 FORMAT_VERSION = 1
 
@@ -68,6 +68,10 @@ class Sensor(_Section):
     @property
     def size(self) -> tuple[int, int] | None:
         return (self.height, self.width) if self.height and self.width else None
+
+    @property
+    def region_size(self) -> tuple[int, int] | None:
+        return (self.roi[3], self.roi[2]) if self.roi else None
 
     @property
     def packing(self) -> PixelFormat | None:
@@ -175,8 +179,15 @@ class Profile(_Section):
         }
         return self.model_copy(update=changed)
 
+    def stated(self) -> dict[str, Any]:
+        """What a result's record keeps of it. The calibration files are listed there among the inputs."""
+        return self.model_dump(exclude_defaults=True, exclude={"calibration"})
+
+    def calibration_files(self) -> dict[str, str]:
+        return self.calibration.model_dump(exclude_none=True)
+
     def relative_to(self, folder: Path) -> "Profile":
-        files = self.calibration.model_dump(exclude_none=True)
+        files = self.calibration_files()
         return self.overridden(calibration={key: str(folder / name) for key, name in files.items()})
 
 

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from scitool.arrays import Array, Floats, as_floats
+from scitool.core.arrays import Array, Floats, as_floats
 
 if TYPE_CHECKING:
     from scitool.camera.profile import Sensor

@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from scitool.arrays import Array, Floats, as_floats
-from scitool.errors import ScitoolError
+from scitool.core.arrays import Array, Floats, as_floats
+from scitool.core.errors import ScitoolError
 
 _VALUES_PER_CHUNK = 2**21
 

@@ -5,31 +5,39 @@ import os
 import signal
 import sys
 import warnings
+from collections.abc import Callable
 from typing import Annotated
 
 import typer
 
 from scitool import __version__
-from scitool.cli import calibrate, demo, depth, evaluate, export, info, profiles, reconstruct, simulate, train
-from scitool.cli.console import say, show_warning
-from scitool.errors import ScitoolError, ScitoolWarning, is_out_of_memory
+from scitool.cli import calibrate, compare, demo, depth, evaluate, export, info, profiles, reconstruct, simulate, train
+from scitool.cli.console import complain, say, show_warning
+from scitool.cli.help import Command, Group
+from scitool.core.errors import ScitoolError, ScitoolWarning, is_out_of_memory
 
 app = typer.Typer(
+    cls=Group,
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
     rich_markup_mode="markdown",
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-app.command()(demo.demo)
-app.command()(simulate.simulate)
-app.command()(reconstruct.reconstruct)
-app.command()(depth.depth)
-app.command("eval")(evaluate.evaluate)
-app.command()(export.export)
-app.command()(info.info)
-app.command()(calibrate.patterns)
-app.command()(calibrate.calibrate)
+_COMMANDS: dict[str, Callable[..., None]] = {
+    "demo": demo.demo,
+    "simulate": simulate.simulate,
+    "reconstruct": reconstruct.reconstruct,
+    "compare": compare.compare,
+    "depth": depth.depth,
+    "eval": evaluate.evaluate,
+    "export": export.export,
+    "info": info.info,
+    "patterns": calibrate.patterns,
+    "calibrate": calibrate.calibrate,
+}
+for _name, _command in _COMMANDS.items():
+    app.command(_name, cls=Command)(_command)
 app.add_typer(profiles.app, name="profiles")
 app.add_typer(train.app, name="train")
 
@@ -57,7 +65,7 @@ def run(arguments: list[str]) -> None:
         try:
             app(arguments, prog_name="scitool", obj=arguments)
         except ScitoolError as error:
-            say(f"error: {error}")
+            complain(error)
             sys.exit(1)
         except Exception as error:
             if not is_out_of_memory(error):

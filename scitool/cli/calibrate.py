@@ -6,8 +6,7 @@ from typing import Annotated
 import typer
 
 from scitool.cli import options
-from scitool.cli.console import command_line, report
-from scitool.errors import ScitoolError, warn
+from scitool.cli.console import invocation, report
 
 
 def patterns(
@@ -22,7 +21,7 @@ def patterns(
     force: options.Force = False,
 ) -> None:
     """Write seeded 1-bit patterns for a modulator, with all-on and all-off."""
-    from scitool.simulation.modulator import write_patterns
+    from scitool.workflows.patterns import write_patterns
 
     shape = options.size(size)
     assert shape
@@ -52,31 +51,14 @@ def calibrate(
     force: options.Force = False,
 ) -> None:
     """Turn captures of each pattern under uniform light into a mask and a ready profile."""
-    from scitool.io.calibrations import OUTPUT_NAMES, open_calibration_set, write_calibration
-    from scitool.io.outputs import check_outputs, staged
-    from scitool.io.profiles import locate
-    from scitool.rendering.plots import plot_calibration
+    from scitool.workflows.calibrate import open_shots, write_calibration
 
-    rig = options.rig(profile, None, bayer, frames, None, None)
-    taken = open_calibration_set(captures, dark, all_on, repeats, rig.sensor)
-    if (needed := rig.coding.sequence_length or rig.coding.first_pattern + (rig.coding.frames or 1)) > len(
-        taken.patterns
-    ):
-        raise ScitoolError(
-            f"{len(taken.patterns)} patterns were captured, and the rig uses {needed}. Check --repeats and --frames."
-        )
-    outputs = [output / name for name in (*OUTPUT_NAMES, "report.png")]
-    check_outputs(outputs, taken.paths + ([locate(profile)] if profile else []), force)
-    result = taken.calibrate()
-    with staged(*outputs) as scratches:
-        write_calibration(scratches[:-1], result, rig, taken, command_line(context))
-        plot_calibration(scratches[-1], result)
-    report(f"{len(result.mask)} patterns, {min(map(len, taken.patterns))} captures of each")
+    rig = options.rig(profile, bayer=bayer, frames=frames)
+    shots = open_shots(captures, dark, all_on, repeats, rig.sensor)
+    outcome = write_calibration(shots, rig, profile, output, invocation(context, force))
+    result = outcome.calibrated
+    report(f"{len(result.mask)} patterns, {min(map(len, shots.patterns))} captures of each")
     report(
         f"contrast {result.contrast:.2f}, dead area {result.dead.mean():.2%}, saturated {result.saturated.mean():.2%}"
     )
-    report(f"wrote {', '.join(map(str, outputs))}")
-    if result.saturated.mean() > 0.01:
-        warn("Saturated pixels cannot be calibrated and will be left out. Lower the light and capture again.")
-    if result.contrast < 0.5:
-        warn("The contrast is low. Check the focus on the modulator, or use a larger --feature.")
+    report(f"wrote {', '.join(map(str, outcome.written))}")

@@ -2,27 +2,31 @@
 
 import shlex
 import sys
-from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Any
 
 import typer
 
-from scitool.errors import ScitoolError, UnfinishedError
+from scitool.core.errors import MethodError, ScitoolError
+from scitool.rendering.tables import printable
 
-
-def plain(text: str) -> str:
-    """Spell out control characters, which a file or variable name could use to drive the terminal."""
-    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
+if TYPE_CHECKING:
+    from scitool.workflows.invocation import Invocation
 
 
 def say(text: str) -> None:
     from tqdm import tqdm
 
-    tqdm.write(plain(text), file=sys.stderr)
+    tqdm.write(printable(text), file=sys.stderr)
 
 
 def report(text: str) -> None:
-    print(plain(text))
+    print(printable(text))
+
+
+def report_lines(text: str) -> None:
+    for line in text.removesuffix("\n").split("\n"):
+        report(line)
 
 
 def show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
@@ -33,7 +37,7 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[str]], text_colum
     """Columns after the first `text_columns` are numbers. Nothing is cut to fit the terminal."""
     from rich.cells import cell_len
 
-    lines = [[plain(cell) for cell in row] for row in (header, *rows)]
+    lines = [[printable(cell) for cell in row] for row in (header, *rows)]
     widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
     for line in lines:
         gaps = [" " * (width - cell_len(cell)) for cell, width in zip(line, widths, strict=True)]
@@ -41,30 +45,14 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[str]], text_colum
         print("  ".join(cells).rstrip())
 
 
-def for_each(
-    names: list[str],
-    work: Callable[[str], None],
-    noun: str,
-    finish: Callable[[], None] | None = None,
-    progress: bool = False,
-) -> None:
-    """Go on past a bad input, and list the failures at the end."""
-    from tqdm import tqdm
-
-    failed = []
-    for name in tqdm(names, leave=False, delay=1, disable=None if progress and len(names) > 1 else True):
-        try:
-            work(name)
-        except ScitoolError as error:
-            if len(names) == 1 or isinstance(error, UnfinishedError):
-                raise
-            say(f"error: {error}")
-            failed.append(name)
-    if finish:
-        finish()
-    if failed:
-        raise ScitoolError(f"{len(failed)} of {len(names)} {noun} failed: {', '.join(failed)}")
+def complain(error: ScitoolError) -> None:
+    if isinstance(error, MethodError):
+        for line in error.traceback.splitlines():
+            say(line)
+    say(f"error: {error}")
 
 
-def command_line(context: typer.Context) -> str:
-    return shlex.join(["scitool", *context.obj])
+def invocation(context: typer.Context, force: bool = False) -> "Invocation":
+    from scitool.workflows.invocation import Invocation
+
+    return Invocation(command=shlex.join(["scitool", *context.obj]), say=say, complain=complain, force=force)

@@ -25,7 +25,7 @@ def demo(
         for name in ("raw.mat", "mask.mat", "truth.mat", "raw.gap-tv.tif", "raw.unrolled.tif", "demo.mp4")
     )
     check_outputs(map(Path, (raw, mask, truth, fast, learned, movie)), [], force)
-    again = ["--force"] * force
+    again = ["--force"] if force else []
     labels = [each for label in ("snapshot", "GAP-TV", "unrolled", "truth") for each in ("--label", label)]
     for step in (
         ["simulate", "-o", str(output), *again],

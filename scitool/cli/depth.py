@@ -6,8 +6,7 @@ from typing import Annotated
 import typer
 
 from scitool.cli import options
-from scitool.cli.console import command_line, report, say
-from scitool.errors import ScitoolError
+from scitool.cli.console import invocation, report
 
 
 def depth(
@@ -41,33 +40,24 @@ def depth(
     force: options.Force = False,
 ) -> None:
     """Estimate metres for every pixel. Writes STEM.tif and STEM.preview.png for each input."""
-    from scitool.depth.job import MOVIE_NAME, Job, Outputs
-    from scitool.depth.predictor import Predictor
-    from scitool.depth.sidert import SHIPPED
-    from scitool.io import formats, profiles
-    from scitool.io.batches import distinct_stems
-    from scitool.io.outputs import check_outputs
-    from scitool.io.photographs import photographs_named
+    from scitool.io import profiles
     from scitool.rendering.export import Look
+    from scitool.workflows.depth import Outputs, estimate_depths
+    from scitool.workflows.invocation import raise_for
 
-    focal_px, look = focal_length or profiles.load(profile).lens.focal_length_px, Look(fps)
-    stems, outputs = distinct_stems(photographs_named(images)), Outputs(output, png, ply)
-    planned = [path for stem in stems.values() for path in outputs.all_possible(stem)] + [output / MOVIE_NAME] * movie
-    check_outputs(planned, [formats.split_spec(spec)[0] for spec in stems], force)
-    job = Job(Predictor(weights, encoder, device), outputs, focal_px, command_line(context), say)
-    known = " These weights know indoor scenes up to 10 m." if weights.lower() in SHIPPED else ""
-    say(f"{weights} on {job.predictor.device}.{known}")
-    job.run(stems)
-    if job.guessed:
-        say(
-            f"warning: The metres are a guess for {job.guessed} of {len(job.done)} inputs, whose focal length "
-            "is unknown. Give --focal-length in pixels, or a --profile with it."
-        )
-    if job.done:
-        beside = "a preview" + ", PNG" * png + ", PLY" * ply
-        others = f"; the same for {len(job.done) - 1} more of the inputs" * (len(job.done) > 1)
-        report(f"wrote {job.done[0][0]}, in metres, with {beside}{others}")
-    if job.done and movie:
-        report(f"wrote {job.write_movie(look)}")
-    if job.failed:
-        raise ScitoolError(f"{len(job.failed)} of {len(stems)} inputs failed: {', '.join(job.failed)}")
+    outcome = estimate_depths(
+        images,
+        Outputs(folder=output, png=png, ply=ply, movie=Look(fps) if movie else None),
+        invocation(context, force),
+        weights=weights,
+        encoder=encoder,
+        device=device,
+        focal_px=focal_length or profiles.load(profile).lens.focal_length_px,
+    )
+    if outcome.maps:
+        beside = [name for name, is_written in (("a preview", True), ("PNG", png), ("PLY", ply)) if is_written]
+        others = f"; the same for {len(outcome.maps) - 1} more of the inputs" if len(outcome.maps) > 1 else ""
+        report(f"wrote {outcome.maps[0]}, in metres, with {', '.join(beside)}{others}")
+    if outcome.movie:
+        report(f"wrote {outcome.movie}")
+    raise_for(outcome.failed, len(outcome.maps) + len(outcome.failed), "inputs")

@@ -8,7 +8,7 @@ import typer
 
 from scitool.cli import options
 from scitool.cli.console import report
-from scitool.errors import ScitoolError
+from scitool.core.errors import ScitoolError
 
 
 def export(
@@ -44,18 +44,11 @@ def export(
 ) -> None:
     """Make a movie, a PNG sequence, an ImageJ stack or a contact sheet."""
     from scitool.io import profiles
-    from scitool.io.outputs import check_outputs, staged
-    from scitool.rendering import export as rendering
-    from scitool.rendering.panels import open_panels
+    from scitool.rendering.export import Look
+    from scitool.workflows.export import export_files
 
-    rendering.check_ending(output)
-    if label and len(label) != len(frames):
-        raise ScitoolError(f"There are {len(frames)} inputs and {len(label)} labels. Give --label once for each input.")
-    look = rendering.Look(fps, _range(display) if display else None, gamma, times)
-    panels, paths = open_panels(frames, label, profiles.load(profile).sensor)
-    check_outputs([output], paths, force)
-    with staged(output) as (scratch,):
-        rendering.write(scratch, panels, look)
+    look = Look(fps=fps, display=_range(display) if display else None, gamma=gamma, times=times)
+    export_files(frames, label or [], output, look, profiles.load(profile).sensor, force)
     report(f"wrote {output}")
 
 

@@ -2,8 +2,6 @@
 
 import json
 from collections.abc import Iterator
-from dataclasses import asdict
-from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -13,20 +11,17 @@ from scitool.cli.console import print_table, report
 
 
 def info(
-    file: Annotated[str, typer.Argument(help="A capture, a mask, a result, a folder of images, or weights.")],
+    file: Annotated[
+        str, typer.Argument(metavar="FILE", help="A capture, a mask, a result, a folder of images, or weights.")
+    ],
     profile: options.ProfileName = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
 ) -> None:
     """Show what a file holds, how scitool would read it, and how a result was made."""
-    from scitool.io import inventory, profiles
-    from scitool.io.roles import Source
-    from scitool.weights import checkpoint
+    from scitool.io import profiles
+    from scitool.workflows.info import describe
 
-    if Path(file).suffix.lower() in (".safetensors", *checkpoint.PICKLE_ENDINGS):
-        record = _weights_record(Path(file))
-        about: dict[str, Any] = {"file": file, "format": "weights", "arrays": [], "texts": {}, "record": record}
-    else:
-        about = inventory.describe(Source.open(file, profiles.load(profile).sensor))
+    about = describe(file, profiles.load(profile).sensor)
     if as_json:
         print(json.dumps(about, indent=2))
         return
@@ -38,24 +33,16 @@ def info(
         report(f"{name}: {value}")
 
 
-def _weights_record(path: Path) -> dict[str, Any]:
-    from scitool.weights import checkpoint
-
-    weights = checkpoint.load(path)
-    if path.suffix.lower() not in checkpoint.PICKLE_ENDINGS:
-        return weights.summary()
-    # A published file has no config and no checksum, so its tensors have to tell.
-    from scitool.reconstruction.networks import load_network
-
-    return weights.summary() | {"config": asdict(load_network(weights).architecture)}
-
-
 def _row(array: dict[str, Any]) -> list[str]:
     span = "" if array.get("min") is None else f"{array['min']:.6g} to {array['max']:.6g}"
-    span += " (sampled)" * array.get("sampled", False)
-    span += f" ({array['not_finite']} NaN or infinite)" if array.get("not_finite") else ""
+    if array.get("sampled"):
+        span += " (sampled)"
+    if array.get("not_finite"):
+        span += f" ({array['not_finite']} NaN or infinite)"
     count, height, width, *colour = array.get("read_as", (0, 0, 0))
-    reading = f"{count} of {width} wide, {height} high{', RGB' * len(colour)}" if count else ""
+    reading = f"{count} of {width} wide, {height} high" if count else ""
+    if colour:
+        reading += ", RGB"
     return [
         array["name"] or "-",
         "x".join(map(str, array["shape"])),

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from scitool.errors import ScitoolError
+from scitool.core.errors import ScitoolError
 
 if TYPE_CHECKING:
     from scitool.camera.profile import Profile
@@ -57,11 +57,12 @@ ProfileName = Annotated[
 
 def rig(
     profile: str | None,
-    mask: str | None,
-    bayer: str | None,
-    frames: int | None,
-    first: int | None,
-    sequence: int | None,
+    *,
+    mask: str | None = None,
+    bayer: str | None = None,
+    frames: int | None = None,
+    first_pattern: int | None = None,
+    sequence_length: int | None = None,
 ) -> "Profile":
     """The profile, with the flags in place of its values."""
     from scitool.camera.bayer import parse_order
@@ -69,7 +70,7 @@ def rig(
 
     return profiles.load(profile).overridden(
         sensor={"bayer": parse_order(bayer) if bayer else None},
-        coding={"frames": frames, "first_pattern": first, "sequence_length": sequence},
+        coding={"frames": frames, "first_pattern": first_pattern, "sequence_length": sequence_length},
         calibration={"mask": mask},
     )
 

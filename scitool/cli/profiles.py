@@ -7,8 +7,9 @@ import typer
 
 from scitool.cli import options
 from scitool.cli.console import print_table, report
+from scitool.cli.help import Command, Group
 
-app = typer.Typer(help="List, show, check and start hardware profiles.")
+app = typer.Typer(cls=Group, help="List, show, check and start hardware profiles.")
 
 Name = Annotated[str, typer.Argument(metavar="PROFILE", help="A TOML file or a built-in name.")]
 
@@ -19,7 +20,7 @@ def _default(context: typer.Context) -> None:
         list_built_ins()
 
 
-@app.command("list")
+@app.command("list", cls=Command)
 def list_built_ins() -> None:
     """List the built-in profiles."""
     from scitool.io import profiles
@@ -28,7 +29,7 @@ def list_built_ins() -> None:
     print_table(("name", "description"), rows, 2)
 
 
-@app.command()
+@app.command(cls=Command)
 def show(name: Name) -> None:
     """Print a profile as scitool reads it."""
     from scitool.io import profiles
@@ -37,7 +38,7 @@ def show(name: Name) -> None:
         report(line)
 
 
-@app.command()
+@app.command(cls=Command)
 def check(name: Name) -> None:
     """Check a profile, and that its calibration files open and fit it."""
     from scitool.io import profiles
@@ -47,16 +48,13 @@ def check(name: Name) -> None:
     report(f"{name} is valid")
 
 
-@app.command()
+@app.command(cls=Command)
 def new(
-    output: Annotated[Path, typer.Argument(metavar="FILE", help="Where to write it.")] = Path("rig.toml"),
+    output: Annotated[Path, typer.Argument(metavar="[FILE]", help="Where to write it.")] = Path("rig.toml"),
     force: options.Force = False,
 ) -> None:
     """Write a commented starter profile."""
     from scitool.io import profiles
-    from scitool.io.outputs import check_outputs, staged
 
-    check_outputs([output], [], force)
-    with staged(output) as (scratch,):
-        scratch.write_bytes(profiles.STARTER.read_bytes())
+    profiles.write_starter(output, force)
     report(f"wrote {output}")

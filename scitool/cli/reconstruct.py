@@ -1,20 +1,18 @@
 """`scitool reconstruct`."""
 
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from scitool.cli import options
-from scitool.cli.console import command_line, for_each, report, say
-from scitool.errors import ScitoolError
+from scitool.cli.console import invocation, report
+from scitool.core.errors import ScitoolError
 
 if TYPE_CHECKING:
-    from scitool.reconstruction.job import Runner
+    from scitool.workflows.reconstruct import Outcome
 
 _CAPTURE, _METHOD, _LONG = "The capture", "The method", "Long captures"
 
@@ -76,7 +74,12 @@ def reconstruct(
         ),
     ] = None,
     method: Annotated[
-        str, typer.Option(metavar="M", help="auto, gap-tv, unrolled or stformer.", rich_help_panel=_METHOD)
+        str,
+        typer.Option(
+            metavar="M",
+            help="auto, gap-tv, unrolled, stformer, or your own: FILE.py:FUNCTION or MODULE:FUNCTION.",
+            rich_help_panel=_METHOD,
+        ),
     ] = "auto",
     weights: Annotated[
         Path | None,
@@ -108,39 +111,29 @@ def reconstruct(
     ] = None,
 ) -> None:
     """Get the frames back from snapshots. Writes RAW.METHOD.tif and a preview movie."""
-    from scitool.io.batches import captures_named
-    from scitool.io.formats import split_spec
-    from scitool.reconstruction.job import Destination, Job
-    from scitool.reconstruction.preparation import Settings
+    from scitool.reconstruction.method import MethodOptions
+    from scitool.reconstruction.preparation import CaptureOptions
+    from scitool.workflows.reconstruct import Destination, Reconstruction
 
-    if workers and scheduler:
-        raise ScitoolError("--workers starts a cluster, and --scheduler joins one. Give one of them.")
-    settings = Settings(method, weights, device, iterations, tv_weight, peak, noise, align)
-    rig = options.rig(profile, mask, bayer, frames, first_pattern, sequence_length).overridden(
+    rig = options.rig(
+        profile, mask=mask, bayer=bayer, frames=frames, first_pattern=first_pattern, sequence_length=sequence_length
+    ).overridden(
         sensor={"roi": roi and options.numbers(roi, ",", 4, "--roi", "X,Y,W,H"), "white_level": white_level},
         calibration={"dark": dark, "flat": flat},
     )
-    captures = captures_named(raw, rig)
-    is_folder = not output or output.endswith(("/", "\\")) or Path(output).is_dir() or not Path(output).suffix
-    if len(captures) > 1 and not is_folder:
-        raise ScitoolError(f"{len(captures)} captures cannot all go to {output}. Give -o a folder.")
-    target = Path(output or ".")
-    destination = Destination(
-        None if is_folder else target, target, is_folder if preview is None else preview, resume, force
+    job = Reconstruction(
+        invocation=invocation(context, force),
+        profile=rig,
+        method=method,
+        method_options=MethodOptions(weights=weights, device=device, iterations=iterations, tv_weight=tv_weight),
+        capture_options=CaptureOptions(peak=peak, noise=noise, align=align, check_fit=True),
+        destination=Destination(output, preview),
+        snapshots=_span(snapshots),
+        resume=resume,
+        workers=workers,
+        scheduler=scheduler,
     )
-    job = Job(
-        rig, settings, _span(snapshots), destination, command_line(context), say, partial(_cluster, scheduler, workers)
-    )
-    taken = [split_spec(spec)[0] for spec in captures]
-
-    def run(spec: str) -> None:
-        written, record = job.run(spec, captures[spec], taken)
-        taken.extend(written)
-        _report(spec, written, record)
-        if written and noise is None and record["noise"] and record["relative_residual"] > _LARGE_RESIDUAL:
-            report("  that residual is large: if the capture is clean, texture was taken for noise, so give --noise 0")
-
-    for_each(list(captures), run, "captures")
+    job.run(raw, partial(_report, noise_is_estimated=noise is None))
 
 
 def _span(text: str | None) -> slice:
@@ -150,35 +143,23 @@ def _span(text: str | None) -> slice:
     return slice(*(int(end) if end else None for end in match.groups()))
 
 
-@contextmanager
-def _cluster(scheduler: str | None, workers: int | None) -> Iterator["Runner | None"]:
-    if not (scheduler or workers):
-        yield None
+def _report(outcome: "Outcome", noise_is_estimated: bool) -> None:
+    from scitool.calibration.mask_fit import describe_shift
+
+    if not outcome.written:
+        report(f"{outcome.spec} is already done")
         return
-    try:
-        from scitool.reconstruction import cluster
-    except ImportError:
-        raise ScitoolError(
-            '--workers and --scheduler need Dask. Install it with: pip install "dask[distributed]"'
-        ) from None
-    with cluster.connect(scheduler, workers) as client:
-        yield partial(cluster.run_on, client)
-
-
-def _report(spec: str, written: list[Path], record: dict[str, Any]) -> None:
-    from scitool.camera.mask_fit import describe_shift
-
-    if not written:
-        report(f"{spec} is already done")
-        return
-    count, height, width, *colour = record["shape"]
-    kind = f"RGB (from {record['bayer']})" if colour else "gray"
-    names = " and ".join(map(str, written))
-    report(f"wrote {names}: {count} {kind} frames of {width}x{height} in {record['seconds']:.1f} s")
-    levels = f"peak {record['peak']:.4g}, noise {record['noise']:.3g}"
-    report(f"  residual {record['relative_residual']:.2%} of the measurement, {levels}")
-    if moved := record["alignment"]:
+    record = outcome.record
+    count, height, width, *colour = record.shape
+    kind = f"RGB (from {record.bayer})" if colour else "gray"
+    names = " and ".join(map(str, outcome.written))
+    report(f"wrote {names}: {count} {kind} frames of {width}x{height} in {record.seconds:.1f} s")
+    levels = f"peak {record.peak:.4g}, noise {record.noise:.3g}"
+    report(f"  residual {record.relative_residual:.2%} of the measurement, {levels}")
+    if moved := record.alignment:
         report(f"  mask moved {describe_shift(moved['rows'], moved['columns'])}")
-    saturated, dead = record["saturated_pixels"], record["dead_pixels"]
+    saturated, dead = record.saturated_pixels, record.dead_pixels
     if saturated or dead:
         report(f"  left out: {saturated} saturated pixels over all snapshots, and {dead} dead pixels")
+    if noise_is_estimated and record.noise and record.relative_residual > _LARGE_RESIDUAL:
+        report("  that residual is large: if the capture is clean, texture was taken for noise, so give --noise 0")

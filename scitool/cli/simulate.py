@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from scitool.cli import options
-from scitool.cli.console import command_line, report, say
+from scitool.cli.console import invocation, report
 
 _SENSOR = "A real sensor, with --profile"
 
@@ -29,7 +29,10 @@ class MaskKind(StrEnum):
 def simulate(
     context: typer.Context,
     source: Annotated[
-        str | None, typer.Argument(help="A video, a folder of images or an array file. Default: a generated scene.")
+        str | None,
+        typer.Argument(
+            metavar="[SOURCE]", help="A video, a folder of images or an array file. Default: a generated scene."
+        ),
     ] = None,
     output: Annotated[Path, typer.Option("-o", "--output", metavar="DIR", help="The folder to write in.")] = Path(),
     mask: Annotated[str | None, typer.Option(metavar="FILE", help="A mask file. Default: a seeded mask.")] = None,
@@ -96,10 +99,24 @@ def simulate(
     ] = None,
 ) -> None:
     """Make a capture from known frames. Writes raw.mat, mask.mat and truth.mat."""
-    from scitool.simulation.job import Simulation
+    from scitool.workflows.simulate import Simulation
 
-    rig = options.rig(profile, mask, bayer, frames, first_pattern, sequence_length)
+    rig = options.rig(
+        profile, mask=mask, bayer=bayer, frames=frames, first_pattern=first_pattern, sequence_length=sequence_length
+    )
     rig = rig.overridden(coding={"mask_kind": mask_kind and mask_kind.value})
-    simulation = Simulation(source, rig, say, seed, options.size(size), snapshots, noise, level, vignette, calibration)
-    for path, stack in simulation.write(output, file_format.value, command_line(context), force).items():
-        report(f"wrote {path}: {len(stack)} of {stack.size[1]}x{stack.size[0]}{' RGB' * stack.is_colour}")
+    simulation = Simulation(
+        invocation=invocation(context, force),
+        source=source,
+        profile=rig,
+        seed=seed,
+        size=options.size(size),
+        snapshots=snapshots,
+        noise=noise,
+        level=level,
+        vignetting=vignette,
+        calibration_repeats=calibration,
+    )
+    for path, stack in simulation.write(output, file_format.value).items():
+        colour = " RGB" if stack.is_colour else ""
+        report(f"wrote {path}: {len(stack)} of {stack.size[1]}x{stack.size[0]}{colour}")

@@ -10,8 +10,8 @@ from typing import Any
 
 from torch import nn
 
-from scitool.errors import ScitoolError
-from scitool.io.stored import reading
+from scitool.core.errors import ScitoolError
+from scitool.io.formats.stored import reading
 
 _FILES = ("config.json", "model.safetensors")
 

@@ -10,9 +10,9 @@ import cv2
 import numpy as np
 import torch
 
-from scitool.arrays import Array, Floats, as_floats
+from scitool.core.arrays import Array, Floats, as_floats
+from scitool.core.devices import choose_device
 from scitool.depth.sidert import load_sidert, locate
-from scitool.devices import choose_device
 from scitool.weights import checkpoint
 
 _MIN_DEPTH = 0.01

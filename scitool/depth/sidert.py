@@ -9,12 +9,12 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from scitool.core.errors import ScitoolError
 from scitool.depth import taps
 from scitool.depth.decoder import Decoder
 from scitool.depth.encoders import Published, fetch, load_encoder
 from scitool.depth.low_rank import adapt
-from scitool.errors import ScitoolError
-from scitool.io.stored import reading
+from scitool.io.formats.stored import reading
 from scitool.weights import checkpoint
 from scitool.weights.checkpoint import Checkpoint
 

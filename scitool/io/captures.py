@@ -5,19 +5,18 @@ from pathlib import Path
 
 import numpy as np
 
-from scitool import limits
-from scitool.arrays import Array, Floats, as_floats, describe_shape
 from scitool.camera import bayer
 from scitool.camera.capture import Camera, Capture
 from scitool.camera.coding import Masks, select_masks
 from scitool.camera.profile import Profile, Sensor, check_region
 from scitool.camera.sensor import saturation_level
-from scitool.camera.signatures import is_mask_like
 from scitool.camera.stack import Stack
-from scitool.errors import ScitoolError, warn
-from scitool.io import axes
-from scitool.io.roles import Source, readings_of
-from scitool.io.stored import Stored
+from scitool.core import limits
+from scitool.core.arrays import Array, Floats, as_floats, describe_shape
+from scitool.core.errors import ScitoolError, warn
+from scitool.io.discovery.contents import is_mask_like
+from scitool.io.discovery.source import Found, Source
+from scitool.io.formats.stored import Stored
 
 _FULL_SCALES = tuple(2**bits - 1 for bits in (8, 10, 12, 14, 16))
 _CLIPPED_SHARE = 0.005
@@ -25,6 +24,8 @@ _CLIPPED_SHARE = 0.005
 
 @dataclass(frozen=True)
 class OpenedCapture:
+    """A capture, and the files that it came from."""
+
     capture: Capture
     profile: Profile  # With what the files state filled in.
     inputs: dict[str, Stored]  # By role: measurement, mask, dark, flat.
@@ -38,19 +39,18 @@ class OpenedCapture:
 def open_capture(spec: str, profile: Profile) -> OpenedCapture:
     sensor = profile.sensor
     source = Source.open(spec, sensor)
-    if source.record.get("kind") in ("reconstruction", "depth"):
+    if source.kind in ("reconstruction", "depth"):
         raise ScitoolError(f"{spec} is a result of scitool, not a capture. Name the measurement's file.")
     if not source.candidates("measurement") and source.candidates("mask"):
         raise ScitoolError(f"{spec} holds a mask and no measurement. Name the capture, and give --mask {spec}.")
-    inputs = {"measurement": source.pick("measurement")}
-    raws = readings_of(source, inputs["measurement"], colour=False)
-    mask_source, inputs["mask"] = _find_mask(source, inputs["measurement"], profile, raws[0].size)
-    mask_views = readings_of(mask_source, inputs["mask"], colour=False)
+    found_raw = source.find("measurement")
+    found_mask = _find_mask(found_raw, profile)
+    inputs = {"measurement": found_raw.stored, "mask": found_mask.stored}
     if sensor.size or sensor.roi:
-        raw = axes.likeliest(raws, sensor.size)
-        mask = _of_either_size(mask_views, raw.size, sensor)
+        raw = found_raw.stack(sensor.size)
+        mask = found_mask.stack(raw.size, sensor.region_size)
     else:
-        raw, mask = axes.agree(raws, mask_views)
+        raw, mask = found_raw.stacks_with(found_mask)
     if sensor.size and raw.size != sensor.size:
         raise ScitoolError(
             f"{raw.label} is {raw.size[1]} wide and {raw.size[0]} high, but the profile says {sensor.width} and "
@@ -71,7 +71,8 @@ def open_capture(spec: str, profile: Profile) -> OpenedCapture:
     camera = Camera(masks, order and bayer.shift_order(order, y, x), sensor.black_level, None, saturation_level(sensor))
     for role, file in (("dark", profile.calibration.dark), ("flat", profile.calibration.flat)):
         if file:
-            inputs[role], stack = open_calibration(file, role, raw.size, sensor)
+            found = Source.open(file, sensor).find_by_word(role)
+            inputs[role], stack = found.stored, found.stack(raw.size, sensor.region_size)
             image = as_floats(mean_image(stack)[_window(stack, raw, sensor)])
             camera = replace(camera, dark=image) if role == "dark" else camera.with_flat(image, stack.label)
 
@@ -102,18 +103,17 @@ def _warn_of_clipping(raw: Stack) -> None:
 
 def check_calibration_files(profile: Profile) -> None:
     sensor, files = profile.sensor, profile.calibration
-    region = (sensor.roi[3], sensor.roi[2]) if sensor.roi else None
+    region = sensor.region_size
     size = sensor.size or region
     stacks = [
-        open_calibration(spec, role, size, sensor)[1]
+        open_calibration(spec, role, size, sensor)
         for role, spec in (("dark", files.dark), ("flat", files.flat))
         if spec
     ]
     for stack in stacks:
         mean_image(stack)
     if files.mask:
-        source = Source.open(files.mask, sensor)
-        stacks.append(_of_either_size(readings_of(source, source.pick("mask", size=size), colour=False), size, sensor))
+        stacks.append(Source.open(files.mask, sensor).find("mask", size=size).stack(size, region))
         masks_for(stacks[-1], profile)
     whole = sensor.size or max((stack.size for stack in stacks), default=None)
     for stack in stacks:
@@ -128,37 +128,30 @@ def masks_for(stored: Stack, profile: Profile) -> Masks:
     return select_masks(stored, profile.coding.frames, profile.coding.first_pattern, profile.coding.sequence_length)
 
 
-def open_calibration(spec: str, role: str, size: tuple[int, int] | None, sensor: Sensor) -> tuple[Stored, Stack]:
+def open_calibration(spec: str, role: str, size: tuple[int, int] | None, sensor: Sensor) -> Stack:
     """A dark frame or a flat field, perhaps as several repeats."""
-    source = Source.open(spec, sensor)
-    stored = source.pick_calibration(role)
-    return stored, _of_either_size(readings_of(source, stored, colour=False), size, sensor)
+    return Source.open(spec, sensor).find_by_word(role).stack(size, sensor.region_size)
 
 
 def mean_image(stack: Stack) -> Floats:
     return as_floats(sum(chunk.sum(0, dtype=np.float64) for chunk in stack.chunks()) / len(stack))
 
 
-def _find_mask(source: Source, meas: Stored, profile: Profile, size: tuple[int, int]) -> tuple[Source, Stored]:
+def _find_mask(raw: Found, profile: Profile) -> Found:
+    meas, likeliest = raw.stored, raw.readings[0]
     if profile.calibration.mask:
-        mask_source = Source.open(profile.calibration.mask, profile.sensor)
-        stored = mask_source.pick("mask", size=size)
-        if stored.path.samefile(meas.path) and stored.name == meas.name:
-            raise ScitoolError(f"{stored.label} is given as both the measurement and the mask. Name one of each.")
-        views = [readings_of(*each, colour=False)[0] for each in ((source, meas), (mask_source, stored))]
-        if len(views[1]) == 1 and len(views[0]) > 1 and is_mask_like(views[0]):
-            raise ScitoolError(f"{meas.label} looks like a mask, and {stored.label} like a measurement. Swap them.")
-        return mask_source, stored
-    whole = replace(source, named=None)
-    if not [each for each in whole.candidates("mask", size) if each is not meas]:
+        mask = Source.open(profile.calibration.mask, profile.sensor).find("mask", size=likeliest.size)
+        if mask.path.samefile(meas.path) and mask.stored.name == meas.name:
+            raise ScitoolError(f"{meas.label} is given as both the measurement and the mask. Name one of each.")
+        if len(mask.readings[0]) == 1 and is_mask_like(likeliest):
+            raise ScitoolError(
+                f"{meas.label} looks like a mask, and {mask.stored.label} like a measurement. Swap them."
+            )
+        return mask
+    whole = replace(raw.source, named=None)
+    if not [each for each in whole.candidates("mask", likeliest.size) if each is not meas]:
         raise ScitoolError(f"{meas.path} holds no mask. Give one with --mask FILE, or in a --profile.")
-    return whole, whole.pick("mask", size=size)
-
-
-def _of_either_size(views: list[Stack], size: tuple[int, int] | None, sensor: Sensor) -> Stack:
-    if sensor.roi and not any(view.size == size for view in views):
-        size = sensor.roi[3], sensor.roi[2]
-    return axes.likeliest(views, size)
+    return whole.find("mask", size=likeliest.size)
 
 
 def _window(stack: Stack, raw: Stack, sensor: Sensor) -> tuple[slice, slice]:

@@ -5,19 +5,19 @@ from pathlib import Path
 
 import numpy as np
 
-from scitool.arrays import Array, Floats, describe_shape
-from scitool.errors import ScitoolError
-from scitool.io import axes, formats, images
-from scitool.io.roles import Source, readings_of
+from scitool.core.arrays import Array, Floats, describe_shape
+from scitool.core.errors import ScitoolError
+from scitool.io import formats
+from scitool.io.discovery.source import Source
+from scitool.io.formats import images
 
 PREVIEW_SUFFIX, MILLIMETRE_SUFFIX = ".preview.png", ".mm.png"
 
 
 def read_depth(path: Path, png_units_per_metre: float) -> Array:
     """Metres. Whole numbers are in the data set's PNG unit, and floats in metres already."""
-    source = Source.open(str(path))
-    stored = source.pick_calibration("depth")
-    stack = axes.likeliest(readings_of(source, stored, colour=True))
+    found = Source.open(str(path)).find_by_word("depth")
+    stored, stack = found.stored, found.stack()
     if len(stack) > 1 or stack.is_colour or stored.dtype.itemsize == 1:
         raise ScitoolError(
             f"{path} is {describe_shape(stored.shape)} {stored.dtype}, not one depth map. Use 16-bit PNG or floats."

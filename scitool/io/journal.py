@@ -4,18 +4,19 @@ import json
 import math
 import shutil
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from filelock import FileLock, Timeout
 
-from scitool.arrays import Array, Floats
 from scitool.camera.stack import Stack
-from scitool.errors import ScitoolError, UnfinishedError, is_out_of_memory
+from scitool.core.arrays import Array, Floats
+from scitool.core.errors import MethodError, ScitoolError, UnfinishedError, is_out_of_memory
 from scitool.io.outputs import writing
-from scitool.io.records import Record
+from scitool.io.records import Recipe
 
 
 class Journal:
@@ -40,7 +41,7 @@ class Journal:
                 self.totals += entry["statistics"]
             file.truncate(self.done * self._entry.itemsize)
 
-    def append(self, frames: Floats, statistics: Array) -> None:
+    def append(self, frames: Floats, statistics: Sequence[float]) -> None:
         parts = np.ascontiguousarray(frames, "<f4").data, np.asarray(statistics, "<f8").data
         with self._path.open("ab") as file:
             file.writelines([*parts, zlib.crc32(parts[1], zlib.crc32(parts[0])).to_bytes(4, "little")])
@@ -64,7 +65,7 @@ class Journal:
 
 @contextmanager
 def open_journal(
-    output: Path, job: Record, snapshot_shape: tuple[int, ...], statistics: int, resume: bool, force: bool
+    output: Path, recipe: Recipe, snapshot_shape: tuple[int, ...], statistics: int, resume: bool, force: bool
 ) -> Iterator[Journal]:
     """Holds the output's lock. The folder outlives an interruption, but not success or a fault in the input."""
     # Hashed, so that a name of the greatest length still fits.
@@ -82,12 +83,12 @@ def open_journal(
             raise ScitoolError(f"Another run is writing {output}. Wait for it, or choose another output.") from None
         keep = True
         try:
-            _begin(journal, output, job, resume, force)
+            _begin(journal, output, recipe, resume, force)
             try:
                 yield journal
                 keep = False
             except BaseException as error:
-                is_final = isinstance(error, ScitoolError) and not isinstance(error, UnfinishedError)
+                is_final = isinstance(error, ScitoolError) and not isinstance(error, UnfinishedError | MethodError)
                 keep = journal.done > 0 and (is_out_of_memory(error) or not is_final)
                 raise
         finally:
@@ -96,11 +97,11 @@ def open_journal(
             lock.release()
 
 
-def _begin(journal: Journal, output: Path, job: Record, resume: bool, force: bool) -> None:
+def _begin(journal: Journal, output: Path, recipe: Recipe, resume: bool, force: bool) -> None:
     job_file, entries = journal.folder / "job.json", journal.folder / "entries"
     has_progress = entries.exists() and entries.stat().st_size > 0
     if has_progress and resume:
-        if difference := first_difference(json.loads(job_file.read_text()), job):
+        if difference := first_difference(Recipe.model_validate(json.loads(job_file.read_text())), recipe):
             raise ScitoolError(
                 f"The unfinished run of {output} had other inputs or settings: {difference}. "
                 "Repeat its command with --resume, or start again with --force in place of --resume."
@@ -111,16 +112,22 @@ def _begin(journal: Journal, output: Path, job: Record, resume: bool, force: boo
         )
     else:
         entries.unlink(missing_ok=True)
-        job_file.write_text(json.dumps(job))
+        job_file.write_text(json.dumps(recipe.model_dump(mode="json")))
     journal.recover()
 
 
-def first_difference(before: Record, now: Record) -> str | None:
+def first_difference(before: Recipe, now: Recipe) -> str | None:
     """Files may move, as long as their content stays."""
-    for key, value in json.loads(json.dumps(now)).items():
+    return _first_difference(
+        *(each.model_dump(mode="json", include=set(Recipe.model_fields)) for each in (before, now))
+    )
+
+
+def _first_difference(before: dict[str, Any], now: dict[str, Any]) -> str | None:
+    for key, value in (dict.fromkeys(before) | now).items():
         earlier = before.get(key)
         if isinstance(value, dict) and isinstance(earlier, dict):
-            if inner := first_difference(earlier, dict.fromkeys(earlier) | value):
+            if inner := _first_difference(earlier, value):
                 return f"{key} {inner}"
         elif earlier != value and key != "path":
             return "has changed" if key == "sha256" else f"{key} was {earlier}, not {value}"

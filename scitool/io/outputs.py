@@ -8,9 +8,9 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from scitool.errors import ScitoolError, UnfinishedError
+from scitool.core.errors import ScitoolError, UnfinishedError
 from scitool.io.formats import READABLE_ENDINGS
-from scitool.io.images import PICTURE_ENDINGS, TIFF_ENDINGS, listing
+from scitool.io.formats.images import PICTURE_ENDINGS, TIFF_ENDINGS, listing
 
 _FILE_ENDINGS = (*READABLE_ENDINGS, ".raw", ".ply", ".toml", ".csv", ".pdf", ".svg", ".safetensors")
 _NUMBERED = re.compile(r"\d{4,}\.(png|bmp|ply|mm\.png)")  # Only a folder of these is ever replaced.

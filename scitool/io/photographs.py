@@ -8,12 +8,14 @@ from typing import SupportsFloat
 import numpy as np
 from PIL import ExifTags, Image
 
-from scitool.arrays import Array
 from scitool.camera.stack import Stack
-from scitool.errors import ScitoolError
-from scitool.io import axes, formats, images
-from scitool.io.roles import Source, readings_of
-from scitool.io.stored import reading
+from scitool.core.arrays import Array
+from scitool.core.errors import ScitoolError
+from scitool.io import formats
+from scitool.io.discovery.source import Source
+from scitool.io.formats import images
+from scitool.io.formats.stored import reading
+from scitool.io.records import ReconstructionRecord, SimulationRecord, frame_times_ms
 
 _FILM_DIAGONAL_MM = math.hypot(36, 24)
 _MM_PER_UNIT = {2: 25.4, 3: 10.0, 4: 1.0}
@@ -41,25 +43,22 @@ def is_depth_output(path: Path) -> bool:
         if path.suffix.lower() == ".png":
             with reading(path), Image.open(path) as image:
                 return str(image.info.get(images.NOTE_KEY, "")).startswith("depth")
-        return path.suffix.lower() in images.TIFF_ENDINGS and Source.open(str(path)).record.get("kind") == "depth"
+        return path.suffix.lower() in images.TIFF_ENDINGS and Source.open(str(path)).kind == "depth"
     except ScitoolError:
         return False
 
 
 def open_photographs(spec: str) -> Photographs:
     """One picture, a video or a stack of frames."""
-    source = Source.open(spec)
-    stored = source.pick("result", "truth")
-    if is_depth_output(stored.path):
+    found = Source.open(spec).find_photographs()
+    if is_depth_output(found.path):
         raise ScitoolError(f"{spec} is an output of `scitool depth`. Name the picture that it came from.")
-    views = readings_of(source, stored, colour=True)
-    if not source.record and len(stored.shape) == 3 and stored.shape[2] in (3, 4) and stored.layout != "pictures":
-        views = [axes.as_stack(stored, (None, 0, 1, 2))]  # A photograph's third axis is its colour.
-    stack, focal_px = axes.likeliest(views), None
-    if len(stack) == 1 and stored.path.suffix.lower() in images.PICTURE_ENDINGS + images.TIFF_ENDINGS:
-        stack, focal_px = _with_exif(stored.path, stack)
-    stated = source.record.get("profile", {}).get("lens", {}).get("focal_length_px")
-    return Photographs(stack, focal_px or stated, source.record.get("frame_times_ms"))
+    stack, focal_px, record = found.stack(), None, found.source.record
+    if len(stack) == 1 and found.path.suffix.lower() in images.PICTURE_ENDINGS + images.TIFF_ENDINGS:
+        stack, focal_px = _with_exif(found.path, stack)
+    if not focal_px and isinstance(record, ReconstructionRecord | SimulationRecord):
+        focal_px = record.profile.get("lens", {}).get("focal_length_px")
+    return Photographs(stack, focal_px, frame_times_ms(record))
 
 
 def _with_exif(path: Path, stack: Stack) -> tuple[Stack, float | None]:

@@ -4,9 +4,10 @@ import tomllib
 from pathlib import Path
 
 from scitool.camera.profile import Profile
-from scitool.errors import ScitoolError
+from scitool.core.errors import ScitoolError
 from scitool.io.formats import check_file
-from scitool.io.stored import reading
+from scitool.io.formats.stored import reading
+from scitool.io.outputs import check_outputs, staged
 
 _PACKAGE = Path(__file__).parents[1]
 # A wheel holds them in the package; a checkout, beside it.
@@ -68,3 +69,9 @@ def to_toml(profile: Profile) -> str:
     import tomli_w
 
     return tomli_w.dumps(profile.model_dump(exclude_defaults=True))
+
+
+def write_starter(output: Path, force: bool) -> None:
+    check_outputs([output], [], force)
+    with staged(output) as (scratch,):
+        scratch.write_bytes(STARTER.read_bytes())

@@ -1,43 +1,143 @@
-"""The record inside each stored result: JSON that says how it was made."""
+"""The record inside each stored result: JSON that says how it was made.
 
-import hashlib
+A field that is added after a release needs a default, so that the results of that release still open.
+"""
+
 import json
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field
 
 from scitool import __version__
-from scitool.errors import ScitoolError
-from scitool.io.images import pictures_in
-from scitool.io.stored import RECORD_NAME, Container, reading
+from scitool.core.errors import ScitoolError
+from scitool.io.formats.stored import RECORD_NAME, Container, reading
+from scitool.io.hashes import sha256_of
 
 FORMAT_VERSION = 1
-Record = dict[str, Any]
 
 
-def encode(kind: str, fields: Record) -> str:
-    created = datetime.now(UTC).isoformat(timespec="seconds")
-    head = {"format_version": FORMAT_VERSION, "kind": kind, "scitool_version": __version__, "created": created}
-    return json.dumps(head | fields)
+class _Model(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="allow", defer_build=True)  # A later release's fields are kept.
 
 
-def record_of(container: Container) -> Record:
-    """Empty for a file that scitool did not write."""
+class Fingerprint(_Model):
+    """Where a file or a folder of images was, and a hash of its bytes."""
+
+    path: str
+    sha256: str
+
+    @classmethod
+    def of(cls, path: Path) -> "Fingerprint":
+        return cls(path=str(path.resolve()), sha256=sha256_of(path))
+
+
+class ArrayFingerprint(Fingerprint):
+    """The same, with the name of one array in the file."""
+
+    name: str
+
+
+class Record(_Model):
+    """What every kind of record has."""
+
+    format_version: int = FORMAT_VERSION
+    kind: str
+    scitool_version: str = __version__
+    created: str = Field(default_factory=lambda: datetime.now(UTC).isoformat(timespec="seconds"))
+    command: str
+    shape: tuple[int, ...]  # Time first.
+
+    def text(self) -> str:
+        return json.dumps(self.model_dump(mode="json"))
+
+
+class SimulationRecord(Record):
+    """One of the files of a simulated capture."""
+
+    kind: Literal["simulation"] = "simulation"
+    role: str
+    inputs: dict[str, Fingerprint]
+    profile: dict[str, Any]
+    seed: int
+    noise: float
+    bayer: str | None
+    frames_per_snapshot: int
+
+
+class CalibrationRecord(Record):
+    """A mask, dark frame or flat field from calibration shots."""
+
+    kind: Literal["calibration"] = "calibration"
+    role: str
+    inputs: list[Fingerprint]
+    contrast: float
+
+
+class DepthRecord(Record):
+    """Depth maps."""
+
+    kind: Literal["depth"] = "depth"
+    inputs: dict[str, Fingerprint]
+    weights: Fingerprint
+    device: str
+    unit: Literal["metres"] = "metres"
+    focal_length_px: float
+    focal_length_is_a_guess: bool
+    frame_times_ms: list[float] | None
+
+
+class Recipe(_Model):
+    """All that decides a reconstruction's frames. A run resumes only under the same one."""
+
+    scitool_version: str = __version__
+    inputs: dict[str, ArrayFingerprint]  # By role.
+    method: str
+    settings: dict[str, Any]  # The method's own.
+    profile: dict[str, Any]  # What was stated, as in a profile's file.
+    bayer: str | None
+    frames_per_snapshot: int
+    snapshots: tuple[int, int]
+    capture_snapshots: int
+    peak: float
+    noise: float
+    alignment: dict[str, float] | None
+
+
+class ReconstructionRecord(Recipe, Record):
+    """Frames: their recipe, and what came of it."""
+
+    kind: Literal["reconstruction"] = "reconstruction"
+    device: str | None
+    mask_fit: str | None
+    relative_residual: float
+    saturated_pixels: int
+    dead_pixels: int
+    seconds: float
+    frame_times_ms: list[float] | None
+
+
+_KINDS: dict[str, type[Record]] = {
+    "simulation": SimulationRecord,
+    "calibration": CalibrationRecord,
+    "depth": DepthRecord,
+    "reconstruction": ReconstructionRecord,
+}
+
+
+def record_of(container: Container) -> Record | None:
+    """None for a file that scitool did not write."""
     if RECORD_NAME not in container.texts:
-        return {}
+        return None
     with reading(container.path):
-        record = json.loads(container.texts[RECORD_NAME])
-        if record["format_version"] > FORMAT_VERSION:
+        fields = json.loads(container.texts[RECORD_NAME])
+        if fields["format_version"] > FORMAT_VERSION:
             raise ScitoolError(
-                f"{container.path} has result format {record['format_version']}. Upgrade scitool to open it."
+                f"{container.path} has result format {fields['format_version']}. Upgrade scitool to open it."
             )
-    return record
+        return _KINDS.get(fields["kind"], Record).model_validate(fields)
 
 
-def fingerprint(path: Path) -> Record:
-    """Where a file or a folder of images is, and a hash of its bytes."""
-    digest = hashlib.sha256()
-    for member in pictures_in(path) if path.is_dir() else [path]:
-        with reading(member), member.open("rb") as file:
-            hashlib.file_digest(file, lambda: digest)
-    return {"path": str(path.resolve()), "sha256": digest.hexdigest()}
+def frame_times_ms(record: Record | None) -> list[float] | None:
+    return record.frame_times_ms if isinstance(record, ReconstructionRecord | DepthRecord) else None

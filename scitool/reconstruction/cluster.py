@@ -12,11 +12,10 @@ from typing import Any
 import dask
 from distributed import Client, KilledWorker, LocalCluster, WorkerPlugin, get_worker
 
-from scitool.arrays import Floats
-from scitool.errors import ScitoolError, UnfinishedError
-from scitool.reconstruction.choice import Choice
-from scitool.reconstruction.method import Method
-from scitool.reconstruction.pipeline import Numbered, Pipeline, Solved
+from scitool.core.arrays import Floats
+from scitool.core.errors import ScitoolError, UnfinishedError
+from scitool.reconstruction.method import Method, MethodSettings
+from scitool.reconstruction.stream import Numbered, Pipeline, Solved
 
 _CONNECT_SECONDS = 10
 _WORKER_WAIT_SECONDS = 600
@@ -26,12 +25,12 @@ _IN_FLIGHT_PER_WORKER = 3
 class _Solver(WorkerPlugin):
     """A plugin reaches each worker once, also one that joins or restarts later."""
 
-    def __init__(self, pipeline: Pipeline, choice: Choice) -> None:
-        self._pipeline, self._choice = pipeline, choice
+    def __init__(self, pipeline: Pipeline, settings: MethodSettings) -> None:
+        self._pipeline, self._settings = pipeline, settings
         self._method: Method | None = None
 
     def solve(self, number: int, raw: Floats) -> Solved:
-        self._method = self._method or self._choice.build()
+        self._method = self._method or self._settings.build()
         return next(self._pipeline.run(self._method, [(number, raw)]))
 
 
@@ -73,7 +72,7 @@ def connect(scheduler: str | None, workers: int | None) -> Iterator[Client]:
 
 
 def run_on(
-    client: Client, pipeline: Pipeline, choice: Choice, images: Iterable[Numbered]
+    client: Client, pipeline: Pipeline, settings: MethodSettings, images: Iterable[Numbered]
 ) -> Generator[Solved, None, None]:
     """As `Pipeline.run`, in order. Only a few snapshots a worker are in flight."""
     plugin = f"scitool-{uuid.uuid4().hex}"
@@ -87,7 +86,7 @@ def run_on(
 
     try:
         client.wait_for_workers(1, timeout=_WORKER_WAIT_SECONDS)
-        client.register_plugin(_Solver(pipeline, choice), name=plugin)
+        client.register_plugin(_Solver(pipeline, settings), name=plugin)
         for count, (number, raw) in enumerate(images):
             if count % 16 == 0:
                 room = _IN_FLIGHT_PER_WORKER * max(1, len(client.nthreads()))

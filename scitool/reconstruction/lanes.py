@@ -35,6 +35,25 @@ def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
 
 
 @intrinsic
+def borrowed(typing: Any, value: Any) -> Any:
+    """An array, or a tuple of them, whose views count no references: that would cost more than a small product does.
+
+    Use it only on a kernel's arguments, which the caller keeps alive.
+    """
+
+    def disowned(context: Any, builder: Any, kind: Any, value: Any) -> Any:
+        if isinstance(kind, types.BaseTuple):
+            members = (
+                disowned(context, builder, each, builder.extract_value(value, n)) for n, each in enumerate(kind.types)
+            )  # type: ignore[attr-defined]
+            return context.make_tuple(builder, kind, list(members))
+        layout = context.data_model_manager[kind]
+        return layout.set(builder, value, layout.get(builder, value, "meminfo").type(None), "meminfo")
+
+    return value(value), lambda context, builder, signature, given: disowned(context, builder, value, given[0])
+
+
+@intrinsic
 def load(typing: Any, array: Any, offset: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         return builder.load(_address(context, builder, signature, arguments), align=4, typ=_VECTOR)

@@ -1,11 +1,12 @@
-"""What the pipeline asks of a reconstruction method."""
+"""What the stream over snapshots asks of a reconstruction method."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-from typing import Protocol
+from pathlib import Path
+from typing import Any, Protocol
 
-from scitool.arrays import Floats, as_floats
 from scitool.camera import bayer
+from scitool.core.arrays import Floats, as_floats
 
 
 @dataclass(frozen=True)
@@ -18,17 +19,57 @@ class Snapshot:
     bayer: str | None = None
     mask_gain: float = 1.0  # What the transmission was divided by.
 
+    def colour_planes(self) -> list["Snapshot"]:
+        """A Bayer snapshot as four gray ones."""
+        assert self.bayer
+        pairs = zip(bayer.split(self.meas, self.bayer), bayer.split(self.mask, self.bayer), strict=True)
+        return [replace(self, meas=as_floats(meas), mask=as_floats(mask), bayer=None) for meas, mask in pairs]
+
+
+@dataclass(frozen=True)
+class Solution:
+    """A method's answer for one snapshot, at the snapshot's scale."""
+
+    frames: Floats  # A new array: (B, H, W), or (B, H, W, 3) for Bayer.
+
 
 class Method(Protocol):
+    """A solver that is ready to run."""
+
     @property
-    def device(self) -> str: ...
+    def device(self) -> str | None:
+        """None where the method decides for itself."""
 
-    def solve_all(self, snapshots: Iterable[Snapshot]) -> Iterator[Floats]:
-        """For each snapshot in turn, a new array: (B, H, W), or (B, H, W, 3) for Bayer."""
+    def solve_all(self, snapshots: Iterable[Snapshot]) -> Iterator[Solution]:
+        """Each snapshot's solution in turn. It may read ahead, to fill a batch."""
 
 
-def colour_planes(snapshot: Snapshot) -> list[Snapshot]:
-    """A Bayer snapshot as four gray ones."""
-    assert snapshot.bayer
-    pairs = zip(bayer.split(snapshot.meas, snapshot.bayer), bayer.split(snapshot.mask, snapshot.bayer), strict=True)
-    return [replace(snapshot, meas=as_floats(meas), mask=as_floats(mask), bayer=None) for meas, mask in pairs]
+class MethodSettings(Protocol):
+    """Everything that builds a method, here or on a worker."""
+
+    @property
+    def name(self) -> str:
+        """As it appears in a result's file name."""
+
+    @property
+    def files(self) -> list[Path]:
+        """What it reads, and so must not be overwritten."""
+
+    def describe(self) -> dict[str, Any]:
+        """What a result's record needs in order to repeat it."""
+
+    def build(self) -> Method: ...
+
+
+@dataclass(frozen=True, kw_only=True)
+class MethodOptions:
+    """What a user may say about a method. Each method's `choose` turns this into its own settings."""
+
+    weights: Path | None = None
+    device: str = "auto"
+    iterations: int | None = None
+    tv_weight: float | None = None
+
+    @property
+    def tunes_gap_tv(self) -> bool:
+        return self.iterations is not None or self.tv_weight is not None

@@ -1,30 +1,26 @@
-"""What is settled once for a whole capture: the method, the mask's alignment, the white value and the noise."""
+"""What is settled once for a whole capture: the mask's alignment, the white value and the noise."""
 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
-from scitool.arrays import Floats
-from scitool.camera.alignment import Alignment, align
-from scitool.camera.capture import Camera, Capture
-from scitool.camera.mask_fit import MaskFit, check_fit
-from scitool.errors import ScitoolError, warn
-from scitool.reconstruction.choice import Choice, choose
-from scitool.reconstruction.levels import estimate_levels
-from scitool.reconstruction.pipeline import Pipeline
+from scitool.calibration.alignment import Alignment, align
+from scitool.calibration.mask_fit import MaskFit, check_fit
+from scitool.camera.capture import Capture
+from scitool.core.arrays import Floats
+from scitool.core.errors import ScitoolError, warn
+from scitool.reconstruction.levels.estimate import estimate_levels
+from scitool.reconstruction.stream import Pipeline
 
 
-@dataclass(frozen=True)
-class Settings:
-    method: str = "auto"
-    weights: Path | None = None
-    device: str = "auto"
-    iterations: int | None = None
-    tv_weight: float | None = None
+@dataclass(frozen=True, kw_only=True)
+class CaptureOptions:
+    """What a user may say about a capture, whichever method solves it."""
+
     peak: float | None = None
     noise: float | None = None
     align: bool = False
+    check_fit: bool = False
 
     def __post_init__(self) -> None:
         if self.peak is not None and not 0 < self.peak < math.inf:
@@ -32,21 +28,26 @@ class Settings:
         if self.noise is not None and not 0 <= self.noise < math.inf:
             raise ScitoolError(f"noise cannot be {self.noise!r}. Give a standard deviation, 0 or above.")
 
-    def choose(self, camera: Camera) -> Choice:
-        return choose(self.method, self.weights, self.device, self.iterations, self.tv_weight, camera)
+
+@dataclass(frozen=True)
+class Preparation:
+    """The pipeline for a capture, and what was found on the way."""
+
+    pipeline: Pipeline
+    fit: MaskFit | None
+    alignment: Alignment | None
 
 
-def prepare(
-    capture: Capture, settings: Settings, check: bool, left_out: Sequence[Floats] = ()
-) -> tuple[Pipeline, MaskFit | None, Alignment | None]:
-    fit = check_fit(capture, left_out) if check or settings.align else None
+def prepare(capture: Capture, options: CaptureOptions, left_out: Sequence[Floats] = ()) -> Preparation:
+    """`left_out` are patterns of the mask's file that the capture is said not to have used."""
+    fit = check_fit(capture, left_out) if options.check_fit or options.align else None
     alignment = None
-    if fit and settings.align:
+    if fit and options.align:
         if fit.verdict in ("fits", "shifted", "extra patterns"):
             capture, alignment = align(capture, fit.shift)
             fit = check_fit(capture, [alignment.move(pattern) for pattern in left_out])
         else:
-            warn(
-                f"{capture.raw.label}: no shift makes the mask fit clearly, so it is not aligned. {fit.advice}".strip()
-            )
-    return Pipeline(capture.camera, estimate_levels(capture, settings.peak, settings.noise)), fit, alignment
+            warn(f"{capture.raw.label}: no shift makes the mask fit clearly, so it is not aligned.")
+    if fit and fit.advice:
+        warn(f"{capture.raw.label}: {fit.advice}")
+    return Preparation(Pipeline(capture.camera, estimate_levels(capture, options.peak, options.noise)), fit, alignment)

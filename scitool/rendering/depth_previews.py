@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import cv2
 import numpy as np
 
-from scitool.arrays import Array, Floats
+from scitool.core.arrays import Array, Floats
 from scitool.rendering.overlays import with_scale
 
 Range = tuple[float, float]

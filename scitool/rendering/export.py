@@ -7,12 +7,12 @@ from pathlib import Path
 
 import numpy as np
 
-from scitool import limits
-from scitool.arrays import Array, Floats, as_floats
 from scitool.camera.stack import Stack
-from scitool.errors import ScitoolError, warn
-from scitool.io import images
-from scitool.overlap import read_ahead
+from scitool.core import limits
+from scitool.core.arrays import Array, Floats, as_floats
+from scitool.core.errors import ScitoolError, warn
+from scitool.core.overlap import read_ahead
+from scitool.io.formats import images
 from scitool.rendering.overlays import stamp, stamp_time, with_banner
 
 MOVIE_ENDINGS = (".mp4", ".gif")
@@ -27,6 +27,8 @@ Range = tuple[float, float]
 
 @dataclass(frozen=True)
 class Panel:
+    """One sequence in a picture."""
+
     stack: Stack
     label: str | None = None
     times_ms: Sequence[float] | None = None
@@ -35,6 +37,8 @@ class Panel:
 
 @dataclass(frozen=True)
 class Look:
+    """How frames are shown. `display` is the values of black and white."""
+
     fps: float = 10.0
     display: Range | None = None
     gamma: float = 1.0
@@ -60,7 +64,7 @@ def write(path: Path, panels: list[Panel], look: Look) -> None:
     ranges = [look.display] * len(panels) if look.display else _ranges(panels)
     count = len(panels[0].stack)
     if ending in images.TIFF_ENDINGS:
-        from scitool.io import tiff
+        from scitool.io.formats import tiff
 
         rows = zip(*(panel.stack.frames() for panel in panels), strict=True)
         first = _side_by_side([panel.stack.read(0, 1)[0] for panel in panels], 0)
@@ -68,7 +72,7 @@ def write(path: Path, panels: list[Panel], look: Look) -> None:
     elif ending in SHEET_ENDINGS:
         images.write_picture(path, _contact_sheet(panels, ranges, look))
     elif ending:
-        from scitool.io import video
+        from scitool.io.formats import video
 
         pictures = read_ahead(map(_as_rgb, _pictures(panels, ranges, look)))
         (video.write_mp4 if ending == ".mp4" else video.write_gif)(path, pictures, look.fps)

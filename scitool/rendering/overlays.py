@@ -10,7 +10,7 @@ import cv2
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from scitool.arrays import Array
+from scitool.core.arrays import Array
 
 
 @functools.cache

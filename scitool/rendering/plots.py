@@ -5,8 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from scitool.camera.calibration import Calibrated
-from scitool.camera.mask_fit import centre
+from scitool.core.arrays import Array
 
 PLOT_ENDINGS = (".png", ".pdf", ".svg")
 Curve = Sequence[tuple[float, float]]
@@ -30,17 +29,26 @@ def plot_curves(path: Path, panels: Mapping[str, Mapping[str, Curve]], x_label: 
     figure.savefig(path, dpi=130)
 
 
-def plot_calibration(path: Path, result: Calibrated) -> None:
+def plot_calibration(
+    path: Path,
+    *,
+    pattern: Array,
+    transmissions: Array,
+    contrast: float,
+    flat_field: Array,
+    dead: Array,
+    saturated: Array,
+) -> None:
     from matplotlib.figure import Figure
 
     figure = Figure(figsize=(10, 8), layout="constrained")
-    pattern, histogram, flat, unusable = figure.subplots(2, 2).ravel()
-    figure.colorbar(pattern.imshow(result.mask[0][centre(result.dark.shape, 96)], "gray", vmin=0, vmax=1))
-    pattern.set_title("First pattern, middle")
-    histogram.hist(result.mask[:16, result.flat > 0].ravel(), 100, (0, 1.2))
-    histogram.set(title=f"Contrast {result.contrast:.2f}", xlabel="transmission", yticks=[])
-    figure.colorbar(flat.imshow(result.flat, "viridis", vmin=0))
+    middle, histogram, flat, unusable = figure.subplots(2, 2).ravel()
+    figure.colorbar(middle.imshow(pattern, "gray", vmin=0, vmax=1))
+    middle.set_title("First pattern, middle")
+    histogram.hist(transmissions.ravel(), 100, (0, 1.2))
+    histogram.set(title=f"Contrast {contrast:.2f}", xlabel="transmission", yticks=[])
+    figure.colorbar(flat.imshow(flat_field, "viridis", vmin=0))
     flat.set_title("Flat field")
-    unusable.imshow(1 - np.dstack([result.dead, result.dead | result.saturated, result.saturated]).astype(np.float32))
-    unusable.set_title(f"Dead (blue) {result.dead.mean():.2%}, saturated (red) {result.saturated.mean():.2%}")
+    unusable.imshow(1 - np.dstack([dead, dead | saturated, saturated]).astype(np.float32))
+    unusable.set_title(f"Dead (blue) {dead.mean():.2%}, saturated (red) {saturated.mean():.2%}")
     figure.savefig(path, dpi=110)

@@ -1,17 +1,16 @@
 """A simulated rig: what its sensor reports for a scene, and for the uniform light of a calibration."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from scitool.arrays import Array, Floats, as_floats
-from scitool.camera import bayer
+from scitool.camera.capture import Camera
 from scitool.camera.coding import Masks
-from scitool.camera.forward import expose
 from scitool.camera.profile import Sensor
-from scitool.camera.sensor import read_out, usable_range
+from scitool.camera.sensor import read_out, saturation_level, usable_range
 from scitool.camera.stack import Stack
-from scitool.errors import ScitoolError
+from scitool.core.arrays import Array, Floats, as_floats
+from scitool.simulation.recording import exposures
 
 _CALIBRATION_LEVEL = 0.8
 _SCENE, _PATTERNS, _DARK, _ALL_ON = range(4)
@@ -26,6 +25,8 @@ def vignette(size: tuple[int, int], loss: float) -> Floats:
 
 @dataclass(frozen=True)
 class Bench:
+    """A modulator and a sensor."""
+
     masks: Masks
     sensor: Sensor
     seed: int
@@ -43,20 +44,19 @@ class Bench:
         factor = np.float32(level * span / (white * most_open))
         return frames.map(lambda values: values * factor, frames.shape[1:])
 
-    def snapshot(self, frames: Floats, number: int) -> Floats:
-        """(B, H, W[, 3]) -> (H, W)."""
-        seen = bayer.to_mosaic(frames, self.sensor.order) if self.sensor.order else frames
-        return self._read(expose(seen, self.masks.of(number)), _SCENE, number)
-
     def capture(self, truth: Stack) -> Stack:
-        per_snapshot = self.masks.frames
+        light = exposures(truth, self.masks, self.sensor.order)
 
         def fetch(start: int, stop: int) -> Array:
-            return np.stack(
-                [self.snapshot(truth.read(k * per_snapshot, (k + 1) * per_snapshot), k) for k in range(start, stop)]
-            )
+            return np.stack([self._read(each, _SCENE, n) for n, each in enumerate(light.read(start, stop), start)])
 
-        return Stack("the capture", (len(truth) // per_snapshot, *truth.size), fetch)
+        return replace(light, fetch=fetch)
+
+    def camera(self) -> Camera:
+        """The rig as a perfect calibration would describe it."""
+        dark = self.sensor.black_level if self.dark is None else self.dark
+        camera = Camera(masks=self.masks, bayer=self.sensor.order, dark=dark, saturation=saturation_level(self.sensor))
+        return camera if self.flat is None else camera.with_flat(self.flat, "The flat field")
 
     def calibration(self, repeats: int) -> dict[str, Stack]:
         """Each pattern `repeats` times running, then no light, then every mirror on."""
@@ -81,8 +81,6 @@ class Bench:
     def _read(self, signal: Floats, stream: int, number: int) -> Floats:
         # Seeded for each image, so that the order of reading does not matter.
         rng = np.random.default_rng([self.seed, 2, stream, number])
-        if not np.isfinite(signal).all():
-            raise ScitoolError("The frames sum to more than float32 holds. Scale them down.")
         dark = self.sensor.black_level if self.dark is None else self.dark
         return read_out(
             self.lit(signal), self.sensor, rng, dark + rng.normal(0, self.noise, signal.shape) if self.noise else dark

@@ -3,9 +3,9 @@
 import cv2
 import numpy as np
 
-from scitool.arrays import Array, Floats, as_floats
 from scitool.camera.bayer import to_gray
 from scitool.camera.stack import Stack
+from scitool.core.arrays import Array, Floats, as_floats
 
 _DRIFT = 24  # Pixels at a size of 256, as are all lengths here.
 

@@ -3,18 +3,19 @@
 import math
 import sys
 import time
+from contextlib import closing
 from dataclasses import dataclass
 from typing import Any, Protocol
 
 import numpy as np
 import torch
-from numpy.random import Generator
 from torch import Tensor, nn
 from tqdm import tqdm
 
 from scitool import __version__
-from scitool.allocator import reusing_memory
-from scitool.errors import ScitoolError
+from scitool.core.allocator import reusing_memory
+from scitool.core.errors import ScitoolError
+from scitool.training.batches import Draw, batches
 from scitool.training.optimiser import Optimiser
 from scitool.training.run_folder import Progress, RunFolder
 from scitool.training.team import Team
@@ -24,10 +25,13 @@ from scitool.weights.checkpoint import OPTIMISER_PREFIX, Checkpoint
 _WARM_UP_STEPS = 100
 _DECAY_SHARE = 0.8  # The rate falls linearly to zero over this last share of the run.
 _MAX_BAD_STEPS = 20
+_CHECKPOINT_SECONDS = 120
 _MAX_SAVING_SHARE = 0.1  # Of the time. Validating through an encoder is slow.
 
 
 class Task(Protocol):
+    """A network, its data, its loss and its score."""
+
     network: str
     score_name: str
     data_summary: str
@@ -44,14 +48,17 @@ class Task(Protocol):
     def usual_steps(self, processes: int) -> int | None:
         """The length that a preset gives a run."""
 
-    def loss(self, model: nn.Module, rng: Generator, shape_rng: Generator, device: torch.device) -> Tensor:
-        """The loss of a batch drawn with `rng`. Its shape is drawn first, with `shape_rng`."""
+    @property
+    def draw(self) -> Draw:
+        """What makes a batch. It is sent to worker processes, so it holds no model and touches no GPU."""
+
+    def loss(self, model: nn.Module, batch: Any, device: torch.device) -> Tensor: ...
 
     def validate(self, device: torch.device) -> float:
         """A score on held-out data. Higher is better."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Schedule:
     """The run ends at whichever limit comes first. Both count from its start, across resumes."""
 
@@ -60,7 +67,6 @@ class Schedule:
     learning_rate: float
     seed: int = 0
     adam_only: bool = False
-    checkpoint_seconds: float = 120
 
     def share_done(self, progress: Progress) -> float:
         return max(progress.step / (self.steps or math.inf), progress.seconds / 60 / (self.minutes or math.inf))
@@ -71,6 +77,8 @@ class Schedule:
 
 
 class Trainer:
+    """One run, or one leg of it."""
+
     def __init__(self, task: Task, schedule: Schedule, folder: RunFolder, team: Team, command: str) -> None:
         self._task, self._schedule, self._folder, self._team = task, schedule, folder, team
         self._commands = [command]
@@ -89,13 +97,15 @@ class Trainer:
                     "Resume with the same data and settings, or start a new run from it with --weights."
                 )
         saved.load_into(self._task.model)
-        for name, state in self._optimiser.state.items():
-            state.copy_(torch.tensor(saved.tensors[OPTIMISER_PREFIX + name]))
+        self._optimiser.load(
+            {name: torch.tensor(saved.tensors[OPTIMISER_PREFIX + name]) for name in self._optimiser.state()}
+        )
         self._progress = Progress(**saved.training["progress"])
         self._commands = saved.training["commands"] + self._commands
 
     @reusing_memory()
-    def run(self) -> Progress:
+    def run(self, workers: int = 0, leg_ends: float = math.inf) -> Progress:
+        """Until the schedule's end, or until `time.monotonic` passes `leg_ends`."""
         progress, schedule, team = self._progress, self._schedule, self._team
         model = team.wrap(self._task.model)
         if not progress.log:
@@ -106,9 +116,10 @@ class Trainer:
         saved_seconds, saved_share = progress.seconds, schedule.share_done(progress)
         bar_format = "training {percentage:3.0f}%|{bar}| {elapsed}<{remaining}{postfix}"
         quiet = None if team.leads else True
-        with tqdm(total=1, initial=min(saved_share, 1), bar_format=bar_format, disable=quiet) as bar:
+        coming = batches(self._task.draw, schedule.seed, progress.step, team, workers)
+        with closing(coming), tqdm(total=1, initial=min(saved_share, 1), bar_format=bar_format, disable=quiet) as bar:
             while (share := schedule.share_done(progress)) < 1:
-                loss = self._step(model)
+                loss = self._step(model, next(coming))
                 bad_steps = bad_steps + 1 if loss is None else 0
                 if bad_steps == _MAX_BAD_STEPS:
                     raise ScitoolError(
@@ -122,8 +133,10 @@ class Trainer:
                 if loss is None:
                     continue
                 losses.append(loss)
+                if team.follow(time.monotonic() > leg_ends):
+                    break
                 waited = progress.seconds - saved_seconds
-                is_due = waited >= schedule.checkpoint_seconds or (share - saved_share >= 0.1 and waited >= 20)
+                is_due = waited >= _CHECKPOINT_SECONDS or (share - saved_share >= 0.1 and waited >= 20)
                 if is_due and self._saving_seconds <= max(waited * _MAX_SAVING_SHARE, 10):
                     self._save(losses)
                     losses, saved_seconds, saved_share = [], progress.seconds, share
@@ -131,16 +144,12 @@ class Trainer:
             self._save(losses)
         return progress
 
-    def _step(self, model: nn.Module) -> float | None:
+    def _step(self, model: nn.Module, batch: Any) -> float | None:
         """The loss, or None where it or its gradient was not finite and the weights were left alone."""
         device = self._team.device
-        # Seeded by the step, so a resumed run sees the batches of an unbroken one.
-        rng = np.random.default_rng([self._schedule.seed, self._progress.step, self._team.rank])
-        # Every process takes the leader's shape, or small batches would wait for large ones.
-        shape_rng = rng if self._team.leads else np.random.default_rng([self._schedule.seed, self._progress.step, 0])
         model.zero_grad()
         with torch.autocast(device.type, torch.bfloat16, enabled=self._half_precision):
-            loss = self._task.loss(model, rng, shape_rng, device)
+            loss = self._task.loss(model, batch, device)
         loss.backward()
         # Gradients are shared by now, so every process decides alike.
         if not nn.utils.clip_grad_norm_(model.parameters(), 1.0, foreach=True).isfinite():
@@ -191,7 +200,7 @@ class Trainer:
                 name: value.astype(np.float16) if value.dtype.kind == "f" else value for name, value in tensors.items()
             }
             checkpoint.save(Checkpoint(self._folder.weights, task.network, task.config(), training, halves))
-        tensors |= {OPTIMISER_PREFIX + name: value.cpu().numpy() for name, value in self._optimiser.state.items()}
+        tensors |= {OPTIMISER_PREFIX + name: value.cpu().numpy() for name, value in self._optimiser.state().items()}
         training |= {"progress": progress.as_dict()}
         checkpoint.save(Checkpoint(self._folder.checkpoint, task.network, task.config(), training, tensors))
         self._folder.write_log(progress.log, task.score_name)

@@ -13,9 +13,13 @@ _MOMENTUM = 0.9
 _VARIANCE_DECAY = 0.99
 _WEIGHT_DECAY = 0.1
 _MIN_MATRIX_SIDE = 16  # Thinner ones are output layers, which orthogonal steps would shake.
+_ADAM_STEP = 0.2  # The root mean square of a typical one, over the rate.
+_ADAM_MOMENTS = {"mean": "exp_avg", "square": "exp_avg_sq"}  # A checkpoint's names, and PyTorch's.
 
 
 class Optimiser:
+    """Both at one rate."""
+
     def __init__(self, model: nn.Module, half_precision: bool, adam_only: bool = False) -> None:
         self._adam_share = 1 if adam_only else 0.5
         self._dtype = torch.bfloat16 if half_precision else torch.float32
@@ -25,29 +29,43 @@ class Optimiser:
             is_matrix = parameter.ndim > 1 and min(len(parameter), parameter[0].numel()) >= _MIN_MATRIX_SIDE
             (groups[parameter.shape] if is_matrix and not adam_only else self._others).append(parameter)
         self._matrices = list(groups.values())
-        flat = torch.cat([each.detach().flatten() for each in self._others])
-        self.state = {"steps": flat.new_zeros(()), "mean": torch.zeros_like(flat), "square": torch.zeros_like(flat)}
-        for number, group in enumerate(self._matrices):
-            self.state[f"momentum{number}"] = flat.new_zeros(len(group), len(group[0]), group[0][0].numel())
+        self._momenta = [group[0].new_zeros(len(group), len(group[0]), group[0][0].numel()) for group in self._matrices]
+        self._adam = torch.optim.Adam(self._others, betas=(_MOMENTUM, _VARIANCE_DECAY), eps=1e-10, foreach=True)
+        flat = torch.zeros(sum(each.numel() for each in self._others))
+        self._load_adam({"steps": torch.zeros(()), "mean": flat, "square": flat})
+
+    def state(self) -> dict[str, Tensor]:
+        """As a checkpoint holds it: Adam's moments end to end, and Muon's momentum for each shape."""
+        adam = [self._adam.state[each] for each in self._others]
+        moments = {name: torch.cat([each[key].flatten() for each in adam]) for name, key in _ADAM_MOMENTS.items()}
+        momenta = {f"momentum{number}": momentum for number, momentum in enumerate(self._momenta)}
+        return {"steps": adam[0]["step"], **moments, **momenta}
+
+    def load(self, state: dict[str, Tensor]) -> None:
+        self._load_adam(state)
+        for number, momentum in enumerate(self._momenta):
+            momentum.copy_(state[f"momentum{number}"])
+
+    def _load_adam(self, state: dict[str, Tensor]) -> None:
+        for parameter in self._others:
+            self._adam.state[parameter] = {"step": state["steps"].clone()}
+        for name, key in _ADAM_MOMENTS.items():
+            parts = state[name].split([each.numel() for each in self._others])
+            for parameter, part in zip(self._others, parts, strict=True):
+                self._adam.state[parameter][key] = torch.empty_like(parameter).copy_(part.view(parameter.shape))
 
     @torch.no_grad()
     def step(self, rate: float) -> None:
-        for number, group in enumerate(self._matrices):
+        for group, momentum in zip(self._matrices, self._momenta, strict=True):
             gradient = torch.stack([_gradient(each).movedim(1, -1).flatten(1) for each in group])
-            momentum = self.state[f"momentum{number}"].mul_(_MOMENTUM).add_(gradient)
+            momentum.mul_(_MOMENTUM).add_(gradient)
             directions = _orthogonalise(gradient.add_(momentum, alpha=_MOMENTUM), self._dtype)
-            size = rate * 0.2 * max(directions.shape[1:]) ** 0.5  # The root mean square of an Adam step.
+            size = rate * _ADAM_STEP * max(directions.shape[1:]) ** 0.5
             for parameter, direction in zip(group, directions, strict=True):
                 weights = parameter.movedim(1, -1)
                 weights.mul_(1 - rate * _WEIGHT_DECAY).sub_(direction.reshape(weights.shape), alpha=size)
-
-        steps = self.state["steps"].add_(1)
-        gradient = torch.cat([_gradient(each).flatten() for each in self._others])
-        mean = self.state["mean"].lerp_(gradient, 1 - _MOMENTUM) / (1 - _MOMENTUM**steps)
-        square = self.state["square"].lerp_(gradient.square(), 1 - _VARIANCE_DECAY) / (1 - _VARIANCE_DECAY**steps)
-        updates = (mean / (square.sqrt() + 1e-10)).split([each.numel() for each in self._others])
-        for parameter, update in zip(self._others, updates, strict=True):
-            parameter.sub_(update.view(parameter.shape), alpha=rate * self._adam_share)
+        self._adam.param_groups[0]["lr"] = rate * self._adam_share
+        self._adam.step()
 
 
 def _gradient(parameter: Tensor) -> Tensor:

@@ -5,13 +5,15 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
-from scitool.errors import ScitoolError
+from scitool.core.errors import ScitoolError
 from scitool.io.outputs import check_outputs, staged
 from scitool.rendering.plots import plot_curves
 
 
 @dataclass
 class Progress:
+    """How far a run has come, over all its legs."""
+
     step: int = 0
     seconds: float = 0.0
     best_score: float | None = None
@@ -23,6 +25,8 @@ class Progress:
 
 @dataclass(frozen=True)
 class RunFolder:
+    """The files of a run."""
+
     path: Path
 
     @property

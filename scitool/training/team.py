@@ -7,13 +7,16 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 import torch
+from llvmlite import binding as llvm
 from torch import distributed, nn
 
-from scitool.devices import choose_device
+from scitool.core.devices import choose_device
 
 
 @dataclass(frozen=True)
 class Team:
+    """This process's place among them."""
+
     device: torch.device
     rank: int = 0
     size: int = 1
@@ -37,7 +40,7 @@ class Team:
     def gains_from_bfloat16(self) -> bool:
         if self.device.type == "cuda":
             return torch.cuda.is_bf16_supported(including_emulation=False)
-        return torch.cpu._is_avx512_bf16_supported()
+        return bool(llvm.get_host_cpu_features().get("avx512bf16"))
 
 
 @contextmanager

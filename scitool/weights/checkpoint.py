@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import safetensors.numpy
 
-from scitool.arrays import Array, describe_shape
-from scitool.errors import ScitoolError
+from scitool.core.arrays import Array, describe_shape
+from scitool.core.errors import ScitoolError
 from scitool.io.formats import check_file
+from scitool.io.formats.stored import reading
+from scitool.io.hashes import sha256_of
 from scitool.io.outputs import staged
-from scitool.io.records import Record, fingerprint
-from scitool.io.stored import reading
 
 if TYPE_CHECKING:
     from torch import nn
@@ -23,17 +23,24 @@ if TYPE_CHECKING:
 FORMAT_VERSION = 1
 OPTIMISER_PREFIX = "optimiser/"
 PICKLE_ENDINGS = (".pth", ".pt", ".ckpt", ".pkl", ".tar")
+WEIGHTS_ENDINGS = (".safetensors", *PICKLE_ENDINGS)
 _METADATA_KEY = "scitool"
 
 
 @dataclass(frozen=True, eq=False)
 class Checkpoint:
+    """A network's tensors, the config that rebuilds it, and how it was trained."""
+
     path: Path
     network: str
     config: dict[str, Any]
     training: dict[str, Any]
     tensors: dict[str, Array]
-    fingerprint: Record | None = None
+    sha256: str = ""  # Of the file that it was loaded from.
+
+    @property
+    def fingerprint(self) -> dict[str, str]:
+        return {"path": str(self.path.resolve()), "sha256": self.sha256}
 
     def check_network(self, *names: str) -> None:
         if self.network not in names:
@@ -42,7 +49,7 @@ class Checkpoint:
                 "Use the command or --method that they belong to, or leave out --weights."
             )
 
-    def summary(self) -> Record:
+    def summary(self) -> dict[str, Any]:
         parameters = sum(value.size for name, value in self.tensors.items() if not name.startswith(OPTIMISER_PREFIX))
         training = {key: value for key, value in self.training.items() if key != "progress"}
         return {"network": self.network, "parameters": parameters, "config": self.config, "training": training}
@@ -63,14 +70,14 @@ class Checkpoint:
         """How many numbered modules there are under a prefix."""
         return len({name.removeprefix(prefix).split(".")[0] for name in self.tensors if name.startswith(prefix)})
 
-    def load_into(self, model: "nn.Module", optional_prefix: str | None = None) -> None:
-        """Every tensor must fit. Only those under `optional_prefix` may be absent."""
+    def load_into(self, model: "nn.Module", optional_prefixes: tuple[str, ...] = ()) -> None:
+        """Every tensor must fit. Only those under `optional_prefixes` may be absent."""
         import torch
 
         wanted = model.state_dict()
         given = {name: value for name, value in self.tensors.items() if not name.startswith(OPTIMISER_PREFIX)}
         for name, parameter in wanted.items():
-            if name in given or not (optional_prefix and name.startswith(optional_prefix)):
+            if name in given or not name.startswith(optional_prefixes):
                 self.expect(name, tuple(parameter.shape))
         if extra := [name for name in given if name not in wanted]:
             raise self._misfit(f"the tensor {extra[0]} is not part of the network")
@@ -108,7 +115,7 @@ def load(path: Path) -> Checkpoint:
     if (inside := path / "weights.safetensors").is_file():
         raise ScitoolError(f"{path} is a training run's folder. Name {inside}.")
     check_file(path)
-    return _load_content(path, fingerprint(path)["sha256"])
+    return _load_content(path, sha256_of(path))
 
 
 @functools.lru_cache(maxsize=2)  # A script may call `reconstruct` once for each snapshot.
@@ -122,7 +129,7 @@ def _load_content(path: Path, sha256: str) -> Checkpoint:
     for name, value in loaded.tensors.items():
         if not np.isfinite(value).all():
             raise ScitoolError(f"{path} is damaged: the tensor {name} is not finite. Use an earlier checkpoint.")
-    return replace(loaded, fingerprint={"path": str(path.resolve()), "sha256": sha256})
+    return replace(loaded, sha256=sha256)
 
 
 def _load_own(path: Path) -> Checkpoint:

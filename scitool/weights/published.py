@@ -7,9 +7,9 @@ from typing import Any
 
 import torch
 
-from scitool.arrays import Array
-from scitool.errors import ScitoolError
-from scitool.io.stored import reading
+from scitool.core.arrays import Array
+from scitool.core.errors import ScitoolError
+from scitool.io.formats.stored import reading
 
 
 def read_tensors(path: Path) -> dict[str, Array]:

@@ -1,0 +1,1 @@
+"""Numbers from frames: scores against a truth."""

@@ -1,0 +1,34 @@
+"""Scores, and their means."""
+
+import math
+from dataclasses import dataclass, field
+from typing import Any
+
+Metrics = dict[str, float]
+
+
+@dataclass(frozen=True)
+class Scores:
+    """One result's metrics, frame by frame."""
+
+    name: str
+    frames: list[Metrics]
+    details: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def mean(self) -> Metrics:
+        return mean_of(self.frames)
+
+
+def metric_names(rows: list[Metrics]) -> list[str]:
+    return list(dict.fromkeys(name for row in rows for name in row))
+
+
+def mean_of(rows: list[Metrics]) -> Metrics:
+    columns = {name: [row[name] for row in rows if name in row] for name in metric_names(rows)}
+    return {name: math.fsum(values) / len(values) for name, values in columns.items()}
+
+
+def without_infinities(metrics: Metrics) -> dict[str, float | None]:
+    """JSON has no infinity, which is the PSNR of a perfect frame."""
+    return {name: value if math.isfinite(value) else None for name, value in metrics.items()}

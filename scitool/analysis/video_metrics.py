@@ -1,0 +1,81 @@
+"""PSNR and SSIM as the field computes them."""
+
+import math
+from collections.abc import Iterator
+
+import cv2
+import numpy as np
+
+from scitool.analysis.scores import Scores
+from scitool.camera.bayer import to_mosaic
+from scitool.camera.stack import Stack
+from scitool.core.arrays import Array, describe_shape
+from scitool.core.errors import ScitoolError, warn
+from scitool.core.overlap import read_ahead
+
+_USUAL_PEAKS = (1, 255, 1023, 4095, 65535)
+_WINDOW = 11
+_SCALE_MISMATCH = 1.8
+
+
+def psnr(result: Array, truth: Array, peak: float) -> float:
+    error = cv2.norm(result, truth, cv2.NORM_L2SQR) / result.size
+    return 10 * math.log10(peak**2 / error) if error else math.inf
+
+
+def ssim(result: Array, truth: Array, peak: float) -> float:
+    """Wang et al. (2004): an 11x11 Gaussian window of sigma 1.5, population covariance, over the valid region."""
+    x, y = result.astype(np.float64) / peak, truth.astype(np.float64) / peak
+    valid = (slice(_WINDOW // 2, -(_WINDOW // 2)),) * 2
+    mean_x, mean_y, squares, product = (
+        cv2.GaussianBlur(each, (_WINDOW, _WINDOW), 1.5)[valid] for each in (x, y, x * x + y * y, x * y)
+    )
+    means, mean_squares = mean_x * mean_y, mean_x**2 + mean_y**2
+    luminance = (2 * means + 0.01**2) / (mean_squares + 0.01**2)
+    return float(np.mean(luminance * (2 * (product - means) + 0.03**2) / (squares - mean_squares + 0.03**2)))
+
+
+def usual_peak(truth: Stack) -> float:
+    highest = max(float(chunk.max()) for chunk in truth.chunks())
+    peak = next((each for each in _USUAL_PEAKS if highest <= each * (1 + 1e-6)), None)
+    if peak is None:
+        raise ScitoolError(f"{truth.label} goes up to {highest:g}, past any usual white value. Give it with --peak.")
+    return peak
+
+
+def score_frames(name: str, result: Stack, truth: Stack, peak: float, order: str | None) -> Scores:
+    """With a Bayer order, colour is also scored on the mosaic, as the papers do."""
+    if result.shape != truth.shape:
+        raise ScitoolError(
+            f"The shapes differ: {result.label} is {describe_shape(result.shape)} and {truth.label} is "
+            f"{describe_shape(truth.shape)} (frames x rows x columns). Give this result's own truth with --truth."
+        )
+    if min(truth.size) < _WINDOW:
+        raise ScitoolError(f"{truth.label} is too small for SSIM. Give frames of at least {_WINDOW} pixels a side.")
+    rows = []
+    energies = np.zeros(2)
+    as_given = reversed_channels = 0.0
+    for mine, true in _pairs(result, truth):
+        energies += cv2.norm(mine, cv2.NORM_L2SQR), cv2.norm(true, cv2.NORM_L2SQR)
+        mine = mine.clip(0, peak)
+        row = {"psnr": psnr(mine, true, peak), "ssim": ssim(mine, true, peak)}
+        if truth.is_colour:
+            as_given += cv2.norm(mine, true)
+            reversed_channels += cv2.norm(mine, true[..., ::-1].copy())
+            if order:
+                mosaics = to_mosaic(mine, order), to_mosaic(true, order)
+                row |= {"psnr_bayer": psnr(*mosaics, peak), "ssim_bayer": ssim(*mosaics, peak)}
+        rows.append(row)
+    mine_level, true_level = np.sqrt(energies / math.prod(truth.shape))
+    if mine_level and true_level and not 1 / _SCALE_MISMATCH < true_level / mine_level < _SCALE_MISMATCH:
+        raise ScitoolError(
+            f"The scales differ: {truth.label} is about {true_level / mine_level:.3g} times {result.label} (root mean "
+            f"squares {true_level:.3g} and {mine_level:.3g}). If only units differ, give the factor with --scale."
+        )
+    if reversed_channels < 0.7 * as_given:
+        warn(f"{name}: red and blue look swapped against {truth.label}. Add --bgr for a BGR truth, or check --bayer.")
+    return Scores(name, rows, {"truth": truth.label, "peak": peak, "frames": len(rows)})
+
+
+def _pairs(result: Stack, truth: Stack) -> Iterator[tuple[Array, Array]]:
+    return read_ahead(zip(result.frames(), truth.frames(), strict=True))

@@ -1,0 +1,134 @@
+"""`reconstruct` and `solve`."""
+
+from collections.abc import Callable
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from scitool.api import arguments
+from scitool.api.arguments import PathLike
+from scitool.camera.stack import Stack
+from scitool.core.arrays import Floats
+from scitool.core.errors import MethodError
+from scitool.reconstruction import methods
+from scitool.reconstruction.custom import Solver
+from scitool.reconstruction.method import Method, MethodOptions
+from scitool.reconstruction.preparation import CaptureOptions, prepare
+from scitool.reconstruction.stream import Pipeline, Statistics
+
+
+@dataclass(frozen=True, kw_only=True)
+class Result:
+    """What `solve` returns. Values are in the measurement's units."""
+
+    frames: Floats  # (N*B, H, W), or (N*B, H, W, 3) in RGB
+    method: str
+    peak: float  # The white value, given or estimated.
+    noise: float  # The standard deviation of the measurement's error, given or estimated.
+    relative_residual: float  # |sum(mask * frames) - meas| / |meas|
+    shift: tuple[float, float] | None  # How far `align` moved the mask: rows down, columns right.
+
+
+def solve(
+    meas: ArrayLike,
+    mask: ArrayLike,
+    method: str | Solver = "auto",
+    *,
+    weights: PathLike | None = None,
+    bayer: str | None = None,
+    peak: float | None = None,
+    noise: float | None = None,
+    align: bool = False,
+    iterations: int | None = None,
+    tv_weight: float | None = None,
+    device: str = "auto",
+    progress: Callable[[int, int], object] | None = None,
+) -> Result:
+    """As `reconstruct`, but the result also has `method`, `peak`, `noise`, `relative_residual` and `shift`."""
+    capture = arguments.capture(meas, mask, bayer)
+    options = MethodOptions(
+        weights=Path(weights) if weights else None, device=device, iterations=iterations, tv_weight=tv_weight
+    )
+    try:
+        settings = methods.choose(method, options, capture.camera)
+        solver = settings.build()
+        preparation = prepare(capture, CaptureOptions(peak=peak, noise=noise, align=align))
+        frames, statistics = _collect(preparation.pipeline, solver, capture.raw, progress)
+    except MethodError as error:
+        raised_by_method = error.__cause__ or error
+    else:
+        levels, moved = preparation.pipeline.levels, preparation.alignment
+        return Result(
+            frames=frames,
+            method=settings.name,
+            peak=levels.peak,
+            noise=levels.noise,
+            relative_residual=Statistics.total(statistics).relative_residual,
+            shift=(moved.rows, moved.columns) if moved else None,
+        )
+    raise raised_by_method  # Out here, it keeps its own type and traceback and gains nothing of ours.
+
+
+def _collect(
+    pipeline: Pipeline, method: Method, raw: Stack, progress: Callable[[int, int], object] | None
+) -> tuple[Floats, list[Statistics]]:
+    frames, statistics = np.empty((len(raw), *pipeline.snapshot_shape), np.float32), []
+    with closing(pipeline.run(method, enumerate(raw.frames()))) as stream:
+        for number, solved in enumerate(stream):
+            if len(raw) == 1:  # A copy would take a tenth of GAP-TV's time.
+                frames = solved.frames[None]
+            else:
+                frames[number] = solved.frames
+            statistics.append(solved.statistics)
+            if progress:
+                progress(number + 1, len(raw))
+    return frames.reshape(-1, *frames.shape[2:]), statistics
+
+
+def reconstruct(
+    meas: ArrayLike,
+    mask: ArrayLike,
+    method: str | Solver = "auto",
+    *,
+    weights: PathLike | None = None,
+    bayer: str | None = None,
+    peak: float | None = None,
+    noise: float | None = None,
+    align: bool = False,
+    iterations: int | None = None,
+    tv_weight: float | None = None,
+    device: str = "auto",
+    progress: Callable[[int, int], object] | None = None,
+) -> Floats:
+    """Frames x such that `meas = sum(mask * x)` over each snapshot's B frames, in the measurement's units.
+
+    meas: (H, W) or (N, H, W). The result is (N*B, H, W).
+    mask: (B, H, W).
+    method: auto, gap-tv, unrolled, stformer, or your own `function(meas, mask)`. That is given one snapshot, (H, W)
+        and (B, H, W) in float32 with white at 1, and returns (B, H, W) as an array or a tensor.
+    weights: a file from `scitool train`, or a published STFormer checkpoint. Default: the shipped ones.
+    bayer: the sensor's 2x2 cell, such as RGGB. The result is then (N*B, H, W, 3) in RGB.
+    peak: the scene's white, in the measurement's units. Default: estimated.
+    noise: the standard deviation of the measurement's error, in its units. Default: estimated.
+    align: check that the mask fits, and correct a shift of it.
+    iterations, tv_weight: GAP-TV's. Default: 16, or 48 for a blurred mask, and 0.17.
+    device: auto, cpu, cuda or cuda:N, for scitool's own methods.
+    progress: called as `progress(done, total)` after each snapshot.
+    """
+    return solve(
+        meas,
+        mask,
+        method,
+        weights=weights,
+        bayer=bayer,
+        peak=peak,
+        noise=noise,
+        align=align,
+        iterations=iterations,
+        tv_weight=tv_weight,
+        device=device,
+        progress=progress,
+    ).frames

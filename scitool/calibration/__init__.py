@@ -1,0 +1,1 @@
+"""What a rig really does: masks from calibration shots, the fit check, and alignment."""

@@ -1,0 +1,193 @@
+"""Whether a mask belongs to a measurement, with no truth.
+
+The scene is mostly smooth, so the measurement's fine detail is its local mean times the relative detail of sum(M).
+The slope of one on the other is near 1 for the right mask and 0 for a foreign one. It is taken at every shift at once.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import cv2
+import numpy as np
+
+from scitool.camera.capture import Camera, Capture, Exposure
+from scitool.core.arrays import Array, Floats, as_floats
+
+_CROP = 256
+_MIN_SIDE = 32
+_SURE = 7  # Standard errors. Chance reaches about 4.5 over all shifts.
+_MAX_ERROR_TO_CONDEMN = 0.05
+_MIN_SLOPE = 0.3
+_CLEARLY_BETTER = 0.9  # A real mask that moves a row per frame is nearly as good a row off.
+
+_TURNS: dict[str, Callable[[Array], Array]] = {
+    "flipped top to bottom": lambda image: image[::-1],
+    "flipped left to right": lambda image: image[:, ::-1],
+    "flipped both ways": lambda image: image[::-1, ::-1],
+    "transposed": lambda image: image.T,
+    "transposed and flipped top to bottom": lambda image: image.T[::-1],
+    "transposed and flipped left to right": lambda image: image.T[:, ::-1],
+    "transposed and flipped both ways": lambda image: image.T[::-1, ::-1],
+}
+
+Verdict = Literal[
+    "fits", "unknown", "shifted", "flipped", "transposed", "inverted", "foreign", "extra patterns", "unsummed"
+]
+
+
+@dataclass(frozen=True)
+class MaskFit:
+    """`shift` is how far the mask must move to fit: rows down, columns right. `advice` is empty if all seems well."""
+
+    verdict: Verdict
+    shift: tuple[int, int] = (0, 0)
+    advice: str = ""
+
+
+@dataclass(frozen=True)
+class _Match:
+    shift: tuple[int, int]
+    slope: float
+    unshifted: float
+    error: float
+
+    @property
+    def is_found(self) -> bool:
+        return self.slope > max(_SURE * self.error, _MIN_SLOPE)
+
+
+def local_mean(image: Floats, camera: Camera) -> Floats:
+    """Within one colour. The crop may start anywhere, since the four planes are treated alike."""
+    mean = np.empty_like(image)
+    for target, plane in zip(camera.planes(mean), camera.planes(image), strict=True):
+        target[...] = cv2.blur(as_floats(plane), (5, 5))
+    return mean
+
+
+def relative_detail(light: Floats, camera: Camera) -> Floats:
+    mean = local_mean(light, camera)
+    return as_floats((light - mean) / np.maximum(mean, 0.25 * light.mean() + 1e-12))
+
+
+def centre(size: tuple[int, ...], side: int) -> tuple[slice, slice]:
+    """A crop that a flip maps onto itself."""
+    rows, columns = (slice(margin := max(length - side + 1, 0) // 2, length - margin) for length in size)
+    return rows, columns
+
+
+def describe_shift(rows: float, columns: float) -> str:
+    return (
+        f"{abs(rows):g} rows {'up' if rows < 0 else 'down'} "
+        f"and {abs(columns):g} columns {'left' if columns < 0 else 'right'}"
+    )
+
+
+def check_fit(capture: Capture, left_out: Sequence[Floats] = ()) -> MaskFit:
+    """`left_out` are patterns of the mask's file that should have left no trace."""
+    if _is_unsummed(capture):
+        return MaskFit(
+            "unsummed",
+            advice="The measurement is zero wherever the matching mask pattern is, so it looks like the masked frames "
+            "and not their sum. Sum each exposure's frames into one snapshot.",
+        )
+    if min(capture.raw.size) < _MIN_SIDE:
+        return MaskFit("unknown")
+    camera, crop = capture.camera, centre(capture.raw.size, _CROP)
+    exposures = {snapshot: capture.exposure(snapshot) for snapshot in capture.sample(3)}
+    snapshot = max(exposures, key=lambda each: exposures[each].meas[crop].sum())
+    patterns = camera.masks.of(snapshot)[:, *crop]
+    detail, mean = _measured_detail(exposures[snapshot], patterns, crop, camera)
+    expected = relative_detail(patterns.sum(0), camera)
+    if not mean.any() or expected.std() < 0.01:
+        return MaskFit("unknown")
+
+    match = _match(detail, mean, expected)
+    if match.is_found:
+        if match.slope - match.unshifted > max((1 - _CLEARLY_BETTER) * match.slope, 2 * match.error):
+            advice = (
+                f"The mask looks shifted: it fits when moved {describe_shift(*match.shift)}. "
+                "Add --align. If the mask moves from frame to frame, check --first-pattern too."
+            )
+            return MaskFit("shifted", match.shift, advice)
+        if unused := _unused_patterns(detail * mean, patterns, camera):
+            return unused
+        if any(_also_shows(each[crop], detail, mean, patterns, camera) for each in left_out):
+            advice = "A pattern that was left out shows in the measurement too. Check --frames and --first-pattern."
+            return MaskFit("fits", advice=advice)
+        return MaskFit("fits")
+    for name, turn in _TURNS.items():
+        if turn(expected).shape == expected.shape and _match(detail, mean, as_floats(turn(expected))).is_found:
+            advice = f"The mask fits only when {name}. Save it that way, with the measurement's orientation."
+            return MaskFit("transposed" if name.startswith("transposed") else "flipped", advice=advice)
+    if _match(detail, mean, -expected).is_found:
+        advice = "The mask looks inverted: light passed where it is closed. Swap its open and closed values."
+        return MaskFit("inverted", advice=advice)
+    if match.error > _MAX_ERROR_TO_CONDEMN or match.slope > _SURE * match.error:
+        return MaskFit("unknown")
+    return MaskFit(
+        "foreign",
+        advice="The mask does not fit the measurement, and looks foreign to it. Use the mask of this capture, "
+        "and check --frames and --first-pattern.",
+    )
+
+
+def _also_shows(pattern: Floats, detail: Floats, mean: Floats, patterns: Floats, camera: Camera) -> bool:
+    """Whether a pattern that the mask leaves out has left as strong a trace as those in it."""
+    # Fitted together, since the patterns of a moving mask resemble their neighbours.
+    terms = np.array([(mean * relative_detail(each, camera)).ravel() for each in (patterns.sum(0), pattern)])
+    terms[1] /= len(patterns)
+    inverse = np.linalg.pinv(terms.astype(np.float64) @ terms.T)
+    used, other = inverse @ (terms @ detail.ravel())
+    return bool(other > max(0.7 * used, _SURE * detail.std() * np.sqrt(inverse[1, 1])))
+
+
+def _measured_detail(
+    exposure: Exposure, patterns: Floats, crop: tuple[slice, slice], camera: Camera
+) -> tuple[Floats, Floats]:
+    """Pixels that were left out have no detail: their zeros would fit any mask."""
+    meas = exposure.meas[crop] / (np.abs(exposure.meas[crop]).max() or 1)
+    kept = as_floats(exposure.mask[:, *crop].any(0) | ~patterns.any(0))
+    share = local_mean(kept, camera)
+    mean = local_mean(meas, camera) / np.maximum(share, 0.1) * kept * (share > 0.7)
+    return as_floats(meas - mean), as_floats(mean.clip(0))
+
+
+def _match(detail: Floats, mean: Floats, expected: Floats) -> _Match:
+    spectra = cv2.mulSpectrums(cv2.dft(detail * mean), cv2.dft(expected), 0, conjB=True)
+    slopes = cv2.idft(spectra, flags=cv2.DFT_SCALE) / (np.square(mean).sum() * np.square(expected).mean())
+    best = np.unravel_index(slopes.argmax(), slopes.shape)
+    rows, columns = (
+        (int(at) + length // 2) % length - length // 2 for at, length in zip(best, slopes.shape, strict=True)
+    )
+    error = 1.4826 * float(np.median(np.abs(slopes[::3, ::3])))
+    return _Match((rows, columns), float(slopes[best]), float(slopes[0, 0]), error)
+
+
+def _unused_patterns(weighted_detail: Floats, patterns: Floats, camera: Camera) -> MaskFit | None:
+    """Each pattern that was used leaves its own trace in the measurement."""
+    flat = (weighted_detail - weighted_detail.mean()).ravel()
+    traces = patterns.reshape(len(patterns), -1) @ flat
+    error = float(np.linalg.norm(flat) * patterns[0].std())
+    used = np.flatnonzero(traces > 0.4 * traces.max())
+    if traces.max() < 3 * _SURE * error or len(used) < 2 or len(used) != used[-1] - used[0] + 1:
+        return None
+    unused = np.delete(traces, used)
+    if len(unused) < 2 or abs(np.median(unused)) > 0.1 * traces.max() or not camera.masks.is_fixed:
+        return None
+    return MaskFit(
+        "extra patterns",
+        advice=f"Only {len(used)} of the {len(patterns)} patterns show in the measurement. Unless the scene was dark "
+        f"for the rest, give --frames {len(used)}" + (f" and raise --first-pattern by {used[0]}." if used[0] else "."),
+    )
+
+
+def _is_unsummed(capture: Capture) -> bool:
+    patterns = capture.camera.masks.of(0)
+    if min(len(capture), len(patterns)) < 2:
+        return False
+    for raw, pattern in zip(capture.raw.read(0, 2), patterns[:2], strict=True):
+        closed_alone = (pattern == 0) & patterns.any(0)
+        if not (closed_alone.any() and raw.any()) or raw[closed_alone].any():
+            return False
+    return True

@@ -1,0 +1,70 @@
+"""`scitool compare`."""
+
+from typing import Annotated
+
+import typer
+
+from scitool.cli import options
+from scitool.cli.console import invocation, print_table, report_lines
+from scitool.core.errors import ScitoolError
+from scitool.rendering import tables
+
+
+def compare(
+    context: typer.Context,
+    scenes: Annotated[
+        list[str],
+        typer.Argument(
+            metavar="SCENE...", help="Captures with their truth, folders of them, or truth alone with --mask."
+        ),
+    ],
+    method: Annotated[
+        list[str],
+        typer.Option(
+            metavar="M",
+            help="Once each: auto, gap-tv, unrolled, stformer, FILE.py:FUNCTION, MODULE:FUNCTION or a weights file.",
+        ),
+    ],
+    mask: Annotated[str | None, typer.Option(metavar="FILE", help="The mask. Default: the one in each scene.")] = None,
+    profile: options.ProfileName = None,
+    bayer: options.Bayer = None,
+    frames: options.FrameCount = None,
+    first_pattern: options.FirstPattern = None,
+    peak: Annotated[
+        float | None,
+        typer.Option(
+            callback=options.positive,
+            metavar="V",
+            help="White, for the methods and for the scores. Default: as in reconstruct and in eval.",
+        ),
+    ] = None,
+    device: options.Device = "auto",
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
+    as_csv: Annotated[bool, typer.Option("--csv", help="Print CSV.")] = False,
+    markdown: Annotated[bool, typer.Option("--markdown", help="Print a Markdown table.")] = False,
+    latex: Annotated[bool, typer.Option("--latex", help="Print a LaTeX tabular.")] = False,
+) -> None:
+    """Run several methods on several scenes, and print one table of PSNR, SSIM and warm time. Writes no file."""
+    from scitool.workflows.compare import Contest
+
+    if sum([as_json, as_csv, markdown, latex]) > 1:
+        raise ScitoolError("--json, --csv, --markdown and --latex all print to standard output. Give one of them.")
+    rig = options.rig(profile, mask=mask, bayer=bayer, frames=frames, first_pattern=first_pattern)
+    comparison = Contest(invocation=invocation(context), profile=rig, methods=method, peak=peak, device=device).run(
+        scenes
+    )
+    if not comparison.cells:
+        raise typer.Exit(1)  # Each cause has been named.
+    table = comparison.as_table()
+    if as_json:
+        report_lines(comparison.as_json())
+    elif as_csv:
+        report_lines(comparison.as_csv())
+    elif markdown:
+        report_lines(tables.as_markdown(table))
+    elif latex:
+        report_lines(tables.as_latex(table))
+    else:
+        print_table(table[0], table[1:])
+    if comparison.failures:
+        raise ScitoolError(f"The table lacks what failed: {', '.join(map(str, comparison.failures))}")

@@ -1,0 +1,1 @@
+"""What every layer uses: errors, limits, devices and array types."""

@@ -1,0 +1,25 @@
+"""Array types that every layer shares."""
+
+import sys
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+Floats = NDArray[np.float32]
+
+
+def as_floats(values: Any) -> Floats:
+    """Native, C-ordered float32, copied only where needed."""
+    with np.errstate(over="ignore"):  # Overflow becomes infinity, which callers check for.
+        return np.ascontiguousarray(values, dtype=np.float32)
+
+
+def describe_shape(shape: tuple[int, ...]) -> str:
+    return "x".join(map(str, shape)) or "scalar"
+
+
+def is_tensor(values: Any) -> bool:
+    """Without importing PyTorch, which takes seconds."""
+    return "torch" in sys.modules and isinstance(values, sys.modules["torch"].Tensor)

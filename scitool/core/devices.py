@@ -1,0 +1,43 @@
+"""Choosing where to compute. PyTorch is imported only if a GPU may be wanted."""
+
+import re
+from typing import TYPE_CHECKING
+
+from scitool.core.errors import ScitoolError
+
+if TYPE_CHECKING:
+    import torch
+
+
+def choose_device(requested: str) -> str:
+    """`auto`, `cpu`, `cuda` or `cuda:N` -> a device that exists."""
+    name = requested.strip().lower()
+    if not re.fullmatch(r"auto|cpu|cuda(:\d+)?", name):
+        raise ScitoolError(f"{requested!r} is not a device. Use auto, cpu, cuda or cuda:N.")
+    if name == "cpu":
+        return name
+
+    import torch
+
+    present = torch.cuda.device_count() if torch.cuda.is_available() else 0
+    if name == "auto":
+        return "cuda" if present else "cpu"
+    index = int(name.partition(":")[2] or 0)
+    if index >= present:
+        raise ScitoolError(
+            f"Device {name} is not available: PyTorch {torch.__version__} sees {present} CUDA devices. "
+            "Use --device cpu, or check the GPU's driver and install a CUDA build of PyTorch."
+        )
+    return f"cuda:{index}" if ":" in name else name
+
+
+def to_device(tensor: "torch.Tensor", device: "str | torch.device") -> "torch.Tensor":
+    """From pinned memory, a copy to a GPU does not wait for the work that is queued there."""
+    return tensor if str(device) == "cpu" else tensor.pin_memory().to(device, non_blocking=True)
+
+
+def free_gpu_bytes(device: str) -> int:
+    """What the driver has left, and what PyTorch holds but does not use."""
+    import torch
+
+    return torch.cuda.mem_get_info(device)[0] + torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)

@@ -1,0 +1,48 @@
+"""What a user is told when something is wrong with their input."""
+
+import warnings
+
+# PyTorch's CPU allocator, cuBLAS, cuDNN and OpenCV have no exception class for it.
+_OUT_OF_MEMORY_SIGNS = (
+    "out of memory",
+    "can't allocate memory",
+    "not enough memory",
+    "insufficient memory",
+    "bad_alloc",
+    "alloc_failed",
+    "allocation_failed",
+    "cublas_status_not_initialized",  # There was no room for its handle.
+)
+
+
+class ScitoolError(ValueError):
+    """A mistake that the user can put right. The message names the cause and the remedy."""
+
+
+class UnfinishedError(ScitoolError):
+    """The input was fine, but a disk or a cluster failed. The work so far is worth keeping."""
+
+
+class MethodError(ScitoolError):
+    """A user's own method raised an exception. Its traceback travels as text, since it may come from a worker."""
+
+    def __init__(self, message: str, traceback: str) -> None:
+        super().__init__(message, traceback)
+        self.traceback = traceback
+
+    def __str__(self) -> str:
+        return self.args[0]
+
+
+class ScitoolWarning(UserWarning):
+    """The work went ahead, but the result may not be what the user expects."""
+
+
+def warn(message: str) -> None:
+    warnings.warn(message, ScitoolWarning, stacklevel=2)
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    if isinstance(error, MethodError):
+        return False
+    return isinstance(error, MemoryError) or any(sign in str(error).lower() for sign in _OUT_OF_MEMORY_SIGNS)

@@ -1,1 +1,0 @@
-"""Scores against a truth, and reports of them."""

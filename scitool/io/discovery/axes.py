@@ -1,0 +1,113 @@
+"""Finding time, rows, columns and colour among a stored array's axes."""
+
+from typing import Any
+
+import numpy as np
+
+from scitool.camera.stack import Stack
+from scitool.core import limits
+from scitool.core.arrays import Array, describe_shape
+from scitool.core.errors import ScitoolError
+from scitool.io.formats.stored import Stored
+
+# The stored axes of time (None for one image), rows, columns and, for colour, channels.
+Reading = tuple[Any, ...]
+
+_MAX_USUAL_ASPECT = 4
+
+
+def readings(stored: Stored, colour: bool) -> list[Stack]:
+    """Each way to see the array as a time-first stack, the likeliest first.
+
+    Without `colour`, as for a measurement or a mask, a third axis is time even when its length is 3.
+    """
+    if stored.layout == "pictures":
+        stack = as_stack(stored, (0, *range(1, len(stored.shape))))
+        return [stack if colour or not stack.is_colour else _without_colour(stack)]
+    axes = [axis for axis, side in enumerate(stored.shape) if side > 1]
+    options: list[Reading] = []
+    if len(axes) == 2:
+        options = [(None, *axes)]
+    elif len(axes) == 3:
+        first, middle, last = axes
+        options = [(first, middle, last), (last, first, middle)]
+        if colour and len(stored.shape) == 4 and stored.shape[last] == 3:
+            options = [(None, *axes)]
+    elif len(axes) == 4 and colour:
+        a, b, c, d = axes
+        options = [each for each in ((a, b, c, d), (a, c, d, b), (d, a, b, c), (c, a, b, d)) if _is_rgb(stored, each)]
+    if not options:
+        expected = "gray or RGB frames" if colour else "rows, columns and at most a time axis, with no colour axis"
+        raise ScitoolError(f"{stored.label} is {describe_shape(stored.shape)}. Save it as {expected}.")
+    return [as_stack(stored, each) for each in _ranked(stored, options)]
+
+
+def _is_rgb(stored: Stored, reading: Reading) -> bool:
+    return stored.shape[reading[3]] in (3, 4)
+
+
+def _ranked(stored: Stored, options: list[Reading]) -> list[Reading]:
+    """The format's convention leads, unless it makes a sliver of a frame or another reading makes a square."""
+
+    def aspect(reading: Reading) -> float:
+        rows, columns = stored.shape[reading[1]], stored.shape[reading[2]]
+        return max(rows / columns, columns / rows)
+
+    options = sorted(options, key=lambda each: each[0] or 0, reverse=stored.layout == "time last")
+    squarest = min(options, key=aspect)
+    if aspect(options[0]) > _MAX_USUAL_ASPECT or aspect(squarest) == 1:
+        options.sort(key=lambda each: each != squarest)
+    return options
+
+
+def as_stack(stored: Stored, reading: Reading) -> Stack:
+    time, *rest = reading
+    shape = (1 if time is None else stored.shape[time], *(stored.shape[axis] for axis in rest))
+    order = [axis for axis in reading if axis is not None]
+    order += [axis for axis in range(len(stored.shape)) if axis not in order]
+
+    def fetch(start: int, stop: int) -> Array:
+        limits.check_stack(shape, stored.label)
+        values = stored.read() if time is None else stored.read(time, start, stop)
+        if values.dtype.kind not in "biuf":
+            raise ScitoolError(f"{stored.label} holds {values.dtype} values. Save it as real numbers.")
+        values = values.transpose(order).reshape(-1, *shape[1:])
+        return values[..., :3] if len(shape) == 4 else values
+
+    return Stack(stored.label, (*shape[:3], 3) if len(shape) == 4 else shape, fetch)
+
+
+def _without_colour(stack: Stack) -> Stack:
+    """Gray pictures are often saved as RGB."""
+
+    def one_channel(pictures: Array) -> Array:
+        if np.any(pictures != pictures[..., :1]):
+            raise ScitoolError(
+                f"{stack.label} is in colour, but a measurement or a mask has one value a pixel. "
+                "Save the sensor's values before demosaicing, and give --bayer."
+            )
+        return pictures[..., 0]
+
+    return stack.map(one_channel, stack.size)
+
+
+def likeliest(options: list[Stack], size: tuple[int, int] | None = None) -> Stack:
+    """The first reading with frames of this size, or else the first."""
+    stack = next((each for each in options if each.size == size), options[0])
+    limits.check_stack(stack.shape, stack.label)
+    return stack
+
+
+def agree(first: list[Stack], second: list[Stack]) -> tuple[Stack, Stack]:
+    """Read two arrays so that their frames have one size, if that needs an unlikely reading of only one."""
+    other = likeliest(second, first[0].size) if any(each.size == first[0].size for each in second) else None
+    return (likeliest(first), other) if other else (likeliest(first, second[0].size), likeliest(second))
+
+
+def as_written(stored: Stored, shape: tuple[int, ...]) -> Stack | None:
+    """The reading of an array that scitool wrote with this time-first shape, if it still has that shape."""
+    count = len(stored.shape)
+    if shape[0] == 1 and stored.shape == shape[1:]:
+        return as_stack(stored, (None, *range(count)))
+    reading = (count - 1, *range(count - 1)) if stored.layout == "time last" else (0, *range(1, count))
+    return as_stack(stored, reading) if tuple(stored.shape[axis] for axis in reading) == shape else None

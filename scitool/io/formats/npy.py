@@ -1,0 +1,85 @@
+"""NumPy's NPY and NPZ files. Pickled content is never loaded."""
+
+import math
+import zipfile
+from collections.abc import Iterable
+from functools import partial
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+from numpy.lib import format as npy_format
+
+from scitool.core import limits
+from scitool.core.arrays import Array, as_floats
+from scitool.core.errors import ScitoolError
+from scitool.io.formats.stored import RECORD_NAME, Container, Index, Stored, read_whole
+
+# NPY has no place for metadata, but NumPy ignores what follows the array.
+_RECORD_MARK = f"\n{RECORD_NAME}\n".encode()
+_MAX_TEXT_BYTES = 2**28
+
+
+def _header(file: IO[bytes]) -> tuple[tuple[int, ...], np.dtype[Any]]:
+    version = npy_format.read_magic(file)
+    shape, _, dtype = (npy_format.read_array_header_1_0 if version == (1, 0) else npy_format.read_array_header_2_0)(
+        file
+    )
+    return shape, dtype
+
+
+def read_npy(path: Path) -> Container:
+    with path.open("rb") as file:
+        shape, dtype = _header(file)
+        if dtype.hasobject:
+            raise ScitoolError(
+                f"{path} holds pickled Python objects, which could run code. Save plain arrays with numpy.savez."
+            )
+        limits.check_values(shape, str(path), limits.MAX_VALUES)
+        file.seek(math.prod(shape) * dtype.itemsize, 1)
+        _, found, record = file.read(_MAX_TEXT_BYTES).partition(_RECORD_MARK)
+
+    def fetch(index: Index) -> Array:
+        # Mapped anew each time, so that the pages already read do not stay resident.
+        return np.array(np.load(path, mmap_mode="r")[index])
+
+    arrays = [Stored(path, "", shape, dtype, "time first", fetch)]
+    return Container(path, "NPY", arrays, {RECORD_NAME: record.decode()} if found else {})
+
+
+def read_npz(path: Path) -> Container:
+    def load(name: str) -> Array:
+        with np.load(path) as archive:
+            return archive[name]
+
+    arrays, texts = [], {}
+    with zipfile.ZipFile(path) as archive:
+        for name in (member.removesuffix(".npy") for member in archive.namelist() if member.endswith(".npy")):
+            with archive.open(f"{name}.npy") as file:
+                shape, dtype = _header(file)
+            if dtype.kind in "US" and math.prod(shape) == 1 and dtype.itemsize < _MAX_TEXT_BYTES:
+                texts[name] = load(name).astype(str).item()
+            else:
+                fetch = read_whole(shape, f"{path}:{name}", partial(load, name))
+                arrays.append(Stored(path, name, shape, dtype, "time first", fetch))
+    return Container(path, "NPZ", arrays, texts)
+
+
+def _write_array(file: IO[bytes], shape: tuple[int, ...], chunks: Iterable[Array]) -> None:
+    npy_format.write_array_header_1_0(file, {"descr": np.dtype("f4").str, "fortran_order": False, "shape": shape})
+    for chunk in chunks:
+        file.write(as_floats(chunk).tobytes())
+
+
+def write_npy(path: Path, name: str, shape: tuple[int, ...], chunks: Iterable[Array], record: str) -> None:
+    with path.open("wb") as file:
+        _write_array(file, shape, chunks)
+        file.write(_RECORD_MARK + record.encode())
+
+
+def write_npz(path: Path, name: str, shape: tuple[int, ...], chunks: Iterable[Array], record: str) -> None:
+    with zipfile.ZipFile(path, "w") as archive:
+        with archive.open(f"{name}.npy", "w", force_zip64=True) as file:
+            _write_array(file, shape, chunks)
+        with archive.open(f"{RECORD_NAME}.npy", "w") as file:
+            np.save(file, np.array(record))

@@ -1,0 +1,83 @@
+"""Video files, through the FFmpeg inside PyAV."""
+
+from collections.abc import Iterable, Iterator
+from fractions import Fraction
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import av
+import numpy as np
+
+from scitool.core import limits
+from scitool.core.arrays import Array
+from scitool.io.formats.stored import Container, Index, Stored
+
+# Naming the containers keeps FFmpeg from following a playlist that only has a video's ending.
+_OPTIONS = {"format_whitelist": "mov,mp4,avi,matroska,webm,gif"}
+
+
+def read(path: Path) -> Container:
+    with path.open("rb") as file, av.open(file, "r", options=_OPTIONS) as video:
+        stream = video.streams.video[0]
+        declared = stream.frames
+        limits.check_stack((declared, stream.height, stream.width), str(path))
+        packets = [packet.is_discard for packet in video.demux(stream) if packet.size]
+        if len(packets) < declared and video.format.name != "avi":  # AVI also counts dropped frames.
+            raise ValueError(f"{len(packets)} of {declared} frames are there")
+    count = packets.count(False)
+    first = next(_decode(path))
+    frames, position = _decode(path), 0
+
+    def fetch(index: Index) -> Array:
+        nonlocal frames, position
+        start, stop, _ = index[0].indices(count)
+        if start < position:
+            frames, position = _decode(path), 0
+        chunk = [frame[index[1:]] for frame in islice(frames, start - position, stop - position)]
+        if len(chunk) < stop - start:
+            raise ValueError(f"only {start + len(chunk)} of {count} frames decode")
+        position = stop
+        return np.stack(chunk)
+
+    return Container(path, "video", [Stored(path, "", (count, *first.shape), first.dtype, "pictures", fetch)])
+
+
+def _decode(path: Path) -> Iterator[Array]:
+    with path.open("rb") as file, av.open(file, "r", options=_OPTIONS) as video:
+        for frame in video.decode(video=0):
+            gray = frame.format.name.startswith("gray")
+            deep = frame.format.components[0].bits > 8
+            yield frame.to_ndarray(format=("gray16le" if deep else "gray") if gray else "rgb24")
+
+
+def write_mp4(path: Path, pictures: Iterable[Array], fps: float) -> None:
+    """H.264 in 4:2:0, which every player opens. That needs even sides, so an odd one gains a pixel."""
+    with path.open("wb") as file, av.open(file, "w", format="mp4") as video:
+        rate = Fraction(fps).limit_denominator(1001)
+        stream = video.add_stream("libx264", rate, {"crf": "16", "preset": "veryfast"})
+        for number, picture in enumerate(pictures):
+            even = np.pad(picture, ((0, picture.shape[0] % 2), (0, picture.shape[1] % 2), (0, 0)), mode="edge")
+            if number == 0:
+                stream.height, stream.width, stream.pix_fmt = even.shape[0], even.shape[1], "yuv420p"
+                stream.codec_context.colorspace = 6  # BT.601, as converted; players guess BT.709 for large frames.
+            video.mux(stream.encode(av.VideoFrame.from_ndarray(even, format="rgb24")))
+        video.mux(stream.encode())
+
+
+def write_gif(path: Path, pictures: Iterable[Array], fps: float) -> None:
+    """Through FFmpeg, since Pillow's writer holds every frame in memory."""
+    from PIL import Image
+
+    with path.open("wb") as file, av.open(file, "w", format="gif") as video:
+        # GIF counts in hundredths of a second, and browsers slow down anything under two.
+        stream: Any = video.add_stream("gif", Fraction(100, max(2, round(100 / fps))))
+        for number, picture in enumerate(pictures):
+            if number == 0:
+                stream.height, stream.width, stream.pix_fmt = *picture.shape[:2], "pal8"
+            indexed = Image.fromarray(picture).quantize(255)
+            palette = np.full((256, 4), 255, np.uint8)
+            colours = np.reshape(indexed.getpalette() or [], (-1, 3))
+            palette[: len(colours), 1:] = colours
+            video.mux(stream.encode(av.VideoFrame.from_ndarray((np.asarray(indexed), palette), format="pal8")))  # type: ignore[arg-type]
+        video.mux(stream.encode())

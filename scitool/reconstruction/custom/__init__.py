@@ -1,0 +1,41 @@
+"""A user's own method: any function from one snapshot's measurement and mask to its frames."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from scitool.core.errors import ScitoolError
+from scitool.reconstruction.custom.loading import NamedFunction
+from scitool.reconstruction.custom.method import CustomMethod, Solver
+from scitool.reconstruction.method import MethodOptions
+
+
+@dataclass(frozen=True)
+class CustomSettings:
+    """The function itself, or where to find it."""
+
+    function: Solver | NamedFunction
+
+    @property
+    def name(self) -> str:
+        if isinstance(self.function, NamedFunction):
+            return self.function.attribute.rpartition(".")[2]
+        return getattr(self.function, "__name__", type(self.function).__name__)
+
+    @property
+    def files(self) -> list[Path]:
+        return [self.function.file] if isinstance(self.function, NamedFunction) and self.function.file else []
+
+    def describe(self) -> dict[str, Any]:
+        return self.function.describe() if isinstance(self.function, NamedFunction) else {}
+
+    def build(self) -> CustomMethod:
+        if isinstance(self.function, NamedFunction):
+            return CustomMethod(self.function.load(), self.function.spec)
+        return CustomMethod(self.function, self.name)
+
+
+def choose(method: str | Solver, options: MethodOptions) -> CustomSettings:
+    if options.weights:
+        raise ScitoolError("--weights is for scitool's own networks. Leave it out, and load yours in your function.")
+    return CustomSettings(method if callable(method) else NamedFunction.find(method))

@@ -1,0 +1,1 @@
+"""What the learned methods share: their inputs, optical flow, tiles, and running a network."""

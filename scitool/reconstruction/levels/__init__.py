@@ -1,0 +1,1 @@
+"""A capture's white value and noise."""

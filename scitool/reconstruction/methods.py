@@ -1,0 +1,45 @@
+"""Choosing a method by name. Its folder is imported only then, so GAP-TV never waits for PyTorch."""
+
+import importlib
+
+from scitool.camera.capture import Camera
+from scitool.core.errors import ScitoolError
+from scitool.reconstruction import custom
+from scitool.reconstruction.method import MethodOptions, MethodSettings
+
+# Each folder offers `choose(options, camera) -> MethodSettings`.
+FOLDERS = {
+    "gap-tv": "gap_tv",
+    "unrolled": "unrolled",
+    "stformer": "stformer",
+}
+DEFAULT = "unrolled"
+
+
+def choose(method: str | custom.Solver, options: MethodOptions, camera: Camera) -> MethodSettings:
+    """`method` is auto, a name in FOLDERS, MODULE:FUNCTION, FILE.py:FUNCTION, or a function."""
+    name = None if callable(method) or ":" in str(method) else _built_in(str(method), options)
+    if options.tunes_gap_tv and name != "gap-tv":
+        raise ScitoolError("--iterations and --tv-weight belong to GAP-TV. Leave them out, or use --method gap-tv.")
+    if name is None:
+        return custom.choose(method, options)
+    return importlib.import_module(f"{__package__}.{FOLDERS[name]}").choose(options, camera)
+
+
+def _built_in(method: str, options: MethodOptions) -> str:
+    name = method.strip().lower().replace("_", "-").replace("gaptv", "gap-tv")
+    if name in FOLDERS:
+        return name
+    if name != "auto":
+        raise ScitoolError(
+            f"{method!r} is not a method. Use one of auto, {', '.join(FOLDERS)}, or name your own as "
+            "FILE.py:FUNCTION or MODULE:FUNCTION."
+        )
+    if not options.weights:
+        return "gap-tv" if options.tunes_gap_tv else DEFAULT
+
+    from scitool.weights import checkpoint
+
+    weights = checkpoint.load(options.weights)
+    weights.check_network(*(each for each in FOLDERS if each != "gap-tv"))
+    return weights.network

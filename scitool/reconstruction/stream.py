@@ -1,0 +1,113 @@
+"""From a sensor's images to frames: correct, scale, solve, scale back, check."""
+
+from collections import deque
+from collections.abc import Generator, Iterable, Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from scitool.camera import bayer
+from scitool.camera.capture import Camera
+from scitool.camera.forward import expose
+from scitool.core.arrays import Floats
+from scitool.core.errors import ScitoolError
+from scitool.reconstruction.levels.estimate import Levels, brightest
+from scitool.reconstruction.method import Method, Snapshot, Solution
+
+_MAX_OVER_WHITE = 1.5  # A flash that the sample missed is solved at its own scale.
+_MAX_NOISE = 1e6  # Times white. Its square must fit float32.
+
+Numbered = tuple[int, Floats]
+
+
+class Statistics(NamedTuple):
+    """Sums, so that snapshots add up."""
+
+    squared_residual: float = 0.0
+    squared_signal: float = 0.0
+    saturated: float = 0.0
+
+    @classmethod
+    def total(cls, parts: Iterable["Statistics"]) -> "Statistics":
+        return cls(*map(sum, zip(*parts, strict=True)))
+
+    @property
+    def relative_residual(self) -> float:
+        return (self.squared_residual / self.squared_signal) ** 0.5 if self.squared_signal else 0.0
+
+
+@dataclass(frozen=True)
+class Solved:
+    """One snapshot's frames, in the corrected measurement's units."""
+
+    frames: Floats
+    statistics: Statistics
+
+
+@dataclass(frozen=True)
+class _Prepared:
+    """A snapshot at the solvers' scale, and what leads back from there."""
+
+    number: int
+    snapshot: Snapshot
+    peak: float
+    saturated: int
+
+
+@dataclass(frozen=True)
+class Pipeline:
+    """What is done to each snapshot of a capture. It knows nothing of where the frames go."""
+
+    camera: Camera
+    levels: Levels
+
+    @property
+    def snapshot_shape(self) -> tuple[int, ...]:
+        masks = self.camera.masks
+        return (masks.frames, *masks.size, 3) if self.camera.bayer else (masks.frames, *masks.size)
+
+    def run(self, method: Method, images: Iterable[Numbered]) -> Generator[Solved, None, None]:
+        waiting: deque[_Prepared] = deque()
+
+        def snapshots() -> Iterator[Snapshot]:
+            for number, raw in images:
+                waiting.append(self._prepare(number, raw))
+                yield waiting[-1].snapshot
+
+        for solution in method.solve_all(snapshots()):
+            yield _finish(solution, waiting.popleft())
+
+    def _prepare(self, number: int, raw: Floats) -> _Prepared:
+        meas, mask, saturated = self.camera.correct(raw, number)
+        light, peak = mask.sum(0), self.levels.peak
+        if not self.levels.peak_is_given:
+            peak = max(peak, brightest(meas, light, self.camera) / _MAX_OVER_WHITE)
+        gain = self.camera.masks.gain_of(number)
+        scale = peak * gain or 1.0
+        with np.errstate(all="ignore"):  # An absurd scale shows as frames that are not finite.
+            meas = meas * (light > 0) / np.float32(scale)
+        noise = min(self.levels.noise / scale, _MAX_NOISE)
+        unit_mask = mask if gain == 1 else mask * np.float32(1 / gain)
+        return _Prepared(number, Snapshot(meas, unit_mask, noise, self.camera.bayer, gain), peak, saturated)
+
+
+def _finish(solution: Solution, prepared: _Prepared) -> Solved:
+    frames, snapshot = solution.frames, prepared.snapshot
+    with np.errstate(all="ignore"):
+        seen = bayer.to_mosaic(frames, snapshot.bayer) if snapshot.bayer else frames
+        residual = cv2.norm(expose(seen, snapshot.mask), snapshot.meas)
+        frames *= np.float32(prepared.peak)
+    if not np.isfinite(frames).all():
+        raise ScitoolError(
+            f"Snapshot {prepared.number} gave frames that are not finite, so nothing is written. "
+            "Check --peak and --weights, or try --method gap-tv."
+        )
+    scale = prepared.peak * snapshot.mask_gain
+    statistics = Statistics(
+        squared_residual=(residual * scale) ** 2,
+        squared_signal=(cv2.norm(snapshot.meas) * scale) ** 2,
+        saturated=prepared.saturated,
+    )
+    return Solved(frames, statistics)

@@ -1,0 +1,83 @@
+"""The layers of `layers.py` on a CPU with no gradient: in place, and in strips of rows that stay in the cache."""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from scitool.reconstruction.unrolled.layers import Block, Coarse, Proposal, SpaceConv, Stage
+
+_STRIP_VALUES = 2**21
+_MIN_STRIP_ROWS = 4
+
+
+def use_strips(module: nn.Module) -> None:
+    """Swap each layer inside for its fast twin. The network can no longer be trained or saved."""
+    for name, child in module.named_children():
+        use_strips(child)
+        if twin := _TWINS.get(type(child)):
+            setattr(module, name, twin(child))
+
+
+class _Block(nn.Module):
+    def __init__(self, plain: Block) -> None:
+        super().__init__()
+        self.plain = plain
+
+    def forward(self, features: Tensor) -> Tensor:
+        return _add_in_strips(features, features, self.plain.space, lambda fresh: self.plain.time(fresh.relu_()))
+
+
+class _Coarse(nn.Module):
+    def __init__(self, plain: Coarse) -> None:
+        super().__init__()
+        self.plain = plain
+
+    def forward(self, features: Tensor) -> Tensor:
+        coarse = self.plain.blocks(self.plain.down(features))
+        for fine, frame in zip(features.split(1, 1), coarse.split(1, 1), strict=True):
+            cells = fine.view(*frame.shape[:3], 2, frame.shape[3], -1)
+            cells += self.plain.up(frame).unflatten(-1, (2, -1)).transpose(3, 4)
+        return features
+
+
+class _Stage(nn.Module):
+    def __init__(self, plain: Stage) -> None:
+        super().__init__()
+        self.plain, self.follows_motion = plain, plain.follows_motion
+
+    def forward(self, views: list[Tensor], features: Tensor) -> tuple[Proposal, Tensor]:
+        features = self.plain.blocks(_add_in_strips(features, _pack(views), self.plain.read, lambda read: read))
+        return Proposal.unpacked(self.plain.write(features)), features
+
+
+_TWINS: dict[type, Callable[..., nn.Module]] = {Block: _Block, Coarse: _Coarse, Stage: _Stage}
+
+
+def _add_in_strips(features: Tensor, source: Tensor, first: SpaceConv, rest: Callable[[Tensor], Tensor]) -> Tensor:
+    """`features + rest(first(source))`, where only the 3x3 convolution `first` reaches into other rows."""
+    rows, height = max(_MIN_STRIP_ROWS, _STRIP_VALUES // features[:, :, 0].numel()), features.shape[2]
+    if rows >= height or features.shape[1] != source.shape[1]:
+        return rest(first(source)) + features
+
+    def strip_with_halo(top: int) -> Tensor:
+        part = source[:, :, max(top - 1, 0) : top + rows + 1]
+        return functional.pad(part, (0, 0, 0, 0, int(top == 0), int(top + rows >= height)))
+
+    coming = strip_with_halo(0)
+    for top in range(0, height, rows):
+        output = functional.conv2d(coming.flatten(0, 1).permute(0, 3, 1, 2), first.weight, first.bias, padding=(0, 1))
+        update = rest(output.permute(0, 2, 3, 1).unflatten(0, coming.shape[:2]))
+        coming = strip_with_halo(top + rows)  # A copy, taken before its first row changes.
+        features[:, :, top : top + rows] += update
+    return features
+
+
+def _pack(images: list[Tensor]) -> Tensor:
+    """As `layers.pack`. Products with permutation matrices move the values faster than a transposing copy does."""
+    rows = torch.stack([each.unflatten(2, (-1, 2)) for each in images], 3).flatten(3, 4)
+    lines, count = rows.flatten(0, 2), rows.shape[3]
+    columns = torch.bmm(lines.mT, torch.eye(count).expand(len(lines), -1, -1))
+    interleave = torch.eye(2 * count).view(count, 2, -1).transpose(0, 1).flatten(0, 1)
+    return columns.view(*rows.shape[:3], -1, 2 * count) @ interleave

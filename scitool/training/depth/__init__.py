@@ -1,0 +1,1 @@
+"""Pictures with depth, and the task of SideRT."""

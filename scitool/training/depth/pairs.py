@@ -1,0 +1,96 @@
+"""Pairs of pictures and depth maps, and the paper's augmentation of them."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import cv2
+import numpy as np
+from tqdm import tqdm
+
+from scitool.analysis.depth_metrics import MIN_DEPTH, Protocol
+from scitool.camera.bayer import to_gray
+from scitool.core.arrays import Array, Floats, as_floats
+from scitool.core.errors import ScitoolError, warn
+from scitool.depth.predictor import Picture, white_of
+from scitool.io.depth_maps import depth_files, name_of, read_depth
+from scitool.io.formats import images
+from scitool.io.photographs import open_photographs
+
+_MAX_ZOOM, _MAX_DEGREES = 1.2, 2.5
+_VALIDATION_BLOCKS = 4
+
+
+@dataclass(frozen=True)
+class Pair:
+    """A picture and its depth map, read when they are needed."""
+
+    picture_path: Path
+    depth_path: Path
+    protocol: Protocol
+
+    def picture(self) -> Picture:
+        values = open_photographs(str(self.picture_path)).stack.read(0, 1)[0]
+        return Picture(values, white_of([values]))
+
+    def depth(self) -> Floats:
+        """Zero where it is unknown."""
+        metres = read_depth(self.depth_path, self.protocol.png_units_per_metre)
+        return as_floats(np.where((metres > MIN_DEPTH) & (metres < self.protocol.max_depth), metres, 0))
+
+
+def find_pairs(folder: Path, protocol: Protocol) -> list[Pair]:
+    inside = {path.name.lower(): path for path in images.listing(folder) if path.is_dir()} if folder.is_dir() else {}
+    pictures = inside.get("rgb") or inside.get("images")
+    if not pictures or "depth" not in inside:
+        raise ScitoolError(f"{folder} has no rgb and depth folders. Put the pairs there, under matching names.")
+    depths, pairs = depth_files(inside["depth"]), []
+    for path in tqdm(images.pictures_in(pictures), f"reading {folder.name}", leave=False, disable=None):
+        try:
+            if name_of(path) not in depths:
+                raise ScitoolError(f"{path} has no depth map of the same name.")
+            pair = Pair(path, depths[name_of(path)][0], protocol)
+            (height, width), depth = pair.picture().values.shape[:2], pair.depth()
+            if not protocol.valid(depth).any() or abs(depth.shape[0] * width / (depth.shape[1] * height) - 1) > 0.02:
+                raise ScitoolError(
+                    f"{pair.depth_path} has no valid pixel under this protocol, or not its picture's shape."
+                )
+            pairs.append(pair)
+        except ScitoolError as error:
+            warn(f"Skipped a pair: {error}")
+    if not pairs:
+        raise ScitoolError(f"{folder} holds no usable pair. Check the names, and --protocol.")
+    return pairs
+
+
+def split_pairs(data: Path, validation: Path | None, protocol: Protocol) -> tuple[list[Pair], list[Pair]]:
+    """Neighbouring files often share a scene, so a tenth is held out in a few contiguous blocks."""
+    pairs = find_pairs(data, protocol)
+    if validation:
+        return pairs, find_pairs(validation, protocol)
+    if len(pairs) < 2:
+        raise ScitoolError(f"{data} has one pair, and validation needs another. Add more, or give --val.")
+    period = max(len(pairs) / _VALIDATION_BLOCKS, min(len(pairs), 10))
+    is_held = [(len(pairs) - 1 - index) % period < period / 10 for index in range(len(pairs))]
+    return [each for each, held in zip(pairs, is_held, strict=True) if not held], [
+        each for each, held in zip(pairs, is_held, strict=True) if held
+    ]
+
+
+def draw_view(
+    pair: Pair, whole: tuple[int, int], crop: tuple[int, int], rng: np.random.Generator
+) -> tuple[Floats, Floats]:
+    """A zoomed, turned, perhaps mirrored crop of the picture scaled to `whole`. Zooming in is as coming closer."""
+    zoom, degrees = max(1, rng.uniform(0.93, _MAX_ZOOM)), rng.uniform(-_MAX_DEGREES, _MAX_DEGREES)
+    size = round(whole[0] * zoom), round(whole[1] * zoom)
+    warp = cv2.getRotationMatrix2D((size[1] / 2, size[0] / 2), degrees, 1)
+    warp[:, 2] = warp[:, 2] - rng.uniform(0, 1, 2) * np.subtract(size, crop)[::-1]
+    picture: Array = cv2.warpAffine(
+        pair.picture().rgb(size), warp, crop[::-1], flags=cv2.INTER_CUBIC, borderMode=cv2.BORDER_REFLECT
+    )
+    depth: Array = cv2.resize(pair.depth(), size[::-1], interpolation=cv2.INTER_NEAREST_EXACT)
+    depth = cv2.warpAffine(depth, warp, crop[::-1], flags=cv2.INTER_NEAREST) / zoom
+    picture = picture.clip(0, 1) ** rng.uniform(0.85, 1.15) * rng.uniform(0.85, 1.1) * rng.uniform(0.93, 1.07, 3)
+    if rng.random() < 0.15:  # Reconstructions are mostly gray.
+        picture = np.dstack([to_gray(picture)] * 3)
+    direction = rng.choice((1, -1))
+    return as_floats(picture.clip(0, 1)[:, ::direction]), as_floats(depth[:, ::direction])

@@ -1,0 +1,171 @@
+"""Training SideRT."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from scitool.analysis.depth_metrics import depth_metrics
+from scitool.depth.predictor import resized
+from scitool.depth.sidert import SideRT
+from scitool.training.depth.pairs import Pair, draw_view
+
+_SCALE_WEIGHTS = (0.1, 0.1, 0.2, 0.2, 0.2, 1.0)
+_CACHE_BYTES = 10 * 2**30
+_DROPPED_CHANNELS = 0.2
+
+
+def scale_invariant_loss(log_depth: Tensor, truth: Tensor) -> Tensor:
+    """sqrt(mean(d^2) - 0.85 mean(d)^2) over valid pixels. A coarse pixel takes the mean of its known ones."""
+    known = (truth > 0).float()
+    share, total = (
+        functional.adaptive_avg_pool2d(each, (log_depth.shape[1], log_depth.shape[2]))
+        for each in (known, known * truth.clamp(min=1e-6).log())
+    )
+    valid = share > 0
+    d, count = (log_depth - total / share.clamp(min=1e-9)) * valid, valid.sum().clamp(min=1)
+    return (d.square().sum() / count - 0.85 * (d.sum() / count) ** 2 + 1e-8).sqrt()
+
+
+@dataclass(frozen=True)
+class _Batch:
+    """Pictures and their truth or, for a frozen encoder, only which view of which picture each is."""
+
+    views: list[tuple[int, int]] | None
+    pictures: Tensor | None
+    truth: Tensor | None
+    kept_channels: list[Tensor]
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Batches:
+    """Draws batches. It is sent to worker processes."""
+
+    pairs: list[Pair]
+    size: int
+    whole: tuple[int, int]
+    crop: tuple[int, int]
+    fixed_views: int | None
+    dropout_widths: Sequence[int]
+
+    def __call__(self, rng: np.random.Generator, shape_rng: np.random.Generator) -> _Batch:
+        chosen = rng.integers(len(self.pairs), size=self.size).tolist()
+        views = pictures = truth = None
+        if self.fixed_views:
+            views = [(index, int(rng.integers(self.fixed_views))) for index in chosen]
+        else:
+            drawn = [draw_view(self.pairs[index], self.whole, self.crop, rng) for index in chosen]
+            pictures, truth = (torch.from_numpy(np.stack(column)) for column in zip(*drawn, strict=True))
+        return _Batch(views, pictures, truth, [_dropout(self.size, width, rng) for width in self.dropout_widths])
+
+
+class DepthTask:
+    """With a frozen encoder, each picture has a fixed number of `views`, whose features are computed once."""
+
+    network = SideRT.name
+    score_name = "validation (1 - AbsRel)"
+
+    def __init__(
+        self,
+        model: SideRT,
+        pairs: list[Pair],
+        held_out: list[Pair],
+        *,
+        batch_size: int,
+        views: int,
+        crop: tuple[int, int] | None,
+        epochs: int | None,
+        seed: int,
+    ) -> None:
+        self.model, self._pairs, self._held_out = model, pairs, held_out
+        self.data_summary = f"{len(pairs)} pairs, with {len(held_out)} more for validation"
+        self._batch_size, self._views, self._epochs, self._seed = batch_size, views, epochs, seed
+        self._whole = model.input_size(pairs[0].picture().values.shape)
+        rows, columns = (
+            min(side, limit) // model.side_multiple * model.side_multiple
+            for side, limit in zip(self._whole, crop or self._whole, strict=True)
+        )
+        self._crop = rows, columns
+        self._cache: dict[tuple[int, int], list[Tensor]] = {}
+        self._cached_bytes = 0
+        self._is_frozen = not (model.setup.encoder_trained or model.setup.rank)
+        if model.setup.encoder_trained:
+            self._unfreeze_what_is_used()
+        self.draw = _Batches(
+            pairs=pairs,
+            size=batch_size,
+            whole=self._whole,
+            crop=self._crop,
+            fixed_views=views if self._is_frozen else None,
+            dropout_widths=() if model.setup.encoder_trained else model.channels,
+        )
+
+    def config(self) -> dict[str, Any]:
+        return asdict(self.model.setup)
+
+    def recipe(self) -> dict[str, Any]:
+        names = hashlib.sha256(repr([pair.picture_path.name for pair in self._pairs]).encode()).hexdigest()[:16]
+        return {"pairs": names, "validation pairs": len(self._held_out), "views": self._views, "crop": list(self._crop)}
+
+    def usual_steps(self, processes: int) -> int | None:
+        return self._epochs and max(1, self._epochs * len(self._pairs) // (self._batch_size * processes))
+
+    def loss(self, model: nn.Module, batch: _Batch, device: torch.device) -> Tensor:
+        source: Tensor | list[Tensor]
+        if batch.views:
+            examples = [self._encoded(index, view, device) for index, view in batch.views]
+            *source, truth = (torch.cat(column).to(device) for column in zip(*examples, strict=True))
+        else:
+            assert batch.pictures is not None and batch.truth is not None
+            source, truth = batch.pictures.to(device), batch.truth.to(device)
+        dtype = torch.bfloat16 if torch.is_autocast_enabled(device.type) else torch.float32
+        scales = model(source, self._crop, [each.to(device, dtype) for each in batch.kept_channels])
+        return torch.stack(
+            [weight * scale_invariant_loss(each, truth) for weight, each in zip(_SCALE_WEIGHTS, scales, strict=True)]
+        ).sum()
+
+    def validate(self, device: torch.device) -> float:
+        errors = []
+        for index, pair in enumerate(self._held_out):
+            *maps, truth = self._encoded(index, -1, device)
+            log_depth = self.model([each.to(device).float() for each in maps], self._whole)[-1]
+            metres = resized(log_depth[0].exp().cpu().numpy(), truth.shape[1:])
+            metrics = depth_metrics(metres, truth[0].numpy(), pair.protocol)
+            errors += [metrics["abs_rel"]] if metrics else []
+        return 1 - float(np.mean(errors))
+
+    def _encoded(self, index: int, view: int, device: torch.device) -> list[Tensor]:
+        """The feature maps, then the truth. View -1 is a validation picture, unchanged."""
+        if found := self._cache.get((index, view)):
+            return found
+        if view < 0:
+            picture, depth = self._held_out[index].picture().rgb(self._whole), self._held_out[index].depth()
+        else:
+            rng = np.random.default_rng([index, view, self._seed])
+            picture, depth = draw_view(self._pairs[index], self._whole, self._crop, rng)
+        with torch.no_grad():
+            maps = self.model.encode(torch.from_numpy(picture)[None].to(device))
+        found = [each.to("cpu", torch.bfloat16).contiguous() for each in maps] + [torch.from_numpy(depth)[None]]
+        if self._cached_bytes < _CACHE_BYTES and self._is_frozen:
+            self._cache[index, view] = found
+            self._cached_bytes += sum(each.nbytes for each in found)
+        return found
+
+    def _unfreeze_what_is_used(self) -> None:
+        """DistributedDataParallel refuses a parameter that gets no gradient."""
+        encoder = self.model.encoder.requires_grad_(True)
+        side = self.model.side_multiple
+        torch.stack([each.sum() for each in self.model.encode(torch.zeros(1, 2 * side, 2 * side, 3))]).sum().backward()
+        for parameter in encoder.parameters():
+            parameter.requires_grad_(parameter.grad is not None)
+
+
+def _dropout(pictures: int, channels: int, rng: np.random.Generator) -> Tensor:
+    """Whole channels of a picture, so that the decoder cannot learn a room's scale from a few that name the room."""
+    kept = (rng.random((pictures, 1, 1, channels)) > _DROPPED_CHANNELS) / (1 - _DROPPED_CHANNELS)
+    return torch.from_numpy(kept)

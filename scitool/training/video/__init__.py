@@ -1,0 +1,1 @@
+"""Simulated captures, and the task of the video networks."""

@@ -1,0 +1,134 @@
+"""Patches of moving scenery, cut or composed from clips.
+
+Ordinary video moves far more per frame than a high-speed capture does, so most patches are slowed or synthetic.
+Clips are uint8, (T, H, W) or (T, H, W, 3). Patches are float32 in 0..1, square, with the clip's colour axis.
+"""
+
+from collections.abc import Sequence
+
+import cv2
+import numpy as np
+
+from scitool.core.arrays import Array, Floats, as_floats
+
+Rng = np.random.Generator
+
+
+def log_uniform(rng: Rng, low: float, high: float) -> float:
+    return float(np.exp(rng.uniform(np.log(low), np.log(high))))
+
+
+def draw_patch(clips: Sequence[Array], frames: int, side: int, rng: Rng) -> Floats:
+    make = (_as_filmed, _slowed, _layered)[rng.choice(3, p=(0.25, 0.3, 0.45))]
+    return _augment(make(clips, frames, side, rng), rng)
+
+
+def filmed_patch(clips: Sequence[Array], frames: int, side: int, rng: Rng) -> Floats:
+    """Only scaled, cropped and mirrored, as in the STFormer paper."""
+    return as_floats(_cut(clips, frames, side, rng).clip(0, 1)[:, :, :: rng.choice((1, -1))])
+
+
+def _cut(clips: Sequence[Array], frames: int, side: int, rng: Rng) -> Floats:
+    """Consecutive frames of a random clip at a random zoom. A short clip plays back and forth."""
+    clip = clips[int(rng.integers(len(clips)))]
+    length, height, width = clip.shape[:3]
+    span = min(round(side * log_uniform(rng, 0.65, 2.6)), height, width)
+    top, left = rng.integers(height - span + 1), rng.integers(width - span + 1)
+    phases = (rng.integers(max(length - frames, 0) + 1) + np.arange(frames)) % (2 * length - 2)
+    crops = as_floats(clip[np.minimum(phases, 2 * length - 2 - phases), top : top + span, left : left + span])
+    interpolation = cv2.INTER_AREA if span > side else cv2.INTER_CUBIC
+    return as_floats([cv2.resize(crop, (side, side), interpolation=interpolation) for crop in crops]) / np.float32(255)
+
+
+def _as_filmed(clips: Sequence[Array], frames: int, side: int, rng: Rng) -> Floats:
+    """The calmer of two cuts."""
+    cuts = [_cut(clips, frames, side, rng) for _ in range(2)]
+    return min(cuts, key=lambda cut: float(np.abs(cut[1:] - cut[:-1]).mean() / (cut.std() + 0.01)))
+
+
+def _slowed(clips: Sequence[Array], frames: int, side: int, rng: Rng) -> Floats:
+    """One frame carried along its optical flow: real, non-rigid motion at a fraction of its speed."""
+    margin = 8
+    pair = _cut(clips, 2, side + 2 * margin, rng)
+    first, second = ((frame if frame.ndim == 2 else frame[..., 1]).clip(0, 1) * 255 for frame in pair)
+    estimator = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_FAST)
+    estimator.setFinestScale(1)
+    flow = estimator.calc(first.astype(np.uint8), second.astype(np.uint8), np.zeros((*first.shape, 2), np.float32))
+    if rng.random() < 0.5:
+        flow = flow - np.median(flow[::4, ::4], axis=(0, 1))  # As if from a tripod.
+    flow = as_floats(flow[margin:-margin, margin:-margin])
+    fastest = max(float(np.abs(flow).max()), 1e-3)
+    flow *= min(log_uniform(rng, 0.3, 3.0) * min(1, 10 / frames) / fastest, 2.0)
+    grid = as_floats(np.mgrid[:side, :side][::-1].transpose(1, 2, 0) + margin)
+    times = np.arange(frames) - rng.uniform(0, frames - 1)
+    return as_floats([_sample(pair[0], grid - flow * float(time)) for time in times])
+
+
+def _sample(image: Array, positions: Array) -> Array:
+    x, y = as_floats(positions[..., 0]), as_floats(positions[..., 1])
+    return cv2.remap(image, x, y, cv2.INTER_CUBIC, borderMode=cv2.BORDER_REFLECT)
+
+
+def _layered(clips: Sequence[Array], frames: int, side: int, rng: Rng) -> Floats:
+    """Cut-outs of still frames that move over a background."""
+    canvas = side + 32
+    slowing = min(1, 10 / frames)
+    speed = 0.0 if rng.random() < 0.35 else log_uniform(rng, 0.05, 2.0) * slowing
+    patch = _move(_cut(clips, 1, canvas, rng)[0], _path(frames, side, canvas, speed, rng), side)
+    for _ in range(rng.choice(4, p=(0.2, 0.4, 0.25, 0.15))):
+        path = _path(frames, side, canvas, log_uniform(rng, 0.2, 4.0) * slowing, rng)
+        layer = _move(_cut(clips, 1, canvas, rng)[0], path, side)
+        cover = _move(_silhouette(canvas, rng), path, side).clip(0, 1)
+        patch += (layer - patch) * (cover if patch.ndim == 3 else cover[..., None])
+    return patch
+
+
+def _path(frames: int, side: int, canvas: int, speed: float, rng: Rng) -> list[Array]:
+    """For each frame, the affine map from the patch to the canvas."""
+    heading = rng.uniform(0, 2 * np.pi) if rng.random() < 0.7 else rng.integers(4) * np.pi / 2 + rng.normal(0, 0.1)
+    velocity = speed * np.array([np.cos(heading), np.sin(heading)])
+    acceleration = rng.normal(0, 0.25, 2) * speed / frames
+    turn, zoom = rng.normal(0, 0.005, 2) * speed
+    origin = canvas / 2 + rng.random(2)
+    maps = []
+    for time in np.arange(frames) - (frames - 1) / 2:
+        cosine, sine = np.exp(zoom * time) * np.cos(turn * time), np.exp(zoom * time) * np.sin(turn * time)
+        linear = np.array([[cosine, -sine], [sine, cosine]])
+        offset = origin + velocity * time + acceleration * time**2 / 2 - linear.sum(1) * side / 2
+        maps.append(np.column_stack([linear, offset]))
+    return maps
+
+
+def _move(image: Array, path: list[Array], side: int) -> Floats:
+    flags = cv2.INTER_CUBIC | cv2.WARP_INVERSE_MAP
+    return as_floats(
+        [cv2.warpAffine(image, step, (side, side), flags=flags, borderMode=cv2.BORDER_REFLECT) for step in path]
+    )
+
+
+def _silhouette(canvas: int, rng: Rng) -> Floats:
+    """A polygon or a few blobs, with soft edges."""
+    if rng.random() < 0.5:
+        corners = rng.uniform(0.2, 0.8, 2) * canvas + rng.normal(0, canvas * rng.uniform(0.08, 0.3), (6, 2))
+        shape: Array = np.zeros((canvas, canvas), np.uint8)
+        cv2.fillConvexPoly(shape, cv2.convexHull(corners.astype(np.int32)), (255,), cv2.LINE_AA)
+        shape = shape / 255
+    else:
+        cells = rng.integers(3, 9)
+        field = cv2.resize(rng.normal(size=(cells, cells)), (canvas, canvas), interpolation=cv2.INTER_CUBIC)
+        shape = np.clip((field - rng.uniform(0, 0.9)) * canvas / cells, 0, 1)
+    return as_floats(cv2.GaussianBlur(as_floats(shape), (0, 0), log_uniform(rng, 0.3, 1.2)))
+
+
+def _augment(patch: Floats, rng: Rng) -> Floats:
+    """Mirror in time and space, and vary the tone curve, exposure and white balance."""
+    patch = np.flip(patch, tuple(axis for axis in range(3) if rng.random() < 0.5)).clip(0, 1)
+    if rng.random() < 0.5:
+        patch = patch.swapaxes(1, 2)
+    if rng.random() < 0.15:
+        patch = 1 - patch
+    if rng.random() < 0.3:
+        patch = patch ** np.float32(rng.uniform(0.7, 2.0))
+    if patch.ndim == 4 and rng.random() < 0.3:
+        patch = as_floats(patch[..., rng.permutation(3)] * rng.uniform(0.6, 1.0, 3))
+    return as_floats(patch * rng.uniform(0.7, 1.3))

@@ -1,0 +1,87 @@
+"""Training a video network on captures that are simulated as it goes."""
+
+import hashlib
+from dataclasses import asdict, replace
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from scitool.core.arrays import Array
+from scitool.core.devices import to_device
+from scitool.reconstruction.learned.network import VideoNetwork
+from scitool.training.video.examples import PATCH_VOXELS, Batch, Examples, Rig
+
+_VALIDATION_PATCHES = 48
+_ERROR_FLOOR = 1e-5  # 50 dB. Without it, blank patches would draw all the effort.
+
+
+class VideoTask:
+    """With `paper_epochs`: clips as filmed, clean binary masks and a squared loss, as STFormer's authors trained."""
+
+    score_name = "validation PSNR (dB)"
+
+    def __init__(
+        self,
+        model: VideoNetwork,
+        clips: dict[str, list[Array]],
+        held_out: dict[str, list[Array]],
+        *,
+        rig: Rig,
+        batch_size: int,
+        patch_side: int | None = None,
+        paper_epochs: int | None = None,
+    ) -> None:
+        self.model, self.network, self._epochs = model, model.name, paper_epochs
+        self.data_summary = f"{len(clips)} clips, with {len(held_out)} more for validation"
+        self.draw = Examples(
+            clips=_pieces(clips),
+            rig=rig,
+            batch_size=batch_size,
+            patch_side=patch_side,
+            patch_multiple=model.patch_multiple,
+            side_multiple=model.side_multiple,
+            suited_start=model.architecture.follows_motion,
+            as_in_paper=paper_epochs is not None,
+        )
+        self._recipe = {
+            "clips": hashlib.sha256(repr(sorted(clips)).encode()).hexdigest()[:16],
+            "validation clips": sorted(held_out),
+            "mask": None if rig.mask is None else hashlib.sha256(rig.mask.tobytes()).hexdigest()[:16],
+            "colour": bool(rig.bayer),
+            "noise": rig.noise,
+            "frames": rig.frames,
+            "patch size": patch_side,
+            "paper's recipe": self.draw.as_in_paper,
+        }
+        rng = np.random.default_rng(0)
+        draw_held_out = replace(self.draw, clips=_pieces(held_out), batch_size=1, patch_voxels=2 * PATCH_VOXELS)
+        self._validation = [draw_held_out(rng, rng) for _ in range(_VALIDATION_PATCHES)]
+
+    def config(self) -> dict[str, Any]:
+        return asdict(self.model.architecture)
+
+    def recipe(self) -> dict[str, Any]:
+        return self._recipe
+
+    def usual_steps(self, processes: int) -> int | None:
+        """An epoch has one example for each frame of the clips."""
+        frames = sum(map(len, self.draw.clips))
+        return self._epochs and max(1, self._epochs * frames // (self.draw.batch_size * processes))
+
+    def loss(self, model: nn.Module, batch: Batch, device: torch.device) -> Tensor:
+        errors = _squared_errors(model, batch, device)
+        return errors.mean() if self.draw.as_in_paper else (errors + _ERROR_FLOOR).log10().mean()
+
+    def validate(self, device: torch.device) -> float:
+        errors = torch.cat([_squared_errors(self.model, batch, device) for batch in self._validation])
+        return -10 * float((errors + _ERROR_FLOOR).log10().mean())
+
+
+def _pieces(clips: dict[str, list[Array]]) -> list[Array]:
+    return [piece for pieces in clips.values() for piece in pieces]
+
+
+def _squared_errors(model: nn.Module, batch: Batch, device: torch.device) -> Tensor:
+    return (model(batch.inputs.to(device)) - to_device(batch.truth, device)).square().flatten(1).mean(1)

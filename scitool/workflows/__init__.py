@@ -1,0 +1,1 @@
+"""One module for each job that touches files. A command calls one of these."""

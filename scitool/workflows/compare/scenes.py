@@ -1,0 +1,123 @@
+"""The scenes of a comparison: captures with their truth, or truth alone, which is then put through a mask."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from scitool.camera.capture import Capture
+from scitool.camera.profile import Profile
+from scitool.camera.stack import Stack
+from scitool.core import limits
+from scitool.core.arrays import describe_shape
+from scitool.core.errors import ScitoolError
+from scitool.io import formats
+from scitool.io.captures import open_capture
+from scitool.io.discovery.batches import CALIBRATION_STEMS
+from scitool.io.discovery.contents import is_modulated_by
+from scitool.io.discovery.source import Source, open_mask
+from scitool.io.discovery.truths import cropped, truth_beside, truth_inside
+from scitool.io.formats import images
+from scitool.io.formats.raw import RAW_ENDINGS
+from scitool.workflows.invocation import Invocation
+from scitool.workflows.simulate import Simulation
+
+_SCENE_ENDINGS = (*formats.ARRAY_ENDINGS, *formats.VIDEO_ENDINGS, *RAW_ENDINGS)
+
+
+@dataclass(frozen=True)
+class Scene:
+    """A capture, and the truth of its first snapshots."""
+
+    capture: Capture
+    truth: Stack
+
+    @property
+    def snapshots(self) -> int:
+        return len(self.truth) // self.capture.camera.masks.frames
+
+
+def scenes_named(specs: list[str], profile: Profile) -> dict[str, str]:
+    """Each scene, and its name in the table: its file's name, or its whole path where names clash."""
+    calibration = {formats.split_spec(each)[0].resolve() for each in profile.calibration_files().values()}
+    found: list[str] = []
+    for spec in specs:
+        is_collection = Path(spec).is_dir() and not images.is_sequence(Path(spec))
+        found += _in_folder(Path(spec), calibration) if is_collection else [spec]
+    names = {spec: Path(spec).name or spec for spec in found}
+    return {spec: name if list(names.values()).count(name) == 1 else spec for spec, name in names.items()}
+
+
+def _in_folder(folder: Path, calibration: set[Path]) -> list[str]:
+    """Its files and sequences of images, except results, their previews, calibration files and a capture's truth."""
+    members = [
+        path
+        for path in images.listing(folder)
+        if (images.is_sequence(path) if path.is_dir() else path.suffix.lower() in _SCENE_ENDINGS)
+        and path.stem.lower() not in CALIBRATION_STEMS
+        and path.resolve() not in calibration
+    ]
+    results = {path.stem for path in members if _is_result(path)}
+    members = [path for path in members if path.stem not in results]
+    scenes = [path for path in members if path.stem.lower() != "truth"] or members
+    if not scenes:
+        raise ScitoolError(f"{folder} holds no scene. Name a file in it, or another folder.")
+    return list(map(str, scenes))
+
+
+def _is_result(path: Path) -> bool:
+    try:
+        return path.suffix.lower() in formats.ARRAY_ENDINGS and Source.open(str(path)).kind in (
+            "reconstruction",
+            "depth",
+        )
+    except ScitoolError:
+        return False  # So that it is listed among the failures.
+
+
+def open_scene(spec: str, profile: Profile, invocation: Invocation) -> Scene:
+    if _is_capture(Source.open(spec, profile.sensor), profile):
+        scene = _with_truth(spec, profile)
+    elif profile.calibration.mask:
+        bench, truth = Simulation(invocation=invocation, source=spec, profile=profile).set_up()
+        scene = Scene(Capture(bench.capture(truth), bench.camera()), truth)
+    else:
+        raise ScitoolError(f"{spec} holds no measurement with its mask. Give --mask FILE.")
+    limits.check_values(scene.truth.shape, scene.truth.label)
+    return scene
+
+
+def _is_capture(source: Source, profile: Profile) -> bool:
+    """An array that has no telling name is a capture if the mask shows in it."""
+    candidates = source.candidates("measurement")
+    stated = [source.stated_role(each) for each in candidates]
+    if "measurement" in stated or not all(role is None for role in stated):
+        return "measurement" in stated
+    if not candidates or not profile.calibration.mask:
+        return bool(candidates) and not source.named and len(source.container.arrays) > 1
+    mask = open_mask(profile.calibration.mask)
+    first = source.read_as(candidates[0], "truth").stack(mask.size)
+    return not first.is_colour and first.size == mask.size and is_modulated_by(first, mask)
+
+
+def _with_truth(spec: str, profile: Profile) -> Scene:
+    opened = open_capture(spec, profile)
+    capture, measurement = opened.capture, opened.inputs["measurement"]
+    found = truth_inside(measurement.path, measurement.name) or truth_beside(
+        [measurement.path.parent], measurement.path
+    )
+    if not found:
+        raise ScitoolError(f"{spec} has no truth in it, and no truth.mat beside it. Only scenes with truth are scored.")
+    truth, per_snapshot = found.stack(profile.sensor.size, capture.raw.size), capture.camera.masks.frames
+    if profile.sensor.roi and truth.size != capture.raw.size:
+        truth = cropped(truth, profile.sensor.roi)
+    covered = len(truth) // per_snapshot
+    if (
+        truth.size != capture.raw.size
+        or truth.is_colour != bool(capture.camera.bayer)
+        or not 0 < covered <= len(capture)
+    ):
+        remedy = "Give --bayer." if truth.is_colour and not capture.camera.bayer else "Use the capture's own truth."
+        raise ScitoolError(
+            f"{truth.label} is {describe_shape(truth.shape)}, which does not fit the {len(capture)} snapshots of "
+            f"{describe_shape((per_snapshot, *capture.raw.size))} in {spec}. {remedy}"
+        )
+    return Scene(capture, truth.span(0, covered * per_snapshot))

@@ -1,0 +1,73 @@
+"""A comparison, and its forms: the papers' table, rows for a spreadsheet, and JSON."""
+
+import json
+from dataclasses import asdict, dataclass, field
+
+from scitool.analysis.scores import Metrics, mean_of, metric_names, without_infinities
+from scitool.rendering import tables
+
+
+@dataclass(frozen=True, kw_only=True)
+class Cell:
+    """One method on one scene. `seconds`, among the metrics, is for one snapshot."""
+
+    scene: str
+    method: str
+    peak: float
+    metrics: Metrics
+
+
+@dataclass(frozen=True)
+class Failure:
+    """A method that failed on a scene or, with no method, a scene that could not be opened."""
+
+    scene: str
+    method: str | None
+    error: str
+
+    def __str__(self) -> str:
+        return f"{self.method} on {self.scene}" if self.method else self.scene
+
+
+@dataclass
+class Comparison:
+    """Methods by scenes."""
+
+    methods: list[str]
+    scenes: list[str] = field(default_factory=list)  # Those that opened.
+    cells: list[Cell] = field(default_factory=list)
+    failures: list[Failure] = field(default_factory=list)
+
+    def means(self) -> dict[str, Metrics]:
+        """Only for methods that solved every scene: a mean over other scenes could not be compared."""
+        rows = {method: [cell.metrics for cell in self.cells if cell.method == method] for method in self.methods}
+        return {method: mean_of(row) for method, row in rows.items() if row and len(row) == len(self.scenes)}
+
+    def as_json(self) -> str:
+        results = [
+            {"scene": cell.scene, "method": cell.method, **without_infinities(cell.metrics), "peak": cell.peak}
+            for cell in self.cells
+        ]
+        means = {method: without_infinities(mean) for method, mean in self.means().items()}
+        return json.dumps({"results": results, "mean": means, "failures": list(map(asdict, self.failures))}, indent=2)
+
+    def as_csv(self) -> str:
+        rows = [(cell.scene, cell.method, cell.metrics) for cell in self.cells]
+        rows += [("mean", method, mean) for method, mean in self.means().items()]
+        names = metric_names([metrics for *_, metrics in rows])
+        body = [[scene, method, *(metrics.get(name, "") for name in names)] for scene, method, metrics in rows]
+        return tables.as_csv([["scene", "method", *names], *body])  # type: ignore[list-item]
+
+    def as_table(self) -> list[list[str]]:
+        """With the header first. Each cell is PSNR / SSIM."""
+        found, means = {(cell.method, cell.scene): cell.metrics for cell in self.cells}, self.means()
+        rows = [["PSNR / SSIM", *self.scenes, "mean", "s a snapshot"]]
+        for method in self.methods:
+            scores = [_scores(found[method, scene]) if (method, scene) in found else "failed" for scene in self.scenes]
+            mean = means.get(method)
+            rows.append([method, *scores, *((_scores(mean), f"{mean['seconds']:.3f}") if mean else ("-", "-"))])
+        return rows
+
+
+def _scores(metrics: Metrics) -> str:
+    return f"{metrics['psnr']:.2f} / {metrics['ssim']:.3f}"

@@ -1,0 +1,59 @@
+"""Pairing predicted depth maps with their truth, by name."""
+
+import math
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from scitool.analysis.depth_metrics import PROTOCOLS, depth_metrics
+from scitool.analysis.scores import Scores
+from scitool.core.arrays import describe_shape
+from scitool.core.errors import ScitoolError, warn
+from scitool.io.depth_maps import depth_files, name_of, read_depth
+
+_UNIT_MISMATCH = 50
+
+
+class NothingToScoreError(ScitoolError):
+    """A prediction that is reported and left out of the means, without failing the run."""
+
+
+class DepthScorer:
+    """The predictions that a command names, and the truth of each."""
+
+    def __init__(self, results: list[str], truth: Path, protocol: str) -> None:
+        self._protocol, self._truth, self._truths = PROTOCOLS[protocol], truth, depth_files(truth)
+        self.predictions = [
+            str(file) for each in results for files in depth_files(Path(each)).values() for file in files
+        ]
+        missing = len(set(self._truths) - {name_of(Path(each)) for each in self.predictions})
+        if missing and truth.is_dir():
+            warn(f"{missing} of the {len(self._truths)} maps in {truth} have no prediction.")
+
+    def score(self, spec: str) -> Scores:
+        is_one_pair = len(self.predictions) == 1 and self._truth.is_file()
+        matches = [self._truth] if is_one_pair else self._truths.get(name_of(Path(spec)), [])
+        if not matches:
+            raise NothingToScoreError(f"{spec} has no truth of the same name in {self._truth}, so it is not scored.")
+        if len(matches) > 1:
+            raise ScitoolError(f"{spec} matches both {matches[0]} and {matches[1]}. Keep one of them.")
+        prediction, truth = (read_depth(path, self._protocol.png_units_per_metre) for path in (Path(spec), matches[0]))
+        if not math.isclose(prediction.shape[0] / prediction.shape[1], truth.shape[0] / truth.shape[1], rel_tol=0.02):
+            raise ScitoolError(
+                f"{spec} is {describe_shape(prediction.shape)}, and {matches[0]} is {describe_shape(truth.shape)}. "
+                "Predict from the picture that the truth belongs to."
+            )
+        if prediction.shape != truth.shape:
+            prediction = cv2.resize(prediction, truth.shape[::-1])
+        valid = self._protocol.valid(truth)
+        metrics = depth_metrics(prediction, truth, self._protocol)
+        if not metrics:
+            raise NothingToScoreError(f"{matches[0]} has no valid pixel under this protocol, so {spec} is not scored.")
+        if np.isnan(prediction[valid]).any():
+            raise ScitoolError(f"{spec} holds NaN where the truth is known. Give a depth for every pixel.")
+        if np.median(prediction[valid]) > _UNIT_MISMATCH * self._protocol.max_depth:
+            raise ScitoolError(
+                f"{spec} is around {np.median(prediction[valid]):.0f}, so not in metres. Save it in metres."
+            )
+        return Scores(spec, [metrics], {"truth": str(matches[0])})

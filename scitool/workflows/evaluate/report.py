@@ -1,0 +1,88 @@
+"""`eval`'s scores as JSON, as CSV, as a table and as a plot."""
+
+import json
+from collections import defaultdict
+from dataclasses import dataclass
+from pathlib import Path
+
+from scitool.analysis.scores import Metrics, Scores, mean_of, metric_names, without_infinities
+from scitool.rendering import tables
+from scitool.rendering.plots import plot_curves
+
+_MAX_CURVES = 12
+
+
+@dataclass(frozen=True)
+class _Row:
+    """A line of a table. The frame is a number, or "mean"."""
+
+    name: str
+    frame: str
+    metrics: Metrics
+
+
+def as_json(results: list[Scores], per_frame: bool) -> str:
+    entries = []
+    for each in results:
+        entries.append({"name": each.name, **without_infinities(each.mean), **each.details})
+        if per_frame:
+            entries[-1]["per_frame"] = [without_infinities(row) for row in each.frames]
+    return json.dumps({"results": entries, "mean": without_infinities(_mean(results))}, indent=2)
+
+
+def as_csv(results: list[Scores], per_frame: bool) -> str:
+    rows = _rows(results, per_frame)
+    if len(results) > 1:
+        rows.append(_Row("mean", "mean", _mean(results)))
+    names = metric_names([row.metrics for row in rows])
+    body = [[*_texts(row.name, row.frame, per_frame), *(row.metrics.get(name, "") for name in names)] for row in rows]
+    return tables.as_csv([_texts("name", "frame", per_frame) + names, *body])  # type: ignore[list-item]
+
+
+def as_table(results: list[Scores], per_frame: bool) -> list[list[str]]:
+    """With the header first. A mean is taken only over results of one method."""
+    by_method = defaultdict(list)
+    for each in results:
+        by_method[each.details.get("method")].append(each)
+    rows = _rows(results, per_frame)
+    for method, group in by_method.items():
+        if len(group) > 1:
+            rows.append(
+                _Row("mean" if len(by_method) == 1 else f"mean of {method or 'the others'}", "mean", _mean(group))
+            )
+    names = metric_names([row.metrics for row in rows])
+    body = [_texts(row.name, row.frame, per_frame) + [_rounded(row.metrics, name) for name in names] for row in rows]
+    return [_texts("name", "frame", per_frame) + names, *body]
+
+
+def plot(results: list[Scores], path: Path) -> None:
+    panels = {
+        {"psnr": "PSNR (dB)", "ssim": "SSIM"}.get(metric, metric): {
+            tables.printable(each.name): [(number, row[metric]) for number, row in enumerate(each.frames)]
+            for each in results[:_MAX_CURVES]
+        }
+        for metric in list(results[0].mean)[:2]
+    }
+    plot_curves(path, panels, "frame")
+
+
+def _mean(results: list[Scores]) -> Metrics:
+    return mean_of([each.mean for each in results])
+
+
+def _rows(results: list[Scores], per_frame: bool) -> list[_Row]:
+    rows = []
+    for each in results:
+        if per_frame:
+            rows += [_Row(each.name, str(number), metrics) for number, metrics in enumerate(each.frames)]
+        rows.append(_Row(each.name, "mean", each.mean))
+    return rows
+
+
+def _texts(name: str, frame: str, per_frame: bool) -> list[str]:
+    return [name, frame] if per_frame else [name]
+
+
+def _rounded(metrics: Metrics, name: str) -> str:
+    digits = 2 if name.startswith(("psnr", "silog")) else 4
+    return f"{metrics[name]:.{digits}f}" if name in metrics else ""

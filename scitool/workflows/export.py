@@ -1,0 +1,42 @@
+"""Results, truths and captures to a movie, a stack or a sheet."""
+
+from pathlib import Path
+
+from scitool.camera.profile import Sensor
+from scitool.core.errors import ScitoolError
+from scitool.io.discovery.source import Source
+from scitool.io.outputs import check_outputs, staged
+from scitool.io.records import frame_times_ms
+from scitool.rendering import export
+from scitool.rendering.export import Look, Panel
+
+
+def export_files(specs: list[str], labels: list[str], output: Path, look: Look, sensor: Sensor, force: bool) -> None:
+    export.check_ending(output)
+    if labels and len(labels) != len(specs):
+        raise ScitoolError(f"There are {len(specs)} inputs and {len(labels)} labels. Give --label once for each input.")
+    sources = [Source.open(spec, sensor) for spec in specs]
+    panels = [_panel(source, label) for source, label in zip(sources, labels or _names(specs), strict=True)]
+    export_panels(panels, output, look, [source.container.path for source in sources], force)
+
+
+def export_panels(panels: list[Panel], output: Path, look: Look, inputs: list[Path], force: bool) -> None:
+    export.check_ending(output)
+    check_outputs([output], inputs, force)
+    with staged(output) as (scratch,):
+        export.write(scratch, panels, look)
+
+
+def _names(specs: list[str]) -> list[str]:
+    """One input needs no label, and several need ones that differ."""
+    if len(specs) == 1:
+        return [""]
+    names = [Path(spec).name for spec in specs]
+    return names if len(set(names)) == len(names) else specs
+
+
+def _panel(source: Source, label: str) -> Panel:
+    stored = source.pick("result", "truth", "measurement", "mask")
+    role = source.stated_role(stored)
+    stack, times = source.read_as(stored, role).stack(), frame_times_ms(source.record)
+    return Panel(stack, label, times if times and len(times) == len(stack) else None, role == "measurement")

@@ -1,0 +1,222 @@
+"""Captures' files to result files."""
+
+import time
+from collections.abc import Callable, Generator, Iterable, Iterator
+from contextlib import closing, contextmanager
+from dataclasses import asdict, dataclass
+from functools import partial
+from pathlib import Path
+
+from tqdm import tqdm
+
+from scitool.camera.profile import Profile
+from scitool.camera.stack import Stack
+from scitool.core.errors import ScitoolError, warn
+from scitool.core.overlap import read_ahead, write_behind
+from scitool.io import formats
+from scitool.io.captures import OpenedCapture, open_capture
+from scitool.io.discovery.batches import captures_named
+from scitool.io.journal import Journal, first_difference, open_journal
+from scitool.io.outputs import check_outputs, staged
+from scitool.io.records import ArrayFingerprint, Fingerprint, Recipe, ReconstructionRecord, record_of
+from scitool.reconstruction import methods
+from scitool.reconstruction.method import MethodOptions, MethodSettings
+from scitool.reconstruction.preparation import CaptureOptions, Preparation, prepare
+from scitool.reconstruction.stream import Numbered, Pipeline, Solved, Statistics
+from scitool.rendering import export
+from scitool.workflows.invocation import Invocation, raise_for
+
+_POOR_RESIDUAL = 0.25
+
+Solve = Callable[[Iterable[Numbered]], Generator[Solved, None, None]]
+
+
+@dataclass(frozen=True)
+class Destination:
+    """-o and --preview, as they were typed."""
+
+    output: str | None
+    preview: bool | None
+
+    @property
+    def is_folder(self) -> bool:
+        typed = self.output or "."
+        return typed.endswith(("/", "\\")) or Path(typed).is_dir() or not Path(typed).suffix
+
+    def paths(self, stem: str, method: str) -> list[Path]:
+        """The result, then any preview."""
+        result = Path(self.output or ".")
+        if self.is_folder:
+            result /= f"{stem}.{method}.tif"
+        if result.suffix.lower() not in (*formats.ARRAY_ENDINGS, *export.MOVIE_ENDINGS):
+            raise ScitoolError(
+                f"{result} has no ending that scitool writes. Use .tif, .mat, .h5, .npy, .npz, .mp4 or .gif."
+            )
+        wants_preview = self.is_folder if self.preview is None else self.preview
+        return [result, result.with_suffix(".mp4")] if wants_preview and result.suffix.lower() != ".mp4" else [result]
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What became of one capture. Nothing is written for one that was already done."""
+
+    spec: str
+    written: list[Path]
+    record: ReconstructionRecord
+
+
+@dataclass(frozen=True, kw_only=True)
+class Reconstruction:
+    """The settings that a command's captures share."""
+
+    invocation: Invocation
+    profile: Profile
+    method: str
+    method_options: MethodOptions
+    capture_options: CaptureOptions
+    destination: Destination
+    snapshots: slice
+    resume: bool
+    workers: int | None
+    scheduler: str | None
+
+    def run(self, specs: list[str], finished: Callable[[Outcome], None]) -> None:
+        if self.workers and self.scheduler:
+            raise ScitoolError("--workers starts a cluster, and --scheduler joins one. Give one of them.")
+        stems = captures_named(specs, self.profile)
+        if len(stems) > 1 and not self.destination.is_folder:
+            raise ScitoolError(f"{len(stems)} captures cannot all go to {self.destination.output}. Give -o a folder.")
+        taken = [formats.split_spec(spec)[0] for spec in stems]
+
+        def reconstruct(spec: str) -> None:
+            outcome = self._run_one(spec, stems[spec], taken)
+            taken.extend(outcome.written)
+            finished(outcome)
+
+        raise_for(self.invocation.for_each(list(stems), reconstruct), len(stems), "captures")
+
+    def _run_one(self, spec: str, stem: str, taken: list[Path]) -> Outcome:
+        """`taken` are other files that must not be replaced."""
+        started, force = time.perf_counter(), self.invocation.force
+        opened = open_capture(spec, self.profile)
+        numbers = snapshot_range(self.snapshots, len(opened.capture), spec)
+        settings = methods.choose(self.method, self.method_options, opened.capture.camera)
+        outputs, inputs = self.destination.paths(stem, settings.name), [*opened.paths, *taken, *settings.files]
+        is_done = self.resume and not force and all(path.exists() for path in outputs)
+        check_outputs(outputs, inputs, force or is_done)
+        preparation = prepare(opened.capture, self.capture_options, opened.adjacent_patterns)
+        pipeline, recipe = preparation.pipeline, _recipe(opened, settings, preparation, numbers)
+        if is_done:
+            return Outcome(spec, [], _finished_record(outputs[0], recipe))
+
+        shape = pipeline.snapshot_shape
+        with open_journal(outputs[0], recipe, shape, len(Statistics._fields), self.resume, force) as journal:
+            check_outputs(outputs, inputs, force)  # Another run may have finished meanwhile.
+            with self._solver(pipeline, settings) as (solve, device):
+                self._announce(spec, settings.name, device, numbers[journal.done :], numbers)
+                self._fill(journal, solve, opened.capture.raw, numbers, spec)
+            frames, totals = journal.frames(), Statistics(*journal.totals)
+            record = ReconstructionRecord(
+                **dict(recipe),
+                command=self.invocation.command,
+                device=device,
+                shape=frames.shape,
+                mask_fit=preparation.fit.verdict if preparation.fit else None,
+                relative_residual=totals.relative_residual,
+                saturated_pixels=int(totals.saturated),
+                dead_pixels=pipeline.camera.dead_count,
+                seconds=round(time.perf_counter() - started, 3),
+                frame_times_ms=opened.profile.coding.frame_times_ms(numbers, shape[0]),
+            )
+            _write(outputs, frames, record, journal.folder)
+        if totals.relative_residual > _POOR_RESIDUAL:
+            warn(f"{spec}: the frames explain the measurement poorly. Check {self._suspects(opened.profile)}.")
+        return Outcome(spec, outputs, record)
+
+    @contextmanager
+    def _solver(self, pipeline: Pipeline, settings: MethodSettings) -> Iterator[tuple[Solve, str | None]]:
+        """What solves a stream of images, and where it runs."""
+        if not (self.scheduler or self.workers):
+            method = settings.build()
+            yield partial(pipeline.run, method), method.device
+            return
+        try:
+            from scitool.reconstruction import cluster
+        except ImportError:
+            raise ScitoolError(
+                '--workers and --scheduler need Dask. Install it with: pip install "dask[distributed]"'
+            ) from None
+        with cluster.connect(self.scheduler, self.workers) as client:
+            yield partial(cluster.run_on, client, pipeline, settings), "a Dask cluster"
+
+    def _announce(self, spec: str, method: str, device: str | None, remaining: range, numbers: range) -> None:
+        message = f"{spec}: {method} on {device}" if device else f"{spec}: {method}"
+        if remaining != numbers:
+            message += f", from snapshot {remaining.start}"
+        self.invocation.say(message)
+
+    def _fill(self, journal: Journal, solve: Solve, raw: Stack, numbers: range, spec: str) -> None:
+        """Add the snapshots that the journal lacks."""
+        remaining = numbers[journal.done :]
+        solved = solve(read_ahead(zip(remaining, raw.span(remaining.start, remaining.stop).frames(), strict=True)))
+        bar = tqdm(solved, total=len(numbers), initial=journal.done, unit="snapshot", leave=False, disable=None)
+        try:
+            with closing(solved), bar:
+                write_behind(bar, lambda each: journal.append(each.frames, each.statistics))
+        except KeyboardInterrupt:
+            advice = " Repeat the command with --resume to go on." if journal.done else ""
+            self.invocation.say(f"{spec}: stopped after {journal.done} snapshots.{advice}")
+            raise
+
+    def _suspects(self, profile: Profile) -> str:
+        suspects = ["the mask", "--dark", "--peak"]
+        if profile.sensor.pixel_format:
+            suspects.insert(0, "the profile's pixel_format")
+        if self.method_options.weights:
+            suspects.append("--weights")
+        return f"{', '.join(suspects)} and --noise"
+
+
+def snapshot_range(wanted: slice, count: int, subject: str) -> range:
+    numbers = range(count)[wanted]
+    if not numbers:
+        raise ScitoolError(
+            f"{subject} has {count} snapshots, and --snapshots selects none. Give a range within 0:{count}."
+        )
+    return numbers
+
+
+def _recipe(opened: OpenedCapture, settings: MethodSettings, preparation: Preparation, numbers: range) -> Recipe:
+    files = {path: Fingerprint.of(path) for path in set(opened.paths)}
+    camera, levels = preparation.pipeline.camera, preparation.pipeline.levels
+    return Recipe(
+        inputs={
+            role: ArrayFingerprint(**dict(files[each.path]), name=each.name) for role, each in opened.inputs.items()
+        },
+        method=settings.name,
+        settings=settings.describe(),
+        profile=opened.profile.stated(),
+        bayer=camera.bayer,
+        frames_per_snapshot=camera.masks.frames,
+        snapshots=(numbers.start, numbers.stop),
+        capture_snapshots=len(opened.capture),
+        peak=levels.peak,
+        noise=levels.noise,
+        alignment=asdict(preparation.alignment) if preparation.alignment else None,
+    )
+
+
+def _write(outputs: list[Path], frames: Stack, record: ReconstructionRecord, scratch_folder: Path) -> None:
+    with staged(*outputs, within=scratch_folder) as scratches:
+        for scratch in scratches:
+            if scratch.suffix.lower() in export.MOVIE_ENDINGS:
+                export.write(scratch, [export.Panel(frames, times_ms=record.frame_times_ms)], export.Look())
+            else:
+                formats.write_frames(scratch, "frames", frames.shape, read_ahead(frames.chunks()), record.text())
+
+
+def _finished_record(output: Path, recipe: Recipe) -> ReconstructionRecord:
+    record = record_of(formats.open_container(output))
+    if not isinstance(record, ReconstructionRecord) or first_difference(record, recipe):
+        raise ScitoolError(f"{output} already exists, from other inputs or settings. Add --force to replace it.")
+    return record

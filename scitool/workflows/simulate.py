@@ -1,0 +1,177 @@
+"""A source and a profile to the files of a capture."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+
+import cv2
+import numpy as np
+from tqdm import tqdm
+
+from scitool.camera.bayer import to_gray
+from scitool.camera.coding import Masks, select_masks
+from scitool.camera.masks import seeded_mask
+from scitool.camera.profile import Profile
+from scitool.camera.sensor import usable_range
+from scitool.camera.stack import Stack
+from scitool.core import limits
+from scitool.core.arrays import Array, Floats, as_floats, describe_shape
+from scitool.core.errors import ScitoolError
+from scitool.core.overlap import read_ahead
+from scitool.io import formats
+from scitool.io.captures import masks_for, mean_image, open_calibration
+from scitool.io.discovery.source import open_frames, open_mask
+from scitool.io.formats import raw
+from scitool.io.outputs import check_outputs, staged
+from scitool.io.records import Fingerprint, SimulationRecord
+from scitool.simulation.bench import Bench, vignette
+from scitool.simulation.recording import whole_snapshots
+from scitool.simulation.scene import generated_scene
+from scitool.workflows.invocation import Invocation
+
+_DEFAULT_FRAMES, _DEFAULT_SNAPSHOTS, _DEFAULT_SIZE = 8, 4, (256, 256)
+_VARIABLES = {"raw": "meas", "truth": "orig"}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Simulation:
+    """A scene and a rig. Without a source, the scene is generated."""
+
+    invocation: Invocation
+    source: str | None
+    profile: Profile
+    seed: int = 0
+    size: tuple[int, int] | None = None
+    snapshots: int | None = None
+    noise: float = 0.0
+    level: float = 0.9
+    vignetting: float = 0.0
+    calibration_repeats: int | None = None
+
+    def write(self, folder: Path, ending: str) -> dict[Path, Stack]:
+        sensor = self.profile.sensor
+        if ending == "raw" and not (sensor.packing and sensor.size):
+            raise ScitoolError("A raw file needs a --profile with width, height and pixel_format.")
+        bench, truth = self.set_up()
+        masks = Stack.of(bench.masks.patterns, "the mask")
+        stacks = {"raw": bench.capture(truth), "mask": masks, "truth": truth}
+        stacks |= bench.calibration(self.calibration_repeats) if self.calibration_repeats else {}
+        # A raw file holds only what a sensor gives.
+        paths = [
+            folder / f"{name}.{'mat' if ending == 'raw' and name in ('mask', 'truth') else ending}" for name in stacks
+        ]
+        named = {"source": self.source, **self.profile.calibration.model_dump()}
+        inputs = {role: formats.split_spec(spec)[0] for role, spec in named.items() if spec}
+        if "mask" in inputs and paths[1].exists() and paths[1].samefile(inputs["mask"]):
+            del stacks["mask"], paths[1]
+        check_outputs(paths, inputs.values(), self.invocation.force)
+        record = partial(
+            SimulationRecord,
+            command=self.invocation.command,
+            inputs={role: Fingerprint.of(path) for role, path in inputs.items()},
+            profile=self.profile.stated(),
+            seed=self.seed,
+            noise=self.noise,
+            bayer=sensor.order,
+            frames_per_snapshot=bench.masks.frames,
+        )
+        with staged(*paths) as scratches:
+            for scratch, (name, stack) in zip(scratches, stacks.items(), strict=True):
+                frames = tqdm(stack.frames(), scratch.name, len(stack), leave=False, unit="image", disable=None)
+                chunks = read_ahead(frame[None] for frame in frames)
+                if scratch.suffix == ".raw" and sensor.packing:
+                    raw.write(scratch, chunks, sensor.packing)
+                else:
+                    text = record(role=name, shape=stack.shape).text()
+                    formats.write_frames(scratch, _VARIABLES.get(name, name), stack.shape, chunks, text)
+        return dict(zip(paths, stacks.values(), strict=True))
+
+    def set_up(self) -> tuple[Bench, Stack]:
+        """The rig, and the truth in the measurement's units."""
+        sensor, files = self.profile.sensor, self.profile.calibration
+        if self.size and sensor.size and self.size != sensor.size:
+            raise ScitoolError("--size contradicts the profile's width and height. Leave it out, or use --roi later.")
+        size = self.size or sensor.size
+        frames = open_frames(self.source) if self.source else None
+        stored = open_mask(files.mask, size or (frames.size if frames else None)) if files.mask else None
+        if self.source and stored and not size:
+            frames = open_frames(self.source, stored.size)
+        size = size or (frames.size if frames else stored.size if stored else _DEFAULT_SIZE)
+        limits.check_stack((1, *size), "The frame")
+        masks = self._masks(stored, size)
+        if frames is None:
+            count = (self.snapshots or _DEFAULT_SNAPSHOTS) * masks.frames
+            limits.check_stack((count, *size), "The scene")
+            frames = generated_scene(count, size, bool(sensor.order), self.seed)
+        truth = whole_snapshots(self._fitted(frames, size), masks.frames, self.invocation.say, self.snapshots)
+
+        bench = Bench(
+            masks, sensor, self.seed, self.noise, vignette(size, self.vignetting) if self.vignetting else None
+        )
+        for role, spec in (("dark", files.dark), ("flat", files.flat)):
+            if spec:
+                stack = open_calibration(spec, role, size, sensor)
+                image = self._on_sensor(
+                    mean_image(stack), size, stack.label, sensor.black_level if role == "dark" else 0
+                )
+                bench = replace(bench, dark=image) if role == "dark" else replace(bench, flat=bench.lit(image))
+        if usable_range(sensor):
+            white = max(float(chunk.max()) for chunk in truth.chunks()) if self.source else 255
+            truth = bench.in_sensor_units(truth, white if white > 0 else 1, self.level)
+        return bench, truth
+
+    def _masks(self, stored: Stack | None, size: tuple[int, int]) -> Masks:
+        coding = self.profile.coding
+        if stored:
+            masks = masks_for(stored, self.profile)
+            return masks.with_patterns(self._on_sensor(masks.patterns, size, stored.label, 0))
+        frames = coding.frames or _DEFAULT_FRAMES
+        shape = (coding.sequence_length or coding.first_pattern + frames, *size)
+        limits.check_mask((frames, *size), "The mask")
+        limits.check_values(shape, "The mask")
+        seeded = Stack.of(seeded_mask(coding.mask_kind, shape, self.seed), "the seeded mask")
+        return select_masks(seeded, frames, coding.first_pattern, coding.sequence_length)
+
+    def _on_sensor(self, images: Floats, size: tuple[int, int], label: str, outside: float) -> Floats:
+        """A calibration file may cover only the profile's region."""
+        if images.shape[-2:] == size:
+            return images
+        x, y, width, height = self.profile.sensor.roi or (0, 0, 0, 0)
+        if images.shape[-2:] != (height, width) or y + height > size[0] or x + width > size[1]:
+            rows, columns = images.shape[-2:]
+            raise ScitoolError(
+                f"{label} has images of {rows}x{columns} (rows x columns), but the frames are {describe_shape(size)}. "
+                + (
+                    "Use this sensor's own files."
+                    if self.profile.sensor.size
+                    else f"Fit the frames to it with --size {columns}x{rows}."
+                )
+            )
+        whole = np.full((*images.shape[:-2], *size), outside, np.float32)
+        whole[..., y : y + height, x : x + width] = images
+        return whole
+
+    def _fitted(self, frames: Stack, size: tuple[int, int]) -> Stack:
+        if self.profile.sensor.order and not frames.is_colour:
+            raise ScitoolError(f"{frames.label} is gray, and a Bayer sensor needs colour frames. Leave out --bayer.")
+        if frames.is_colour and not self.profile.sensor.order:
+            frames = frames.map(to_gray, frames.size)
+        if frames.size == size:
+            return frames
+        self.invocation.say(
+            f"{frames.label} is {frames.size[1]}x{frames.size[0]}: its middle is scaled to {size[1]}x{size[0]}."
+        )
+        zoom = max(size[0] / frames.size[0], size[1] / frames.size[1])
+        kept = [max(1, round(side / zoom)) for side in size]
+        middle = tuple(
+            slice((whole - part) // 2, (whole - part) // 2 + part)
+            for whole, part in zip(frames.size, kept, strict=True)
+        )
+
+        def fit(chunk: Array) -> Array:
+            interpolation = cv2.INTER_AREA if zoom < 1 else cv2.INTER_LINEAR
+            return np.stack(
+                [cv2.resize(as_floats(frame[middle]), size[::-1], interpolation=interpolation) for frame in chunk]
+            )
+
+        return frames.map(fit, (*size, *frames.shape[3:]))

@@ -1,0 +1,1 @@
+"""Training runs: what each starts from, and carrying it through."""

@@ -1,0 +1,265 @@
+"""Offline, on tiny random encoders. The shipped weights are scored by the benchmark."""
+
+import json
+import math
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+import tifffile
+import torch
+from PIL import ExifTags, Image
+from scenes import capture, record
+
+import scitool
+from scitool import cli as command_line
+from scitool.analysis.depth_metrics import PROTOCOLS, depth_metrics
+from scitool.depth import taps
+from scitool.depth.decoder import Decoder
+from scitool.depth.encoders import load_encoder
+from scitool.depth.low_rank import adapt
+from scitool.depth.predictor import white_of
+from scitool.depth.sidert import _WIDTHS, load_sidert
+from scitool.rendering.depth_previews import preview
+from scitool.training.depth.task import scale_invariant_loss
+from scitool.weights import checkpoint
+
+RGB = capture(1, (48, 64), bayer="RGGB")[2][0].round().astype(np.uint8)
+RGB[0, 0] = 255
+
+
+@pytest.fixture(scope="module")
+def lab(tmp_path_factory):
+    """Two encoders, a data set in which lower is nearer, and weights trained on it."""
+    from transformers import Dinov2Config, Dinov2Model, SwinConfig, SwinModel
+
+    folder = tmp_path_factory.mktemp("lab")
+    torch.manual_seed(0)
+    Dinov2Model(
+        Dinov2Config(hidden_size=16, num_hidden_layers=4, num_attention_heads=2, image_size=56)
+    ).save_pretrained(folder / "dino")
+    SwinModel(SwinConfig(embed_dim=8, depths=[1] * 4, num_heads=[1] * 4)).save_pretrained(folder / "swin")
+    for kind in ("rgb", "depth"):
+        (folder / "data" / kind).mkdir(parents=True)
+    for number in range(4):
+        Image.fromarray(np.roll(RGB, 9 * number, 1)).save(folder / f"data/rgb/{number}.png")
+        Image.fromarray(np.linspace([6000] * 64, 1000, 48).astype(np.uint16)).save(folder / f"data/depth/{number}.png")
+    with pytest.raises(SystemExit, match="0"):
+        command_line.run(
+            ["train", "sidert", f"{folder}/data", "--encoder", f"{folder}/dino", "--steps", "40", "-o", f"{folder}/run"]
+        )
+    return folder
+
+
+@pytest.fixture
+def model(lab):
+    return {"weights": lab / "run/weights.safetensors", "encoder": lab / "dino"}
+
+
+@pytest.fixture
+def flags(model):
+    return ["--weights", model["weights"], "--encoder", model["encoder"]]
+
+
+def test_metrics_by_hand():
+    truth, prediction = np.zeros((480, 640)), np.ones((480, 640))
+    truth[100, 100:104], prediction[100, 100:104] = (1, 2, 4, 5), (1, 3, 2, 50)  # The last is clamped to 10.
+    truth[44, 100] = truth[100, 601] = 3  # Outside the crop.
+    truth[200, 200] = 10  # Outside the range.
+    logs = [0, math.log(1.5), -math.log(2), math.log(2)]
+    assert depth_metrics(prediction, truth, PROTOCOLS["nyu"]) == pytest.approx(
+        {
+            "abs_rel": (0.5 + 0.5 + 1) / 4,
+            "sq_rel": (0.5 + 1 + 5) / 4,
+            "rmse": math.sqrt((1 + 4 + 25) / 4),
+            "rmse_log": math.sqrt(sum(d * d for d in logs) / 4),
+            "log10": math.log10(1.5 * 2 * 2) / 4,
+            "silog": 100 * math.sqrt(sum(d * d for d in logs) / 4 - (math.log(1.5) / 4) ** 2),
+            "delta1": 0.25,
+            "delta2": 0.5,
+            "delta3": 0.5,
+        }
+    )
+
+
+@pytest.mark.parametrize(
+    ("name", "size", "ends"),
+    [("nyu", (480, 640), [[45, 41], [470, 600]]), ("kitti", (375, 1242), [[153, 44], [370, 1196]])],
+)
+def test_crops(name, size, ends):
+    assert np.argwhere(PROTOCOLS[name].valid(np.ones(size)))[[0, -1]].tolist() == ends
+
+
+def test_the_loss_ignores_unknown_pixels():
+    truth = torch.tensor([[[1.0, 0.0], [math.e, 0.0]]])
+    assert float(scale_invariant_loss(torch.zeros(1, 2, 2), truth)) == pytest.approx(math.sqrt(0.5 - 0.85 * 0.25))
+
+
+@pytest.mark.parametrize("family", ["swin", "dinov2"])
+def test_the_decoder_has_the_papers_size(family):
+    from transformers import Dinov2Backbone, Dinov2Config, SwinBackbone, SwinConfig
+
+    with torch.device("meta"):
+        encoder = SwinBackbone(SwinConfig()) if family == "swin" else Dinov2Backbone(Dinov2Config(hidden_size=384))
+    decoder = Decoder(taps.channels(encoder), _WIDTHS[family])
+    assert sum(each.numel() for each in decoder.parameters()) == pytest.approx(1.1e6, rel=0.07)
+
+
+@pytest.mark.parametrize(("name", "size"), [("swin", (64, 96)), ("dino", (28, 42))])
+def test_the_last_tap_is_the_encoders_own_map(lab, name, size):
+    encoder, pixels = load_encoder(lab / name), torch.rand(2, 3, *size, generator=torch.Generator().manual_seed(0))
+    maps, own = taps.features(encoder, pixels), encoder(pixels).feature_maps[-1].permute(0, 2, 3, 1)
+    assert [each.shape[-1] for each in maps] == taps.channels(encoder)
+    width = own.shape[-1]
+    torch.testing.assert_close(
+        maps[3][..., -width:], torch.nn.functional.layer_norm(own, [width]), atol=0.02, rtol=0.02
+    )
+
+
+def test_training_prediction_and_scoring_fit_together(cli, lab, flags):
+    said = cli("depth", lab / "data/rgb", *flags).err
+    assert "a guess" in said
+    assert len(said.splitlines()) == 2  # No library's chatter.
+    assert tifffile.imread("depth/0.tif").shape == (48, 64)
+    scores = json.loads(cli("eval depth --protocol nyu --json --truth", lab / "data/depth").out)
+    assert len(scores["results"]) == 4
+    assert scores["mean"]["abs_rel"] < 0.25
+    assert "--protocol" in cli.refuses("eval depth --truth", lab / "data/depth")
+
+
+def test_swin_trains_whole_with_the_papers_preset_and_resumes(cli, lab):
+    run = f"train sidert {lab}/data --encoder {lab}/swin --preset paper --protocol kitti -o run"
+    cli(f"{run} --steps 1")
+    cli(f"{run} --steps 2 --resume")
+    assert scitool.estimate_depth(RGB, weights="run/checkpoint.safetensors", encoder=lab / "swin").shape == (48, 64)
+    assert "config.encoder_trained: True" in cli("info run/weights.safetensors").out
+
+
+def test_low_rank_updates_start_at_zero_and_are_stored(cli, lab, model, flags):
+    run = f"train sidert {lab}/data --adapt-encoder -o run"
+    cli(f"{run} --steps 2", *flags)
+    cli(f"{run} --steps 3 --resume", *flags)
+    plain, adapted = (
+        load_sidert(checkpoint.load(Path(path)), lab / "dino")
+        for path in (model["weights"], "run/checkpoint.safetensors")
+    )
+    images = torch.from_numpy(RGB[None, :42, :56] / np.float32(255))
+    before = plain.encode(images)[3]
+    assert not torch.equal(adapted.encode(images)[3], before)
+    assert adapt(plain.encoder, 4)
+    assert torch.equal(plain.encode(images)[3], before)
+
+
+def test_any_form_of_a_picture_gives_the_same_metres(cli, model, flags):
+    Path("in").mkdir()
+    Image.fromarray(RGB).save("in/plain.png")
+    Image.fromarray(RGB).convert("RGBA").save("in/alpha.PNG")
+    tifffile.imwrite("in/deep.tif", RGB.astype(np.uint16) * 257)
+    tifffile.imwrite("in/plain.tif", RGB.astype(np.float32) / 255, photometric="rgb")
+    exif = Image.Exif()
+    exif[ExifTags.Base.Orientation] = 6
+    Image.fromarray(np.rot90(RGB)).save("in/turned.png", exif=exif)
+    cli("depth in", *flags)
+    for stem in ("plain.png", "plain.tif", "alpha", "deep", "turned"):
+        np.testing.assert_allclose(
+            tifffile.imread(f"depth/{stem}.tif"), scitool.estimate_depth(RGB, **model), rtol=1e-3
+        )
+
+
+def test_a_hot_pixel_does_not_darken_the_picture():
+    picture = RGB.astype(np.float32) * 4
+    usual = white_of([picture])
+    picture[9, 9] = 65535
+    assert white_of([picture]) == pytest.approx(usual, rel=0.1)
+
+
+def test_metres_scale_with_the_focal_length_from_any_source(cli, model, flags):
+    exif = Image.Exif()
+    exif[ExifTags.Base.Orientation] = 1  # Pillow saves no EXIF whose first table is empty.
+    exif.get_ifd(ExifTags.IFD.Exif)[ExifTags.Base.FocalLengthIn35mmFilm] = 50
+    Image.fromarray(RGB).save("a.png", exif=exif)
+    Path("rig.toml").write_text("version = 1\n[lens]\nfocal_length_px = 200")
+    at_100 = scitool.estimate_depth(RGB, focal_length=100, **model)
+    for extra, focal in (
+        ("", 50 * 80 / 43.267),
+        ("--profile rig.toml", 200),
+        ("--profile rig.toml --focal-length 30", 30),
+    ):
+        assert "guess" not in cli(f"depth a.png --force {extra}", *flags).err
+        np.testing.assert_allclose(tifffile.imread("depth/a.tif"), at_100 * focal / 100, rtol=1e-3)
+
+
+def test_png_and_point_cloud(cli, flags):
+    Image.fromarray(RGB).save("a.png")
+    cli("depth a.png --png --ply --focal-length 50", *flags)
+    metres = tifffile.imread("depth/a.tif")
+    np.testing.assert_allclose(scitool.load("depth/a.mm.png")[0], metres * 1000, atol=0.51)
+    points = np.frombuffer(Path("depth/a.ply").read_bytes().partition(b"end_header\n")[2], "3f4,3u1")
+    assert points[-1][0] == pytest.approx(metres[-1, -1] * np.array([31.5 / 50, 23.5 / 50, 1]))
+    assert points[-1][1].tolist() == RGB[-1, -1].tolist()
+
+
+def test_a_reconstruction_becomes_a_movie(cli, flags):
+    cli("simulate --size 64x48 --snapshots 1")
+    cli("reconstruct raw.mat --mask mask.mat --method gap-tv -o x.tif")
+    cli("depth x.tif --movie --png", *flags)
+    assert record("depth/x.tif")["shape"] == [8, 48, 64]
+    assert len(scitool.load("depth/depth.mp4")) == len(scitool.load("depth/x-mm-png")) == 8
+
+
+def test_a_bad_file_is_skipped_and_outputs_are_never_inputs(cli, flags):
+    Image.fromarray(RGB).save("b.png")
+    Path("a.jpg").write_text("no picture")
+    for _ in range(2):
+        result = cli.run("depth . -o . --png --force", *flags)
+        assert (result.code, "1 of 2 inputs failed: a.jpg" in result.err) == (1, True)
+        assert sorted(path.name for path in Path().iterdir()) == [
+            "a.jpg",
+            "b.mm.png",
+            "b.png",
+            "b.preview.png",
+            "b.tif",
+        ]
+
+
+def test_unscorable_predictions_are_reported_and_not_averaged(cli):
+    for folder, maps in (("p", {"a": 2, "b": 9, "c": 9}), ("t", {"A": 1, "b": 0})):
+        Path(folder).mkdir()
+        for name, metres in maps.items():
+            np.save(f"{folder}/{name}.npy", np.full((48, 64), float(metres)))
+    result = cli("eval p --truth t --protocol nyu --json")
+    assert json.loads(result.out)["mean"]["abs_rel"] == 1
+    assert "c.npy has no truth" in result.err
+    assert "no valid pixel" in result.err
+
+
+def test_a_missing_or_wrong_encoder_says_what_to_copy(cli, lab, model, monkeypatch):
+    def offline(*_, **__):
+        raise OSError
+
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", offline)
+    Image.fromarray(RGB).save("a.png")
+    assert "config.json and model.safetensors from https://huggingface.co/facebook/dinov2-small" in cli.refuses(
+        "depth a.png"
+    )
+    assert "is not the encoder" in cli.refuses("depth a.png --encoder", lab / "dino")
+    shutil.copytree(lab / "dino", "cut")
+    Path("cut/model.safetensors").write_bytes(b"cut")
+    assert "damaged" in cli.refuses("depth a.png --encoder cut --weights", model["weights"])
+
+
+def test_the_input_width_is_stored_with_the_focal_length_at_that_scale(cli, lab, flags):
+    setups = []
+    for width in (56, 112):
+        cli(f"train sidert {lab}/data --input-width {width} --steps 1 -o {width}", *flags)
+        setups.append(checkpoint.load(Path(f"{width}/checkpoint.safetensors")).config)
+    assert [each["pixels"] for each in setups] == [56 * 42, 112 * 84]
+    assert setups[1]["focal_px"] == pytest.approx(2 * setups[0]["focal_px"])
+
+
+def test_a_narrow_preview_grows_until_both_ends_of_its_bar_can_be_read():
+    narrow, wide = (preview(np.full((20, width), 3, np.float32), (2.15, 4.41)) for width in (8, 300))
+    half = narrow.shape[1] // 2
+    np.testing.assert_array_equal(narrow[-14:, :half], wide[-14:, :half])
+    np.testing.assert_array_equal(narrow[-14:, -half:], wide[-14:, -half:])

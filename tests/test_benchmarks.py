@@ -1,0 +1,25 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+# A machine with a GPU often has little more than PyTorch, and no way to install the rest.
+WITHOUT_FILE_LIBRARIES = """
+import runpy, sys
+for name in ("av", "hdf5storage", "imagecodecs", "natsort", "pydantic", "tomli_w", "transformers"):
+    sys.modules[name] = None
+runpy.run_module("benchmarks.gpu", run_name="__main__")
+"""
+
+
+def test_the_gpu_command_can_be_rehearsed():
+    done = subprocess.run(
+        [sys.executable, "-c", WITHOUT_FILE_LIBRARIES, "--rehearse"],
+        cwd=Path(__file__).parents[1],
+        env=os.environ | {"CUDA_VISIBLE_DEVICES": ""},
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 0, done.stderr
+    assert "needs a CUDA device" in done.stdout
+    assert all(f"| {name} |" in done.stdout for name in ("`unrolled`", "STFormer-S", "STFormer-B"))

@@ -1,0 +1,105 @@
+import csv
+import io
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+from scenes import capture
+
+import scitool
+from scitool.weights import checkpoint
+
+MINE = """
+def still(meas, mask):
+    print("chatter")
+    return mask * 0 + meas / mask.sum(0).clip(0.01)
+
+def picky(meas, mask):
+    assert len(mask) == 8
+    return still(meas, mask)
+"""
+
+
+@pytest.fixture
+def scenes():
+    Path("scenes").mkdir()
+    Path("mine.py").write_text(MINE)
+    made = {"a.npz": capture(snapshots=2), "b.npz": capture(4, seed=1)}
+    for name, (meas, mask, truth) in made.items():
+        np.savez(f"scenes/{name}", meas=meas, mask=mask, orig=truth)
+    return made
+
+
+def compared(cli, line):
+    return json.loads(cli(f"compare {line} --json").out)
+
+
+def test_the_scores_are_those_of_reconstruct_and_eval(cli, scenes):
+    table = compared(cli, "scenes --method GAP-TV --method mine.py:still")
+    assert [(row["scene"], row["method"]) for row in table["results"]] == [
+        (scene, method) for scene in scenes for method in ("GAP-TV", "mine.py:still")
+    ]
+    for row, (meas, mask, truth) in zip(table["results"][::2], scenes.values(), strict=True):
+        expected = scitool.evaluate(scitool.reconstruct(meas, mask, "gap-tv"), truth)
+        assert {name: row[name] for name in expected} == expected
+    for name in ("psnr", "ssim", "seconds"):
+        assert table["mean"]["GAP-TV"][name] == pytest.approx(np.mean([row[name] for row in table["results"][::2]]))
+
+
+def test_a_failing_method_or_scene_costs_only_its_own_cells(cli, scenes):
+    Path("scenes/broken.mat").write_text("no")
+    line = "compare scenes --method mine.py:picky --method gap-tv --method nonsense"
+    result = cli.run(f"{line} --json")
+    table = json.loads(result.out)
+    assert (result.code, list(table["mean"]), len(table["results"])) == (1, ["gap-tv"], 3)
+    assert "in picky" in result.err
+    assert result.err.count("'nonsense' is not a method") == 1
+    assert "broken.mat" in result.err
+    assert cli.run(line).out.splitlines()[1].split()[-3:] == ["failed", "-", "-"]
+
+
+@pytest.mark.parametrize("bayer", [None, "GRBG"])
+def test_truth_alone_is_put_through_the_mask(cli, bayer):
+    meas, mask, truth = capture(bayer=bayer)
+    np.save("mask.npy", mask)
+    np.save("clip.npy", truth)
+    assert "--mask" in cli.refuses("compare clip.npy --method gap-tv")
+    flags = f"--mask mask.npy --method gap-tv {f'--bayer {bayer}' if bayer else ''}"
+    (row,) = compared(cli, f". {flags}")["results"]
+    expected = scitool.evaluate(scitool.reconstruct(meas, mask, "gap-tv", bayer=bayer), truth, bayer=bayer)
+    assert {name: row[name] for name in expected} == pytest.approx(expected)
+
+
+def test_a_measurement_is_never_taken_for_a_truth(cli):
+    meas, mask, _ = capture(snapshots=8)
+    np.save("mask.npy", mask)
+    np.save("shot.npy", meas)
+    assert "no truth" in cli.refuses("compare shot.npy --mask mask.npy --method gap-tv")
+
+
+def test_a_simulated_folder_is_one_scene_and_weights_are_a_method(cli):
+    cli("simulate --size 32x32 --snapshots 1")
+    cli("reconstruct raw.mat --mask mask.mat")
+    shutil.copy(checkpoint.shipped("unrolled-gray"), "w.safetensors")
+    (row,) = compared(cli, ". --mask mask.mat --method w.safetensors")["results"]
+    assert (row["scene"], row["psnr"]) == ("raw.mat", json.loads(cli("eval --json").out)["mean"]["psnr"])
+
+
+def test_only_the_snapshots_with_truth_are_scored(cli):
+    meas, mask, truth = capture(snapshots=3)
+    np.savez("c.npz", meas=meas, mask=mask, orig=truth[:8])
+    expected = scitool.evaluate(scitool.reconstruct(meas, mask, "gap-tv")[:8], truth[:8])
+    assert compared(cli, "c.npz --method gap-tv")["mean"]["gap-tv"]["psnr"] == expected["psnr"]
+
+
+def test_names_stay_text_in_each_form(cli, scenes):
+    name = "=a_b|&%$#{}~^<i>.npz"
+    Path("scenes/a.npz").rename(name)
+    line = f"compare {name} --method gap-tv"
+    assert [row["scene"] for row in csv.DictReader(io.StringIO(cli(f"{line} --csv").out))] == [f"'{name}", "mean"]
+    assert r"| =a\_b\|\&%\$#{}\~^\<i\>.npz |" in cli(f"{line} --markdown").out
+    escaped = r"=a\_b\textbar{}\&\%\$\#\{\}\textasciitilde{}\textasciicircum{}\textless{}i\textgreater{}.npz"
+    assert f"& {escaped} &" in cli(f"{line} --latex").out
+    assert "one of them" in cli.refuses(f"{line} --latex --csv")

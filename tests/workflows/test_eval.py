@@ -1,0 +1,102 @@
+import csv
+import io
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+from scenes import capture
+from skimage.metrics import peak_signal_noise_ratio, structural_similarity
+
+import scitool
+
+GAP_TV = "reconstruct raw.mat --mask mask.mat --method gap-tv --no-preview"
+
+
+def noisy(truth):
+    return (truth + np.random.default_rng(0).normal(0, truth.max() / 12, truth.shape)).astype(np.float32)
+
+
+@pytest.mark.parametrize(("bayer", "peak"), [(None, 1), (None, 4095), ("RGGB", 255)])
+def test_scores_agree_with_scikit_image(bayer, peak):
+    truth = capture(3, bayer=bayer)[2] / 255 * peak
+    pairs = list(zip(truth, noisy(truth).clip(0, peak), strict=True))
+    options = {"gaussian_weights": True, "use_sample_covariance": False, "channel_axis": -1 if bayer else None}
+    scores = scitool.evaluate(noisy(truth), truth)
+    assert scores["psnr"] == pytest.approx(
+        np.mean([peak_signal_noise_ratio(*each, data_range=peak) for each in pairs]), abs=1e-3
+    )
+    assert scores["ssim"] == pytest.approx(
+        np.mean([structural_similarity(*each, data_range=peak, **options) for each in pairs]), abs=2e-5
+    )
+
+
+def test_mismatches_are_named_and_not_scored(cli):
+    truth = capture()[2]
+    np.save("truth.npy", truth)
+    for name, values in (("unit", truth / 255), ("narrow", truth[..., :60]), ("short", truth[:5])):
+        np.save(name, values)
+    assert "about 255 times" in cli.refuses("eval unit.npy --truth truth.npy")
+    assert "shapes differ" in cli.refuses("eval narrow.npy --truth truth.npy")
+    assert "shapes differ" in cli.refuses("eval short.npy --truth truth.npy")
+    assert json.loads(cli("eval unit.npy --truth truth.npy --scale 255 --json").out)["mean"]["ssim"] > 0.9999
+
+
+def test_partial_truth_scores_what_it_covers(cli):
+    cli("simulate --size 40x32")
+    cli(GAP_TV)
+    whole = json.loads(cli("eval --json").out)["results"][0]["per_frame"]
+    np.save("first.npy", scitool.load("truth.mat")[:8])
+    partial = cli("eval raw.gap-tv.tif --truth first.npy --json")
+    assert "only the first 8 of the 32" in partial.err
+    assert json.loads(partial.out)["results"][0]["per_frame"] == whole[:8]
+
+
+def test_a_range_and_a_region_are_lined_up_with_the_truth(cli):
+    cli("simulate --size 96x80 --bayer RGGB")
+    cli(f"{GAP_TV} --snapshots 2:3 --roi 11,20,60,50")
+    expected = scitool.evaluate(
+        scitool.load("raw.gap-tv.tif"), scitool.load("truth.mat")[16:24, 20:70, 11:71], bayer="GRBG"
+    )
+    assert json.loads(cli("eval --json").out)["mean"] == pytest.approx(expected)
+    assert expected["psnr"] > 18
+
+
+def test_truth_in_the_input_comes_before_truth_mat(cli):
+    cli("simulate --size 64x48 --seed 5")
+    meas, mask, truth = capture()
+    np.savez("c.npz", meas=meas, mask=mask, orig=truth)
+    cli("reconstruct c.npz --method gap-tv")
+    assert json.loads(cli("eval --json").out)["results"][0]["truth"].endswith("c.npz:orig")
+
+
+def test_csv_json_and_plot_keep_names_as_text(cli):
+    truth = capture()[2]
+    np.save("truth.npy", truth)
+    np.save("=$a^$.npy", noisy(truth))
+    rows = list(csv.DictReader(io.StringIO(cli("eval =$a^$.npy --truth truth.npy --csv --per-frame --plot p.svg").out)))
+    assert [row["frame"] for row in rows] == [*map(str, range(8)), "mean"]
+    assert rows[0]["name"] == "'=$a^$.npy"
+    assert "=$a^$.npy" in Path("p.svg").read_text()
+    perfect = json.loads(cli("eval truth.npy --truth truth.npy --json").out, parse_constant=pytest.fail)
+    assert perfect["mean"] == {"psnr": None, "ssim": pytest.approx(1)}
+
+
+def test_one_bad_result_does_not_stop_the_rest(cli):
+    np.save("truth.npy", capture()[2])
+    np.save("good.npy", noisy(capture()[2]))
+    result = cli.run("eval missing.npy good.npy --truth truth.npy")
+    assert result.code == 1
+    assert "good.npy" in result.out
+    assert "1 of 2 results failed: missing.npy" in result.err
+
+
+def test_the_table_averages_only_within_a_method(cli):
+    cli("simulate --size 40x32 --snapshots 2")
+    cli(f"{GAP_TV} -o first.npy --snapshots :1")
+    cli("reconstruct raw.mat --mask mask.mat -o learned.npy")
+    assert "mean" not in cli("eval").out
+    cli(f"{GAP_TV} -o second.npy --snapshots 1:")
+    rows = {line.rsplit(None, 2)[0]: float(line.split()[-2]) for line in cli("eval").out.splitlines()[1:]}
+    assert list(rows) == ["first.npy", "learned.npy", "second.npy", "mean of gap-tv"]
+    assert rows["mean of gap-tv"] == pytest.approx((rows["first.npy"] + rows["second.npy"]) / 2, abs=0.011)
