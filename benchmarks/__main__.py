@@ -11,7 +11,8 @@ from benchmarks.measure import Table, hardware, publish
 SECTIONS: dict[str, Callable[[Path], Table]] = {
     "scenes": quality.benchmark_scenes,
     "rigs": quality.other_rigs,
-    "fine-tuning": quality.fine_tuning,
+    "lab": quality.lab_scenes,
+    "white": quality.wrong_white,
     "speed": speed.against_scikit_image,
     "networks": lambda _: networks.on_device("cpu"),
     "memory": speed.memory,

@@ -48,8 +48,9 @@ def _unrolled(snapshot: Snapshot, device: str, rounds: int) -> list[str]:
 
     with FlopCounterMode(display=False) as counter:
         plain()
+    convolutions = sum(count for name, count in counter.get_flop_counts()["Global"].items() if "conv" in str(name))
     method = Learned(unrolled.load_for_solving(weights, device == "cpu").eval().to(device), device)
-    return _row(plain, method, snapshot, counter.get_total_flops(), rounds)
+    return _row(plain, method, snapshot, convolutions, rounds)
 
 
 @torch.inference_mode()

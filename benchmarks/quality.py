@@ -1,7 +1,6 @@
 """PSNR on the field's scenes, and on rigs that published weights cannot serve."""
 
 import json
-import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -23,7 +22,7 @@ _PUBLISHED = {  # Table I of the STFormer paper.
     "STFormer-B": (32.15, 42.64, 45.08),
 }
 _SIDE = 256
-_FINE_TUNING_MINUTES = 3
+_LAB_WHITE = 4095
 
 Capture = tuple[Floats, Floats, Floats]
 
@@ -58,6 +57,28 @@ def benchmark_scenes(data: Path) -> Table:
             for name, psnr in _PUBLISHED.items()
         ),
     ]
+
+
+def lab_scenes(data: Path) -> Table:
+    """With nothing told to the methods, and scored at the files' white."""
+    table, gains = [["scene", "`gap-tv`", "`stformer`", "`unrolled`", "gain of `unrolled`"]], []
+    for path in sorted((data / "lab").glob("*.mat")):
+        meas, mask, truth = (scitool.load(path, role) for role in ("measurement", "mask", "frames"))
+        results = (scitool.reconstruct(meas, mask, method) for method in ("gap-tv", "stformer", "unrolled"))
+        scores = [scitool.evaluate(frames, truth, peak=_LAB_WHITE)["psnr"] for frames in results]
+        gains.append(scores[-1] - scores[0])
+        table.append([path.stem, *(f"{score:.2f}" for score in scores), f"{gains[-1]:+.2f}"])
+    return [*table, ["mean", "", "", "", f"{np.mean(gains):+.2f}"]]
+
+
+def wrong_white(data: Path) -> Table:
+    meas, mask, truth = scene(data, "runner")
+    table = [["Runner's PSNR with", "`--peak 255`", "`--peak 25.5`", "`--peak 2550`", "128 taken off", "10,000 added"]]
+    for method in ("stformer", "unrolled"):
+        results = [scitool.reconstruct(meas, mask, method, peak=peak) for peak in (255, 25.5, 2550)]
+        results += [scitool.reconstruct(meas + each * mask.sum(0), mask, method) - each for each in (-128, 10_000)]
+        table.append([f"`{method}`", *(f"{scitool.evaluate(frames, truth)['psnr']:.2f}" for frames in results)])
+    return table
 
 
 def _real_mask(data: Path) -> Floats:
@@ -98,16 +119,3 @@ def other_rigs(data: Path) -> Table:
         scores = [_mean_psnr(captures, method=method, bayer=bayer) for method in ("gap-tv", "stformer", "unrolled")]
         table.append([name, *(f"{score:.2f}" for score in scores), f"{scores[-1] - scores[0]:+.2f}"])
     return table
-
-
-def fine_tuning(data: Path) -> Table:
-    captures = list(_validation_captures(data, _real_mask(data), None, 0.01))
-    with tempfile.TemporaryDirectory() as folder:
-        np.save(f"{folder}/mask.npy", _real_mask(data))
-        line = f"train unrolled --mask mask.npy --relative-noise 0.01 --minutes {_FINE_TUNING_MINUTES} -o run"
-        command(line, data / "video/train", folder=folder, threads=1)
-        before, after = _mean_psnr(captures), _mean_psnr(captures, weights=f"{folder}/run/weights.safetensors")
-    return [
-        ["shipped weights", f"after {_FINE_TUNING_MINUTES} minutes on one thread", "gain"],
-        [f"{before:.2f}", f"{after:.2f}", f"{after - before:+.2f}"],
-    ]

@@ -11,6 +11,8 @@ from benchmarks.baseline import scikit_image_gap_tv
 from benchmarks.measure import Table, best_times, command
 from benchmarks.quality import scene
 
+_FIRST_WEIGHTS = Path(__file__).parents[1] / "tests" / "samples" / "v1" / "unrolled-gray.safetensors"
+
 
 def against_scikit_image(data: Path) -> Table:
     meas, mask, _ = scene(data, "traffic")
@@ -20,6 +22,9 @@ def against_scikit_image(data: Path) -> Table:
         "`gap-tv`": partial(scitool.reconstruct, meas[0], mask, "gap-tv"),
         "`gap-tv` at 1920x1080x8, for as many pixels": partial(scitool.reconstruct, large_meas, large_mask, "gap-tv"),
         "`unrolled`": partial(scitool.reconstruct, meas[0], mask, "unrolled", device="cpu"),
+        "`unrolled` with the weights of 0.1.0": partial(
+            scitool.reconstruct, meas[0], mask, weights=_FIRST_WEIGHTS, device="cpu"
+        ),
     }
     times = best_times(dict(jobs), rounds=6)
     times["`gap-tv` at 1920x1080x8, for as many pixels"] *= meas[0].size / large_meas.size

@@ -4,6 +4,7 @@ import numpy as np
 
 import scitool
 from scitool.camera.masks import seeded_mask
+from scitool.simulation.lab_scenes import lab_scene
 from scitool.simulation.scene import generated_scene
 
 
@@ -12,6 +13,14 @@ def capture(frames=8, size=(48, 64), snapshots=1, kind="binary", bayer=None, noi
     truth = generated_scene(frames * snapshots, size, bool(bayer), seed).read()
     mask = seeded_mask(kind, (frames, *size), seed)
     return scitool.simulate(truth, mask, bayer=bayer, noise=noise), mask, truth
+
+
+def lab_capture(scene, frames=8, size=(64, 72), kind="binary", bayer=None, photons=1000):
+    """The same for a lab's scene, with shot noise of this many photons at white."""
+    truth = lab_scene(scene, frames, size, bool(bayer), 0).read()
+    mask = seeded_mask(kind, (frames, *size), 0)
+    counts = np.random.default_rng(0).poisson(scitool.simulate(truth, mask, bayer=bayer) * photons / 255)
+    return counts * 255 / photons, mask, truth
 
 
 def psnr(frames, truth):

@@ -17,7 +17,7 @@ from scitool.reconstruction import methods
 from scitool.reconstruction.custom import Solver
 from scitool.reconstruction.method import Method, MethodOptions
 from scitool.reconstruction.preparation import CaptureOptions, prepare
-from scitool.reconstruction.stream import Pipeline, Statistics
+from scitool.reconstruction.stream import Pipeline, Statistics, Troubles
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,6 +30,7 @@ class Result:
     noise: float  # The standard deviation of the measurement's error, given or estimated.
     relative_residual: float  # |sum(mask * frames) - meas| / |meas|
     shift: tuple[float, float] | None  # How far `align` moved the mask: rows down, columns right.
+    solved_by_gap_tv: list[int]  # The snapshots on which the shipped weights diverged.
 
 
 def solve(
@@ -47,7 +48,9 @@ def solve(
     device: str = "auto",
     progress: Callable[[int, int], object] | None = None,
 ) -> Result:
-    """As `reconstruct`, but the result also has `method`, `peak`, `noise`, `relative_residual` and `shift`."""
+    """As `reconstruct`, but the result also has `method`, `peak`, `noise`, `relative_residual`, `shift` and
+    `solved_by_gap_tv`.
+    """
     capture = arguments.capture(meas, mask, bayer)
     options = MethodOptions(
         weights=Path(weights) if weights else None, device=device, iterations=iterations, tv_weight=tv_weight
@@ -55,12 +58,14 @@ def solve(
     try:
         settings = methods.choose(method, options, capture.camera)
         solver = settings.build()
-        preparation = prepare(capture, CaptureOptions(peak=peak, noise=noise, align=align))
+        preparation = prepare(capture, CaptureOptions(peak=peak, noise=noise, align=align), settings.models_noise)
         frames, statistics = _collect(preparation.pipeline, solver, capture.raw, progress)
     except MethodError as error:
         raised_by_method = error.__cause__ or error
     else:
         levels, moved = preparation.pipeline.levels, preparation.alignment
+        troubles = Troubles.among(range(len(capture)), statistics)
+        troubles.warn("meas", settings.name)
         return Result(
             frames=frames,
             method=settings.name,
@@ -68,6 +73,7 @@ def solve(
             noise=levels.noise,
             relative_residual=Statistics.total(statistics).relative_residual,
             shift=(moved.rows, moved.columns) if moved else None,
+            solved_by_gap_tv=troubles.solved_by_gap_tv,
         )
     raise raised_by_method  # Out here, it keeps its own type and traceback and gains nothing of ours.
 

@@ -38,7 +38,7 @@ def shift_order(order: str, rows: int, columns: int) -> str:
     return "".join(order[(row + rows) % 2 * 2 + (column + columns) % 2] for row in (0, 1) for column in (0, 1))
 
 
-def _sites(order: str) -> list[tuple[slice, slice]]:
+def sites(order: str) -> list[tuple[slice, slice]]:
     """Where R, G1 (in the red rows), G2 and B lie."""
     row, column = red_site(order)
     return [(slice(r, None, 2), slice(c, None, 2)) for r in (row, 1 - row) for c in (column, 1 - column)]
@@ -49,7 +49,7 @@ def split(mosaic: Array, order: str) -> list[Array]:
 
     Where a side is odd, the planes differ in size by a pixel.
     """
-    return [mosaic[..., rows, columns] for rows, columns in _sites(order)]
+    return [mosaic[..., rows, columns] for rows, columns in sites(order)]
 
 
 def merge(planes: list[Array], order: str) -> Array:
@@ -80,7 +80,7 @@ def demosaic(mosaics: Floats, order: str) -> Floats:
             (along_column, mosaic, along_row),
             (diagonal, green, mosaic),
         )
-        for site, colours in zip(_sites(order), colours_at_site, strict=True):
+        for site, colours in zip(sites(order), colours_at_site, strict=True):
             for channel, colour in enumerate(colours):
                 frame[(*site, channel)] = colour[site]
     return rgb

@@ -8,6 +8,7 @@ import numpy as np
 
 from scitool.camera import bayer
 from scitool.camera.coding import Masks
+from scitool.camera.noise_model import NoiseModel
 from scitool.camera.stack import Stack
 from scitool.core.arrays import Array, Floats, as_floats
 from scitool.core.errors import ScitoolError, warn
@@ -28,12 +29,15 @@ class Exposure(NamedTuple):
 
 @dataclass(frozen=True)
 class Camera:
+    """What coded a capture's images, and what corrects them."""
+
     masks: Masks
     bayer: str | None = None
     dark: Floats | float = 0.0
     flat: Floats | None = None
     saturation: float | None = None
     dead: Array | None = None
+    noise: NoiseModel | None = None  # Of the raw images, where the profile describes the sensor.
 
     @property
     def dead_count(self) -> int:
@@ -70,6 +74,8 @@ class Camera:
 
 @dataclass(frozen=True)
 class Capture:
+    """Raw images and their camera."""
+
     raw: Stack
     camera: Camera
 

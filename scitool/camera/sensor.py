@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from scitool.camera.noise_model import NoiseModel
 from scitool.core.arrays import Array, Floats, as_floats
 
 if TYPE_CHECKING:
@@ -22,6 +23,11 @@ def saturation_level(sensor: "Sensor") -> float | None:
     """The DN at and above which a pixel no longer measures light. A full well may come before the white level."""
     span = usable_range(sensor)
     return None if span is None else float(np.floor(span + sensor.black_level))
+
+
+def noise_model(sensor: "Sensor") -> NoiseModel | None:
+    """In DN above black, or None where the profile gives no gain. Rounding to whole numbers adds a twelfth."""
+    return NoiseModel((sensor.gain * sensor.read_noise) ** 2 + 1 / 12, sensor.gain) if sensor.gain else None
 
 
 def read_out(signal: Floats, sensor: "Sensor", rng: np.random.Generator, dark: Array | float) -> Floats:

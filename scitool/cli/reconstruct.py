@@ -161,5 +161,7 @@ def _report(outcome: "Outcome", noise_is_estimated: bool) -> None:
     saturated, dead = record.saturated_pixels, record.dead_pixels
     if saturated or dead:
         report(f"  left out: {saturated} saturated pixels over all snapshots, and {dead} dead pixels")
-    if noise_is_estimated and record.noise and record.relative_residual > _LARGE_RESIDUAL:
+    # Only the estimate of one level for all pixels is so easily misled.
+    is_in_doubt = noise_is_estimated and record.noise and not (record.noise_model or record.implausible_snapshots)
+    if is_in_doubt and record.relative_residual > _LARGE_RESIDUAL:
         report("  that residual is large: if the capture is clean, texture was taken for noise, so give --noise 0")

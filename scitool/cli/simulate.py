@@ -26,6 +26,13 @@ class MaskKind(StrEnum):
     GRAY = "gray"
 
 
+class Scene(StrEnum):
+    DEFAULT = "default"
+    PARTICLES = "particles"
+    FLASH = "flash"
+    CELLS = "cells"
+
+
 def simulate(
     context: typer.Context,
     source: Annotated[
@@ -35,6 +42,12 @@ def simulate(
         ),
     ] = None,
     output: Annotated[Path, typer.Option("-o", "--output", metavar="DIR", help="The folder to write in.")] = Path(),
+    scene: Annotated[
+        Scene | None,
+        typer.Option(
+            case_sensitive=False, metavar="NAME", help="The generated scene: default, particles, flash or cells."
+        ),
+    ] = None,
     mask: Annotated[str | None, typer.Option(metavar="FILE", help="A mask file. Default: a seeded mask.")] = None,
     mask_kind: Annotated[
         MaskKind | None,
@@ -109,6 +122,7 @@ def simulate(
         invocation=invocation(context, force),
         source=source,
         profile=rig,
+        scene=scene,
         seed=seed,
         size=options.size(size),
         snapshots=snapshots,

@@ -9,7 +9,7 @@ from scitool.camera import bayer
 from scitool.camera.capture import Camera, Capture
 from scitool.camera.coding import Masks, select_masks
 from scitool.camera.profile import Profile, Sensor, check_region
-from scitool.camera.sensor import saturation_level
+from scitool.camera.sensor import noise_model, saturation_level
 from scitool.camera.stack import Stack
 from scitool.core import limits
 from scitool.core.arrays import Array, Floats, as_floats, describe_shape
@@ -68,7 +68,13 @@ def open_capture(spec: str, profile: Profile) -> OpenedCapture:
     limits.check_values((masks.frames, *masks.size), mask.label)
     order = profile.sensor.order
     x, y, width, height = sensor.roi or (0, 0, raw.size[1], raw.size[0])
-    camera = Camera(masks, order and bayer.shift_order(order, y, x), sensor.black_level, None, saturation_level(sensor))
+    camera = Camera(
+        masks=masks,
+        bayer=order and bayer.shift_order(order, y, x),
+        dark=sensor.black_level,
+        saturation=saturation_level(sensor),
+        noise=noise_model(sensor),
+    )
     for role, file in (("dark", profile.calibration.dark), ("flat", profile.calibration.flat)):
         if file:
             found = Source.open(file, sensor).find_by_word(role)

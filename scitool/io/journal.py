@@ -28,7 +28,7 @@ class Journal:
         self._entry = np.dtype([("frames", "<f4", snapshot_shape), ("statistics", "<f8", statistics), ("crc", "<u4")])
         self._shape = snapshot_shape
         self.done = 0
-        self.totals = np.zeros(statistics)
+        self.statistics: list[Sequence[float]] = []  # Each snapshot's.
 
     def recover(self) -> None:
         with self._path.open("ab+") as file:
@@ -38,7 +38,7 @@ class Journal:
                 if zlib.crc32(memoryview(data)[:-4]) != entry["crc"]:
                     break
                 self.done += 1
-                self.totals += entry["statistics"]
+                self.statistics.append(entry["statistics"].tolist())
             file.truncate(self.done * self._entry.itemsize)
 
     def append(self, frames: Floats, statistics: Sequence[float]) -> None:
@@ -46,7 +46,7 @@ class Journal:
         with self._path.open("ab") as file:
             file.writelines([*parts, zlib.crc32(parts[1], zlib.crc32(parts[0])).to_bytes(4, "little")])
         self.done += 1
-        self.totals += statistics
+        self.statistics.append(statistics)
 
     def frames(self) -> Stack:
         per_snapshot, *frame_shape = self._shape

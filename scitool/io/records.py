@@ -102,6 +102,7 @@ class Recipe(_Model):
     capture_snapshots: int
     peak: float
     noise: float
+    noise_model: dict[str, float] | None = None  # variance = floor + slope * signal
     alignment: dict[str, float] | None
 
 
@@ -114,6 +115,8 @@ class ReconstructionRecord(Recipe, Record):
     relative_residual: float
     saturated_pixels: int
     dead_pixels: int
+    solved_by_gap_tv: list[int] = []  # The snapshots on which the method diverged...
+    implausible_snapshots: list[int] = []  # ...or seems to have, where its frames were kept.
     seconds: float
     frame_times_ms: list[float] | None
 

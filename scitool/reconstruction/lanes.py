@@ -25,7 +25,7 @@ class _LanesType(types.Type):
         super().__init__(name="Lanes")
 
 
-_lanes = _LanesType()
+LANES_TYPE = _LanesType()
 register_model(_LanesType)(lambda manager, kind: models.PrimitiveModel(manager, kind, _VECTOR))
 
 
@@ -42,11 +42,10 @@ def borrowed(typing: Any, value: Any) -> Any:
     """
 
     def disowned(context: Any, builder: Any, kind: Any, value: Any) -> Any:
-        if isinstance(kind, types.BaseTuple):
-            members = (
-                disowned(context, builder, each, builder.extract_value(value, n)) for n, each in enumerate(kind.types)
-            )  # type: ignore[attr-defined]
-            return context.make_tuple(builder, kind, list(members))
+        if not isinstance(kind, types.Array):
+            parts = [builder.extract_value(value, index) for index in range(len(kind))]
+            members = [disowned(context, builder, *pair) for pair in zip(kind, parts, strict=True)]
+            return context.make_tuple(builder, kind, members)
         layout = context.data_model_manager[kind]
         return layout.set(builder, value, layout.get(builder, value, "meminfo").type(None), "meminfo")
 
@@ -58,7 +57,7 @@ def load(typing: Any, array: Any, offset: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         return builder.load(_address(context, builder, signature, arguments), align=4, typ=_VECTOR)
 
-    return _lanes(array, types.intp), emit
+    return LANES_TYPE(array, types.intp), emit
 
 
 @intrinsic
@@ -66,7 +65,7 @@ def store(typing: Any, array: Any, offset: Any, value: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         builder.store(arguments[2], _address(context, builder, signature, arguments), align=4)
 
-    return types.void(array, types.intp, _lanes), emit
+    return types.void(array, types.intp, LANES_TYPE), emit
 
 
 @intrinsic
@@ -75,31 +74,31 @@ def fill(typing: Any, value: Any) -> Any:
         first = builder.insert_element(_VECTOR(None), arguments[0], ir.IntType(32)(0))
         return builder.shuffle_vector(first, first, _INDICES(None))
 
-    return _lanes(types.float32), emit
+    return LANES_TYPE(types.float32), emit
 
 
-def _binary(instruction: Callable[[Any, Any, Any], Any]) -> Any:
+def binary(instruction: Callable[[Any, Any, Any], Any]) -> Any:
     @intrinsic
     def apply(typing: Any, left: Any, right: Any) -> Any:
-        return _lanes(_lanes, _lanes), lambda context, builder, signature, pair: instruction(builder, *pair)
+        return LANES_TYPE(LANES_TYPE, LANES_TYPE), lambda context, builder, signature, pair: instruction(builder, *pair)
 
     return apply
 
 
-def _window(start: int) -> Any:
+def window(start: int) -> Any:
     """Sixteen of the 32 values in two neighbouring vectors."""
-    return _binary(lambda builder, a, b: builder.shuffle_vector(a, b, _INDICES(list(range(start, start + LANES)))))
+    return binary(lambda builder, a, b: builder.shuffle_vector(a, b, _INDICES(list(range(start, start + LANES)))))
 
 
 def _define_operator(symbol: Callable[..., Any], instruction: str) -> None:
-    apply = _binary(lambda builder, a, b: getattr(builder, instruction)(a, b, flags=("contract",)))
-    overload(symbol)(lambda a, b: (lambda a, b: apply(a, b)) if a == b == _lanes else None)
+    apply = binary(lambda builder, a, b: getattr(builder, instruction)(a, b, flags=("contract",)))
+    overload(symbol)(lambda a, b: (lambda a, b: apply(a, b)) if a == b == LANES_TYPE else None)
 
 
-right_neighbours = _window(1)  # (these, the next)
-left_neighbours = _window(LANES - 1)  # (the previous, these)
-smaller = _binary(lambda builder, a, b: builder.select(builder.fcmp_ordered("<", a, b), a, b))
-larger = _binary(lambda builder, a, b: builder.select(builder.fcmp_ordered(">", a, b), a, b))
+right_neighbours = window(1)  # (these, the next)
+left_neighbours = window(LANES - 1)  # (the previous, these)
+smaller = binary(lambda builder, a, b: builder.select(builder.fcmp_ordered("<", a, b), a, b))
+larger = binary(lambda builder, a, b: builder.select(builder.fcmp_ordered(">", a, b), a, b))
 _define_operator(operator.add, "fadd")
 _define_operator(operator.sub, "fsub")
 _define_operator(operator.mul, "fmul")
@@ -112,7 +111,7 @@ def _power_of_two(typing: Any, whole: Any) -> Any:
         exponent = builder.add(builder.fptosi(arguments[0], _INDICES), _INDICES([127] * LANES))
         return builder.bitcast(builder.shl(exponent, _INDICES([23] * LANES)), _VECTOR)
 
-    return _lanes(_lanes), emit
+    return LANES_TYPE(LANES_TYPE), emit
 
 
 @numba.njit(inline="always")

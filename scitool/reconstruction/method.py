@@ -1,12 +1,16 @@
 """What the stream over snapshots asks of a reconstruction method."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
+from enum import Enum, auto
+from operator import itemgetter
 from pathlib import Path
 from typing import Any, Protocol
 
+import numpy as np
+
 from scitool.camera import bayer
-from scitool.core.arrays import Floats, as_floats
+from scitool.core.arrays import Array, Floats, as_floats
 
 
 @dataclass(frozen=True)
@@ -18,12 +22,28 @@ class Snapshot:
     noise: float  # The standard deviation of the error in `meas`.
     bayer: str | None = None
     mask_gain: float = 1.0  # What the transmission was divided by.
+    variance: Floats | None = None  # (H, W), of the error at each pixel, for a method that models noise.
+
+    def variance_map(self) -> Floats:
+        return np.full_like(self.meas, self.noise**2) if self.variance is None else self.variance
+
+    def with_images(self, change: Callable[[Floats], Array]) -> "Snapshot":
+        """Cut or pad everything that has rows and columns, which are the last two axes."""
+        variance = None if self.variance is None else as_floats(change(self.variance))
+        return replace(self, meas=as_floats(change(self.meas)), mask=as_floats(change(self.mask)), variance=variance)
 
     def colour_planes(self) -> list["Snapshot"]:
         """A Bayer snapshot as four gray ones."""
         assert self.bayer
-        pairs = zip(bayer.split(self.meas, self.bayer), bayer.split(self.mask, self.bayer), strict=True)
-        return [replace(self, meas=as_floats(meas), mask=as_floats(mask), bayer=None) for meas, mask in pairs]
+        gray = replace(self, bayer=None)
+        return [gray.with_images(itemgetter((..., *site))) for site in bayer.sites(self.bayer)]
+
+
+class Trouble(Enum):
+    """What became of frames that could not be the scene's."""
+
+    KEPT = auto()
+    SOLVED_BY_GAP_TV = auto()
 
 
 @dataclass(frozen=True)
@@ -31,6 +51,7 @@ class Solution:
     """A method's answer for one snapshot, at the snapshot's scale."""
 
     frames: Floats  # A new array: (B, H, W), or (B, H, W, 3) for Bayer.
+    trouble: Trouble | None = None
 
 
 class Method(Protocol):
@@ -54,6 +75,10 @@ class MethodSettings(Protocol):
     @property
     def files(self) -> list[Path]:
         """What it reads, and so must not be overwritten."""
+
+    @property
+    def models_noise(self) -> bool:
+        """Whether it takes noise that grows with the signal. If not, it gets one level, estimated as in 0.1.0."""
 
     def describe(self) -> dict[str, Any]:
         """What a result's record needs in order to repeat it."""

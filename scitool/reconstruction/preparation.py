@@ -38,7 +38,9 @@ class Preparation:
     alignment: Alignment | None
 
 
-def prepare(capture: Capture, options: CaptureOptions, left_out: Sequence[Floats] = ()) -> Preparation:
+def prepare(
+    capture: Capture, options: CaptureOptions, models_noise: bool, left_out: Sequence[Floats] = ()
+) -> Preparation:
     """`left_out` are patterns of the mask's file that the capture is said not to have used."""
     fit = check_fit(capture, left_out) if options.check_fit or options.align else None
     alignment = None
@@ -50,4 +52,5 @@ def prepare(capture: Capture, options: CaptureOptions, left_out: Sequence[Floats
             warn(f"{capture.raw.label}: no shift makes the mask fit clearly, so it is not aligned.")
     if fit and fit.advice:
         warn(f"{capture.raw.label}: {fit.advice}")
-    return Preparation(Pipeline(capture.camera, estimate_levels(capture, options.peak, options.noise)), fit, alignment)
+    levels = estimate_levels(capture, options.peak, options.noise, models_noise)
+    return Preparation(Pipeline(capture.camera, levels), fit, alignment)

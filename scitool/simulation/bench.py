@@ -7,7 +7,7 @@ import numpy as np
 from scitool.camera.capture import Camera
 from scitool.camera.coding import Masks
 from scitool.camera.profile import Sensor
-from scitool.camera.sensor import read_out, saturation_level, usable_range
+from scitool.camera.sensor import noise_model, read_out, saturation_level, usable_range
 from scitool.camera.stack import Stack
 from scitool.core.arrays import Array, Floats, as_floats
 from scitool.simulation.recording import exposures
@@ -55,7 +55,13 @@ class Bench:
     def camera(self) -> Camera:
         """The rig as a perfect calibration would describe it."""
         dark = self.sensor.black_level if self.dark is None else self.dark
-        camera = Camera(masks=self.masks, bayer=self.sensor.order, dark=dark, saturation=saturation_level(self.sensor))
+        camera = Camera(
+            masks=self.masks,
+            bayer=self.sensor.order,
+            dark=dark,
+            saturation=saturation_level(self.sensor),
+            noise=noise_model(self.sensor),
+        )
         return camera if self.flat is None else camera.with_flat(self.flat, "The flat field")
 
     def calibration(self, repeats: int) -> dict[str, Stack]:

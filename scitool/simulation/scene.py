@@ -6,6 +6,7 @@ import numpy as np
 from scitool.camera.bayer import to_gray
 from scitool.camera.stack import Stack
 from scitool.core.arrays import Array, Floats, as_floats
+from scitool.simulation.drawing import clouds
 
 _DRIFT = 24  # Pixels at a size of 256, as are all lengths here.
 
@@ -36,19 +37,14 @@ def generated_scene(count: int, size: tuple[int, int], colour: bool, seed: int) 
     )
 
 
-def _clouds(size: tuple[int, int], grain: float, rng: np.random.Generator) -> Floats:
-    cells = rng.normal(size=[int(side / grain) + 2 for side in size]).astype(np.float32)
-    return as_floats(cv2.resize(cells, size[::-1], interpolation=cv2.INTER_CUBIC))
-
-
 def _landscape(size: tuple[int, int], unit: float, rng: np.random.Generator) -> Floats:
     height = np.linspace(0, 1, size[0], dtype=np.float32)[:, None]
     sky = np.array([0.3, 0.5, 0.85]) + height[..., None] * np.array([0.7, 0.55, 0.05])
-    picture = sky + 0.12 * (_clouds(size, 40 * unit, rng) + 0.4 * _clouds(size, 13 * unit, rng)).clip(0)[..., None]
+    picture = sky + 0.12 * (clouds(size, 40 * unit, rng) + 0.4 * clouds(size, 13 * unit, rng)).clip(0)[..., None]
     for level, tint in ((0.42, (0.42, 0.47, 0.58)), (0.6, (0.25, 0.45, 0.25)), (0.8, (0.36, 0.27, 0.14))):
-        ridge = level + sum(grain / 1200 * _clouds((1, size[1]), grain * unit, rng) for grain in (60, 20, 7))
+        ridge = level + sum(grain / 1200 * clouds((1, size[1]), grain * unit, rng) for grain in (60, 20, 7))
         cover = ((height - ridge) * size[0] / 1.5 + 0.5).clip(0, 1)[..., None]
-        texture = 1 + 0.12 * _clouds(size, 14 * unit, rng) + 0.09 * _clouds(size, 4 * unit, rng)
+        texture = 1 + 0.12 * clouds(size, 14 * unit, rng) + 0.09 * clouds(size, 4 * unit, rng)
         picture += cover * (np.array(tint) * texture[..., None] - picture)
     return as_floats(picture)
 
@@ -65,7 +61,7 @@ def _wheel(radius: int, rng: np.random.Generator) -> Floats:
     tints = np.array([(0.9, 0.2, 0.15), (0.95, 0.95, 0.9), (0.15, 0.25, 0.7), (0.95, 0.8, 0.2)])
     face = tints[np.floor(angle / (np.pi / 4)).astype(int) % 4]
     face[(distance > 0.88) | (distance < 0.14)] = 0.1
-    face *= 1 + 0.03 * _clouds(cover.shape, 4, rng)[..., None]
+    face *= 1 + 0.03 * clouds(cover.shape, 4, rng)[..., None]
     return as_floats(np.dstack([cv2.GaussianBlur(face, (0, 0), 0.7), cover]))
 
 

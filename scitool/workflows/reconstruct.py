@@ -22,7 +22,7 @@ from scitool.io.records import ArrayFingerprint, Fingerprint, Recipe, Reconstruc
 from scitool.reconstruction import methods
 from scitool.reconstruction.method import MethodOptions, MethodSettings
 from scitool.reconstruction.preparation import CaptureOptions, Preparation, prepare
-from scitool.reconstruction.stream import Numbered, Pipeline, Solved, Statistics
+from scitool.reconstruction.stream import Numbered, Pipeline, Solved, Statistics, Troubles
 from scitool.rendering import export
 from scitool.workflows.invocation import Invocation, raise_for
 
@@ -104,7 +104,7 @@ class Reconstruction:
         outputs, inputs = self.destination.paths(stem, settings.name), [*opened.paths, *taken, *settings.files]
         is_done = self.resume and not force and all(path.exists() for path in outputs)
         check_outputs(outputs, inputs, force or is_done)
-        preparation = prepare(opened.capture, self.capture_options, opened.adjacent_patterns)
+        preparation = prepare(opened.capture, self.capture_options, settings.models_noise, opened.adjacent_patterns)
         pipeline, recipe = preparation.pipeline, _recipe(opened, settings, preparation, numbers)
         if is_done:
             return Outcome(spec, [], _finished_record(outputs[0], recipe))
@@ -115,7 +115,8 @@ class Reconstruction:
             with self._solver(pipeline, settings) as (solve, device):
                 self._announce(spec, settings.name, device, numbers[journal.done :], numbers)
                 self._fill(journal, solve, opened.capture.raw, numbers, spec)
-            frames, totals = journal.frames(), Statistics(*journal.totals)
+            frames, statistics = journal.frames(), [Statistics(*each) for each in journal.statistics]
+            totals, troubles = Statistics.total(statistics), Troubles.among(numbers, statistics)
             record = ReconstructionRecord(
                 **dict(recipe),
                 command=self.invocation.command,
@@ -125,11 +126,14 @@ class Reconstruction:
                 relative_residual=totals.relative_residual,
                 saturated_pixels=int(totals.saturated),
                 dead_pixels=pipeline.camera.dead_count,
+                solved_by_gap_tv=troubles.solved_by_gap_tv,
+                implausible_snapshots=troubles.implausible,
                 seconds=round(time.perf_counter() - started, 3),
                 frame_times_ms=opened.profile.coding.frame_times_ms(numbers, shape[0]),
             )
             _write(outputs, frames, record, journal.folder)
-        if totals.relative_residual > _POOR_RESIDUAL:
+        troubles.warn(spec, settings.name)
+        if totals.relative_residual > _POOR_RESIDUAL and not pipeline.levels.noise_model:
             warn(f"{spec}: the frames explain the measurement poorly. Check {self._suspects(opened.profile)}.")
         return Outcome(spec, outputs, record)
 
@@ -202,6 +206,7 @@ def _recipe(opened: OpenedCapture, settings: MethodSettings, preparation: Prepar
         capture_snapshots=len(opened.capture),
         peak=levels.peak,
         noise=levels.noise,
+        noise_model=asdict(levels.noise_model) if levels.noise_model else None,
         alignment=asdict(preparation.alignment) if preparation.alignment else None,
     )
 

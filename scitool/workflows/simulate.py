@@ -25,6 +25,7 @@ from scitool.io.formats import raw
 from scitool.io.outputs import check_outputs, staged
 from scitool.io.records import Fingerprint, SimulationRecord
 from scitool.simulation.bench import Bench, vignette
+from scitool.simulation.lab_scenes import SCENES, lab_scene
 from scitool.simulation.recording import whole_snapshots
 from scitool.simulation.scene import generated_scene
 from scitool.workflows.invocation import Invocation
@@ -40,6 +41,7 @@ class Simulation:
     invocation: Invocation
     source: str | None
     profile: Profile
+    scene: str | None = None  # Which one is generated.
     seed: int = 0
     size: tuple[int, int] | None = None
     snapshots: int | None = None
@@ -91,6 +93,8 @@ class Simulation:
         sensor, files = self.profile.sensor, self.profile.calibration
         if self.size and sensor.size and self.size != sensor.size:
             raise ScitoolError("--size contradicts the profile's width and height. Leave it out, or use --roi later.")
+        if self.source and self.scene:
+            raise ScitoolError(f"--scene picks a generated scene, and {self.source} is a source. Give one of them.")
         size = self.size or sensor.size
         frames = open_frames(self.source) if self.source else None
         stored = open_mask(files.mask, size or (frames.size if frames else None)) if files.mask else None
@@ -102,7 +106,8 @@ class Simulation:
         if frames is None:
             count = (self.snapshots or _DEFAULT_SNAPSHOTS) * masks.frames
             limits.check_stack((count, *size), "The scene")
-            frames = generated_scene(count, size, bool(sensor.order), self.seed)
+            generate = partial(lab_scene, self.scene) if self.scene and self.scene in SCENES else generated_scene
+            frames = generate(count, size, bool(sensor.order), self.seed)
         truth = whole_snapshots(self._fitted(frames, size), masks.frames, self.invocation.say, self.snapshots)
 
         bench = Bench(

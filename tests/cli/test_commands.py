@@ -109,3 +109,14 @@ def test_help_shows_no_python_types(cli):
         assert not re.search(
             r"<(bool|str|path|int|float|list)", cli(f"{command.removeprefix('scitool')} --help").out, re.I
         )
+
+
+@pytest.mark.parametrize("scene", ["particles", "flash", "cells"])
+def test_lab_scenes_are_seeded_and_change_within_a_snapshot(cli, scene):
+    for folder, flags in (("a", ""), ("b", "--snapshots 1"), ("c", "--seed 1 --bayer RGGB")):
+        cli(f"simulate --scene {scene} --size 72x64 -o {folder} {flags}")
+    first, shorter, other = (scitool.load(f"{folder}/truth.mat") for folder in "abc")
+    np.testing.assert_array_equal(first[:8], shorter)
+    assert np.abs(first - other[..., 1]).max() > 30
+    assert np.ptp(first[:8], axis=0).max() > 30
+    assert "Give one of them" in cli.refuses(f"simulate a/truth.mat --scene {scene}")

@@ -14,7 +14,7 @@ from scitool.reconstruction.learned.inputs import network_inputs
 from scitool.reconstruction.learned.network import VideoNetwork
 from scitool.reconstruction.learned.runner import Learned
 from scitool.reconstruction.method import Snapshot
-from scitool.reconstruction.unrolled import load_network
+from scitool.reconstruction.unrolled import load_for_solving, load_network
 from scitool.reconstruction.unrolled.layers import Architecture
 from scitool.weights import checkpoint
 
@@ -27,7 +27,7 @@ def snapshot(**options):
 
 
 def default_method(device="cpu"):
-    return Learned(load_network(checkpoint.load(GRAY)), device)
+    return Learned(load_for_solving(checkpoint.load(GRAY), is_cpu=True), device)
 
 
 def frames_of(method, snapshots):

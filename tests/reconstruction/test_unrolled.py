@@ -10,7 +10,7 @@ import scitool
 from scitool.camera.bayer import ORDERS
 from scitool.reconstruction.learned.inputs import network_inputs
 from scitool.reconstruction.method import Snapshot
-from scitool.reconstruction.unrolled import load_network, on_cpu
+from scitool.reconstruction.unrolled import load_for_solving, load_network, on_cpu, shipped_name
 from scitool.weights import checkpoint
 
 GRAY = checkpoint.shipped("unrolled-gray")
@@ -45,13 +45,14 @@ def test_extreme_shapes(frames, size):
     np.testing.assert_allclose(scitool.reconstruct(mask.sum(0) * 100, mask), 100, atol=10)
 
 
-def test_strips_and_other_shortcuts_give_the_frames_of_the_plain_network(monkeypatch):
+@pytest.mark.parametrize("bayer", [None, "RGGB"])
+def test_the_cpu_shortcuts_give_the_frames_of_the_plain_network(monkeypatch, bayer):
     monkeypatch.setattr(on_cpu, "_STRIP_VALUES", 1)
-    network, inputs = load_network(checkpoint.load(GRAY)), network_inputs([snapshot(frames=3)], True)
+    weights = checkpoint.load(checkpoint.shipped(shipped_name(bool(bayer))))
+    inputs = network_inputs([snapshot(frames=5, bayer=bayer)], True)
     with torch.no_grad():
-        plain = network(inputs)
-        on_cpu.use_strips(network)
-        torch.testing.assert_close(network(inputs), plain, atol=1e-4, rtol=0)
+        quick, plain = load_for_solving(weights, is_cpu=True)(inputs), load_network(weights)(inputs)
+    assert (quick - plain).abs().mean() < 1e-5
 
 
 def test_weights_pick_their_method_and_are_recorded(cli):

@@ -47,6 +47,9 @@ def unrolled(
     relative_noise: RelativeNoise = None,
     weights: run.Start = None,
     from_scratch: run.FromScratch = False,
+    upgrade: Annotated[
+        bool, typer.Option("--upgrade", help="Give weights of scitool 0.1.0 today's layout first.")
+    ] = False,
     steps: run.Steps = None,
     minutes: run.Minutes = None,
     leg_minutes: run.LegMinutes = None,
@@ -88,7 +91,7 @@ def unrolled(
         batch_size=batch_size,
         patch_side=patch_size,
     )
-    run.report_outcome(train_unrolled(plan, clips))
+    run.report_outcome(train_unrolled(plan, clips, upgrade))
 
 
 def stformer(

@@ -7,6 +7,7 @@ from typing import Any
 from scitool.core.errors import ScitoolError
 from scitool.reconstruction.custom.loading import NamedFunction
 from scitool.reconstruction.custom.method import CustomMethod, Solver
+from scitool.reconstruction.guard import Guarded
 from scitool.reconstruction.method import MethodOptions
 
 
@@ -15,6 +16,7 @@ class CustomSettings:
     """The function itself, or where to find it."""
 
     function: Solver | NamedFunction
+    models_noise = False
 
     @property
     def name(self) -> str:
@@ -29,10 +31,10 @@ class CustomSettings:
     def describe(self) -> dict[str, Any]:
         return self.function.describe() if isinstance(self.function, NamedFunction) else {}
 
-    def build(self) -> CustomMethod:
+    def build(self) -> Guarded:
         if isinstance(self.function, NamedFunction):
-            return CustomMethod(self.function.load(), self.function.spec)
-        return CustomMethod(self.function, self.name)
+            return Guarded(CustomMethod(self.function.load(), self.function.spec), falls_back=False)
+        return Guarded(CustomMethod(self.function, self.name), falls_back=False)
 
 
 def choose(method: str | Solver, options: MethodOptions) -> CustomSettings:

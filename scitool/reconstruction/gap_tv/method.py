@@ -31,6 +31,7 @@ class GapTV:
     time_share: float = constants.TIME_SHARE
     device: str = "cpu"
     name = "gap-tv"
+    models_noise = False
 
     @classmethod
     def suited_to(cls, patterns: Floats) -> "GapTV":

@@ -24,6 +24,7 @@ class Inputs(NamedTuple):
     still: Tensor  # (N, H, W), the motionless scene
     noise: Tensor  # (N,)
     mask_gain: Tensor  # (N,)
+    variance: Tensor  # (N, H, W), of the error in `meas`
 
     def to(self, device: str | torch.device) -> "Inputs":
         return Inputs(*(to_device(tensor, device) for tensor in self))
@@ -63,7 +64,7 @@ def network_inputs(snapshots: list[Snapshot], suited_start: bool = False) -> Inp
     """
     starts = [(GapTV.suited_to(each.mask) if suited_start else GapTV()).solve_on_sensor(each) for each in snapshots]
     rows = [
-        (each.meas, each.mask, start.frames, start.still, each.noise, each.mask_gain)
+        (each.meas, each.mask, start.frames, start.still, each.noise, each.mask_gain, each.variance_map())
         for each, start in zip(snapshots, starts, strict=True)
     ]
     return Inputs(*(torch.from_numpy(as_floats(column)) for column in zip(*rows, strict=True)))

@@ -1,8 +1,10 @@
 """Running a video network on snapshots of any size, count and Bayer order."""
 
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from itertools import chain, islice
+from operator import itemgetter
 
 import numpy as np
 import torch
@@ -15,6 +17,7 @@ from scitool.core.errors import is_out_of_memory
 from scitool.reconstruction.learned.inputs import network_inputs
 from scitool.reconstruction.learned.network import VideoNetwork
 from scitool.reconstruction.learned.tiling import Window, solve_in_tiles
+from scitool.reconstruction.levels.own_scale import Scale, own_scale
 from scitool.reconstruction.method import Snapshot, Solution
 
 _OVERLAP = 32
@@ -40,7 +43,17 @@ class Learned:
 
     def solve_all(self, snapshots: Iterable[Snapshot]) -> Iterator[Solution]:
         with reusing_memory():
-            yield from map(Solution, self._solve_in_batches(snapshots))
+            if not self._network.self_scaling:
+                yield from map(Solution, self._solve_in_batches(snapshots))
+                return
+            scales: deque[Scale] = deque()
+
+            def scaled(snapshot: Snapshot) -> Snapshot:
+                scales.append(own_scale(snapshot))
+                return scales[-1].applied_to(snapshot)
+
+            for frames in self._solve_in_batches(map(scaled, snapshots)):
+                yield Solution(scales.popleft().undone(frames))
 
     def _solve_in_batches(self, snapshots: Iterable[Snapshot]) -> Iterator[Floats]:
         """Each batch is launched before the last one's frames are collected."""
@@ -97,8 +110,8 @@ class Learned:
         margins = [(span.start, -span.stop % self._network.side_multiple) for span in self._inside(snapshot)]
         if not np.any(margins):
             return snapshot
-        meas, mask = np.pad(snapshot.meas, margins, "reflect"), np.pad(snapshot.mask, [(0, 0), *margins], "reflect")
-        return replace(snapshot, meas=meas, mask=mask, bayer=snapshot.bayer and "RGGB")
+        padded = snapshot.with_images(lambda images: np.pad(images, [(0, 0)] * (images.ndim - 2) + margins, "reflect"))
+        return replace(padded, bayer=snapshot.bayer and "RGGB")
 
     def _solve(self, snapshot: Snapshot) -> Floats:
         if snapshot.bayer and not self._network.architecture.colour:
@@ -107,12 +120,13 @@ class Learned:
         padded = self._padded(snapshot)
 
         def solve_tile(window: Window) -> Floats:
-            tile = replace(padded, meas=as_floats(padded.meas[window]), mask=as_floats(padded.mask[:, *window]))
+            tile = padded.with_images(itemgetter((..., *window)))
             return self._launch([tile], self.half_precision)()[0]
 
         shape = padded.mask.shape + ((3,) if padded.bayer else ())
+        multiple = max(_TILE_MULTIPLE, self._network.side_multiple)
         while True:
-            side = max(_MIN_TILE_SIDE, int((self.tile_voxels / shape[0]) ** 0.5) // _TILE_MULTIPLE * _TILE_MULTIPLE)
+            side = max(_MIN_TILE_SIDE, int((self.tile_voxels / shape[0]) ** 0.5) // multiple * multiple)
             longest = side if padded.mask.size > self.tile_voxels else max(shape[1:3])
             try:
                 frames = solve_in_tiles(solve_tile, shape, longest, _OVERLAP, self._network.side_multiple)

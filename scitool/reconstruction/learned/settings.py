@@ -9,6 +9,7 @@ from typing import Any
 from scitool.camera.capture import Camera
 from scitool.core.devices import choose_device
 from scitool.core.errors import ScitoolError
+from scitool.reconstruction.guard import Guarded
 from scitool.reconstruction.learned.network import VideoNetwork
 from scitool.reconstruction.learned.runner import Learned
 from scitool.weights.checkpoint import Checkpoint
@@ -16,13 +17,15 @@ from scitool.weights.checkpoint import Checkpoint
 Loader = Callable[[Checkpoint, bool], VideoNetwork]  # Told whether the network will run on a CPU.
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class LearnedSettings:
     """The weights travel with it, so that a worker needs no shared disk."""
 
     weights: Checkpoint
     load: Loader
     device: str
+    is_shipped: bool  # Then GAP-TV stands in where it fails. A user who names weights gets their frames.
+    models_noise: bool
 
     @property
     def name(self) -> str:
@@ -35,9 +38,9 @@ class LearnedSettings:
     def describe(self) -> dict[str, Any]:
         return {"weights": self.weights.fingerprint}
 
-    def build(self) -> Learned:
+    def build(self) -> Guarded:
         device = choose_device(self.device)
-        return Learned(_ready_network(self.load, self.weights, device), device)
+        return Guarded(Learned(_ready_network(self.load, self.weights, device), device), falls_back=self.is_shipped)
 
 
 @functools.lru_cache(maxsize=2)  # A script may call `reconstruct` once for each snapshot.

@@ -1,4 +1,4 @@
-"""Estimating a measurement's error from the measurement alone.
+"""One level for a measurement's error. GAP-TV's frames, and those of the weights of 0.1.0, depend on this estimate.
 
 In a small patch, a scene is mostly a smooth image times the sum of the patterns, plus a slow change of brightness
 times each pattern. What a least-squares fit of that leaves over is error, or texture. The quietest patches of each

@@ -34,7 +34,13 @@ def choose(options: MethodOptions, camera: Camera) -> LearnedSettings:
                 "The mask is gray, and published STFormer weights were trained on binary ones. "
                 f"If the frames are poor, {use_shipped(weights)} both."
             )
-    return LearnedSettings(weights, load_for_solving, options.device)
+    return LearnedSettings(
+        weights=weights,
+        load=load_for_solving,
+        device=options.device,
+        is_shipped=not options.weights,
+        models_noise=stored.self_scaling,
+    )
 
 
 def load_network(weights: Checkpoint) -> STFormer:
@@ -73,4 +79,11 @@ def architecture_of(weights: Checkpoint) -> Architecture:
     expects = weights.config.get("input", "paper")
     if expects not in INPUT_CHANNELS:
         raise ScitoolError(f"{weights.path} expects an input that this scitool lacks, {expects!r}. Upgrade scitool.")
-    return Architecture(width=width, layers=layers, frames=frames, colour=colour, input=expects)
+    return Architecture(
+        width=width,
+        layers=layers,
+        frames=frames,
+        colour=colour,
+        input=expects,
+        self_scaling=bool(weights.config.get("self_scaling")),
+    )

@@ -29,6 +29,7 @@ class Architecture:
     frames: int = 8
     colour: bool = False
     input: str = "paper"  # With any other, the network corrects a solver's frames, and its result is projected.
+    self_scaling: bool = False
 
     @property
     def follows_motion(self) -> bool:
@@ -110,6 +111,7 @@ class STFormer(VideoNetwork):
     def __init__(self, architecture: Architecture) -> None:
         super().__init__()
         self.architecture = architecture
+        self.self_scaling = architecture.self_scaling
         d = architecture.width
         self.side_multiple = 4 if architecture.follows_motion else 2
         self.tile_voxels = _TILE_VALUES // max(d, 16)

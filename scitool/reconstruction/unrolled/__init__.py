@@ -3,12 +3,14 @@
 from dataclasses import replace
 
 from scitool.camera.capture import Camera
+from scitool.core.errors import ScitoolError
 from scitool.reconstruction.learned.network import VideoNetwork
 from scitool.reconstruction.learned.settings import LearnedSettings, check_colour
 from scitool.reconstruction.method import MethodOptions
 from scitool.reconstruction.unrolled import on_cpu
 from scitool.reconstruction.unrolled.first_network import FirstUnrolledNetwork
 from scitool.reconstruction.unrolled.layers import Architecture
+from scitool.reconstruction.unrolled.network import UnrolledNetwork
 from scitool.weights import checkpoint
 from scitool.weights.checkpoint import Checkpoint
 
@@ -19,14 +21,20 @@ def shipped_name(colour: bool) -> str:
 
 def choose(options: MethodOptions, camera: Camera) -> LearnedSettings:
     weights = checkpoint.load(options.weights or checkpoint.shipped(shipped_name(bool(camera.bayer))))
-    colour = architecture_of(weights).colour
-    check_colour(weights, camera, takes_gray=not colour, takes_bayer=colour)
-    return LearnedSettings(weights, load_for_solving, options.device)
+    stored = architecture_of(weights)
+    check_colour(weights, camera, takes_gray=not stored.colour, takes_bayer=stored.colour)
+    return LearnedSettings(
+        weights=weights,
+        load=load_for_solving,
+        device=options.device,
+        is_shipped=not options.weights,
+        models_noise=stored.linked,
+    )
 
 
 def architecture_of(weights: Checkpoint) -> Architecture:
     """Sizes come from the tensors, so a damaged file cannot ask for a huge network."""
-    weights.check_network(FirstUnrolledNetwork.name)
+    weights.check_network(UnrolledNetwork.name)
     width = weights.shape_of("context.bias", 1)[0]
     weights.expect("stages.0.blocks.0.time.weight", (width, width, 3, 1))
     return Architecture(
@@ -34,23 +42,31 @@ def architecture_of(weights: Checkpoint) -> Architecture:
         stages=weights.count_of("stages."),
         width=width,
         follows_motion=bool(weights.config.get("follows_motion")),
+        linked=bool(weights.config.get("linked")),
     )
 
 
 def new_network(colour: bool) -> VideoNetwork:
-    return FirstUnrolledNetwork(Architecture(colour=colour))
+    return UnrolledNetwork(Architecture(colour=colour, linked=True))
 
 
-def load_network(weights: Checkpoint, add_colour: bool = False) -> VideoNetwork:
-    """`add_colour` gives gray weights a new colour head, for training."""
+def load_network(weights: Checkpoint, add_colour: bool = False, add_links: bool = False) -> VideoNetwork:
+    """For training, `add_colour` gives gray weights a new colour head, and `add_links` gives those of 0.1.0 solves."""
     stored = architecture_of(weights)
-    network = FirstUnrolledNetwork(replace(stored, colour=stored.colour or add_colour))
-    weights.load_into(network, optional_prefixes=() if stored.colour else ("colour.",))
+    wanted = replace(stored, colour=stored.colour or add_colour, linked=stored.linked or add_links)
+    if wanted.linked and not wanted.follows_motion:
+        raise ScitoolError(
+            f"{weights.path} does not follow the flow, so it cannot take today's layout. Use other weights."
+        )
+    network = UnrolledNetwork(wanted) if wanted.linked else FirstUnrolledNetwork(wanted)
+    parts = {"colour.": stored.colour, "solves.": stored.linked}
+    weights.load_into(network, optional_prefixes=tuple(name for name, is_stored in parts.items() if not is_stored))
     return network
 
 
 def load_for_solving(weights: Checkpoint, is_cpu: bool) -> VideoNetwork:
     network = load_network(weights)
     if is_cpu:
+        on_cpu.use_link_kernels(network)
         on_cpu.use_strips(network)
     return network

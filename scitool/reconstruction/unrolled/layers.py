@@ -27,6 +27,7 @@ class Architecture:
     stages: int = 9
     width: int = 32
     follows_motion: bool = True
+    linked: bool = False  # The layout of `network.py`, and not that of `first_network.py`.
 
 
 class SpaceConv(nn.Conv2d):

@@ -1,4 +1,4 @@
-"""The layers of `layers.py` on a CPU with no gradient: in place, and in strips of rows that stay in the cache."""
+"""The unrolled network on a CPU: links through kernels and, with no gradient, layers in place and in strips of rows."""
 
 from collections.abc import Callable
 
@@ -7,13 +7,21 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from scitool.reconstruction.unrolled.layers import Block, Coarse, Proposal, SpaceConv, Stage
+from scitool.reconstruction.unrolled.links_on_cpu import KernelLinks
+from scitool.reconstruction.unrolled.network import UnrolledNetwork
 
 _STRIP_VALUES = 2**21
 _MIN_STRIP_ROWS = 4
 
 
+def use_link_kernels(network: nn.Module) -> None:
+    """For training too, since these kernels have gradients."""
+    if isinstance(network, UnrolledNetwork):
+        network.links = KernelLinks
+
+
 def use_strips(module: nn.Module) -> None:
-    """Swap each layer inside for its fast twin. The network can no longer be trained or saved."""
+    """Swap each layer inside for a twin whose strips stay in the cache. It can then be neither trained nor saved."""
     for name, child in module.named_children():
         use_strips(child)
         if twin := _TWINS.get(type(child)):

@@ -1,6 +1,6 @@
 """Training examples: a patch of scenery through a random rig, or through the user's own."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -10,16 +10,24 @@ from torch import Tensor
 from scitool.camera import bayer
 from scitool.camera.forward import expose, mask_gain
 from scitool.camera.masks import binary_mask
+from scitool.camera.noise_model import NoiseModel
 from scitool.core.arrays import Array, Floats, as_floats
 from scitool.reconstruction.learned.inputs import Inputs, network_inputs
+from scitool.reconstruction.levels.own_scale import own_scale
 from scitool.reconstruction.method import Snapshot
-from scitool.training.video.motion import Rng, draw_patch, filmed_patch, log_uniform
-from scitool.training.video.rigs import draw_error, draw_mask, leave_out_pixels
+from scitool.simulation.drawing import Rng, log_uniform
+from scitool.training.video.lab_patches import coloured, draw_lab_patch, flicker
+from scitool.training.video.motion import draw_patch, filmed_patch
+from scitool.training.video.rigs import as_estimated, draw_error, draw_mask, leave_out_pixels
 
 # How often each is drawn. There are few, since the convolution library compiles anew for each shape.
-_FRAME_COUNTS = {2: 2, 3: 2, 4: 3, 5: 4, 6: 4, 8: 52, 10: 8, 12: 6, 16: 9, 24: 6, 32: 4}
-PATCH_VOXELS = 8 * 48 * 48
-_MIN_PATCH_SIDE = 28
+_FRAME_COUNTS = {2: 1, 3: 2, 4: 3, 5: 4, 6: 4, 8: 54, 10: 7, 14: 12, 20: 6, 30: 5}
+_GRAY_SHARES, _USUAL_GRAY_SHARE = {8: 0.12, 14: 0.75}, 0.4  # Of masks, by frame count: 8 is mostly simulated.
+_LAB_SHARE, _COLOUR_LAB_SHARE = 0.27, 0.15
+_FLICKER_SHARE = _LEFT_OUT_SHARE = 0.04
+_NOISY_SHARE, _NOISY_SHARE_IF_SIMULATED = 0.85, 0.12  # Everyday video through a binary mask is seldom a real capture.
+PATCH_VOXELS = 8 * 60 * 60
+_MIN_PATCH_SIDE = 32
 
 
 class Batch(NamedTuple):
@@ -58,6 +66,7 @@ class Examples:
     patch_multiple: int
     side_multiple: int
     suited_start: bool
+    lab_scenes: bool  # Only a network that scales each snapshot by its own content can learn them.
     as_in_paper: bool
     patch_voxels: int = PATCH_VOXELS
 
@@ -76,30 +85,55 @@ class Examples:
         return frames, side // self.side_multiple * self.side_multiple
 
     def _example(self, frames: int, side: int, rng: Rng) -> tuple[Snapshot, Floats]:
-        rig = self.rig
-        truth = (filmed_patch if self.as_in_paper else draw_patch)(self.clips, frames, side, rng)
-        seen = bayer.to_mosaic(truth, "RGGB") if rig.bayer else truth
-        if rig.mask is None:
-            gray = rng.random() < (0.15 if frames == 8 else 0.5)
-            noisy = rng.random() < (0.8 if gray else 0.15)
-            mask = binary_mask((frames, side, side), rng) if self.as_in_paper else draw_mask(frames, side, gray, rng)
-            gain = mask_gain(mask)
-            mask = mask / np.float32(gain)
-        else:
-            gain = rig.mask_gain
-            noisy = rng.random() < (0.8 if np.any(rig.mask[0] % rig.mask.max()) else 0.3)
-            top, left = (2 * rng.integers((length - side) // 2 + 1) for length in rig.mask.shape[1:])
-            mask = as_floats(rig.mask[:, top : top + side, left : left + side])
-        if rng.random() < 0.04 and not self.as_in_paper:
+        order = self.rig.bayer and "RGGB"
+        is_lab = (
+            self.lab_scenes and not self.as_in_paper and rng.random() < (_COLOUR_LAB_SHARE if order else _LAB_SHARE)
+        )
+        truth = self._lab_scene(frames, side, rng) if is_lab else self._everyday_scene(frames, side, rng)
+        seen = bayer.to_mosaic(truth, order) if order else truth
+        mask, gain, is_gray = self._mask(frames, side, rng)
+        if not self.as_in_paper and rng.random() < _LEFT_OUT_SHARE:
             mask = leave_out_pixels(seen, mask, rng)
-        if rig.noise is not None:
-            spread = rig.noise * float(mask.sum(0).mean()) * log_uniform(rng, 0.6, 1.6)
-            error = as_floats(rng.normal(0, spread, (side, side)) * mask.any(0))
-        else:
-            error = (
-                draw_error(seen, mask, rng) if noisy and not self.as_in_paper else np.zeros((side, side), np.float32)
-            )
-        # The level is told as the estimator would tell it: roughly, and with some texture mistaken for noise.
-        mistaken = 0 if rng.random() < 0.15 else log_uniform(rng, 0.001, 0.045) * frames / 8
-        told = float(np.hypot(np.sqrt(np.mean(error**2)) * np.exp(rng.normal(-0.1, 0.25)), mistaken))
-        return Snapshot(expose(seen, mask) + error, mask, told, rig.bayer and "RGGB", gain), truth
+        clean, exposure = expose(seen, mask), mask.sum(0)
+        error, model = np.zeros_like(clean), NoiseModel(0.0)
+        if self.rig.noise is not None:
+            spread = self.rig.noise * float(exposure.mean()) * log_uniform(rng, 0.6, 1.6)
+            error, model = as_floats(rng.normal(0, spread, clean.shape) * (exposure > 0)), NoiseModel(spread**2)
+        elif not self.as_in_paper and rng.random() < (_NOISY_SHARE if is_gray or is_lab else _NOISY_SHARE_IF_SIMULATED):
+            error, model = draw_error(seen, mask, rng)
+        variance = as_estimated(model, clean, frames, rng).variance(clean + error, exposure, order)
+        noise = float(variance.mean()) ** 0.5
+        snapshot = Snapshot(meas=clean + error, mask=mask, noise=noise, bayer=order, mask_gain=gain, variance=variance)
+        if not is_lab:
+            return snapshot, truth
+        scale = own_scale(snapshot)
+        if rng.random() < 0.5:  # The brightest part of the frame is elsewhere.
+            scale = replace(scale, span=scale.span * log_uniform(rng, 1, 4))
+        return scale.applied_to(snapshot), as_floats((truth - scale.black) / scale.span)
+
+    def _everyday_scene(self, frames: int, side: int, rng: Rng) -> Floats:
+        if self.as_in_paper:
+            return filmed_patch(self.clips, frames, side, rng)
+        patch = draw_patch(self.clips, frames, side, rng)
+        return as_floats((patch.T * flicker(frames, rng).ravel()).T) if rng.random() < _FLICKER_SHARE else patch
+
+    def _lab_scene(self, frames: int, side: int, rng: Rng) -> Floats:
+        """With white at 1."""
+
+        def footage(count: int) -> Floats:
+            patch = (draw_patch if count > 1 else filmed_patch)(self.clips, count, side, rng)
+            return bayer.to_gray(patch) if self.rig.bayer else patch
+
+        patch = draw_lab_patch(footage, frames, side, rng)
+        patch = coloured(patch, rng) if self.rig.bayer else patch
+        return as_floats(patch / (patch.max() + 1e-6))
+
+    def _mask(self, frames: int, side: int, rng: Rng) -> tuple[Floats, float, bool]:
+        """At the solvers' scale, with what it was divided by, and whether it is gray."""
+        if (own := self.rig.mask) is not None:
+            top, left = (2 * rng.integers((length - side) // 2 + 1) for length in own.shape[1:])
+            part = as_floats(own[:, top : top + side, left : left + side])
+            return part, self.rig.mask_gain, bool(np.any((part > 0) & (part < part.max())))
+        is_gray = not self.as_in_paper and rng.random() < _GRAY_SHARES.get(frames, _USUAL_GRAY_SHARE)
+        mask = binary_mask((frames, side, side), rng) if self.as_in_paper else draw_mask(frames, side, is_gray, rng)
+        return mask / np.float32(mask_gain(mask)), mask_gain(mask), is_gray

@@ -10,17 +10,30 @@ import cv2
 import numpy as np
 
 from scitool.core.arrays import Array, Floats, as_floats
-
-Rng = np.random.Generator
-
-
-def log_uniform(rng: Rng, low: float, high: float) -> float:
-    return float(np.exp(rng.uniform(np.log(low), np.log(high))))
+from scitool.simulation.drawing import Rng, disc, log_uniform, warp
 
 
 def draw_patch(clips: Sequence[Array], frames: int, side: int, rng: Rng) -> Floats:
-    make = (_as_filmed, _slowed, _layered)[rng.choice(3, p=(0.25, 0.3, 0.45))]
-    return _augment(make(clips, frames, side, rng), rng)
+    make = (_as_filmed, _slowed, _layered)[rng.choice(3, p=(0.38, 0.27, 0.35))]
+    if make is _as_filmed:
+        return _augment(make(clips, frames, side, rng), rng)
+    # Drawn larger and shrunk, moving detail aliases as it does on a sensor.
+    large = make(clips, frames, round(side * rng.choice((1, 1.3, 1.6))), rng)
+    patch = as_floats([cv2.resize(frame, (side, side), interpolation=cv2.INTER_AREA) for frame in large])
+    if rng.random() < 0.4:  # Real footage has grain that does not move with the scene.
+        patch += rng.standard_normal(patch.shape, np.float32) * log_uniform(rng, 0.001, 0.006)
+    return _augment(patch, rng)
+
+
+def moving_silhouette(frames: int, side: int, rng: Rng) -> Floats:
+    """How much of each pixel a moving shape covers."""
+    canvas = side + 32
+    path = _path(frames, side, canvas, log_uniform(rng, 0.1, 6.0) * min(1, 10 / frames), rng)
+    if rng.random() < 0.35:
+        shape = disc((canvas, canvas), rng.uniform(16, side + 16, 2), log_uniform(rng, 3, side), log_uniform(rng, 1, 4))
+    else:
+        shape = _silhouette(canvas, rng)
+    return _move(shape, path, side).clip(0, 1)
 
 
 def filmed_patch(clips: Sequence[Array], frames: int, side: int, rng: Rng) -> Floats:
@@ -32,7 +45,7 @@ def _cut(clips: Sequence[Array], frames: int, side: int, rng: Rng) -> Floats:
     """Consecutive frames of a random clip at a random zoom. A short clip plays back and forth."""
     clip = clips[int(rng.integers(len(clips)))]
     length, height, width = clip.shape[:3]
-    span = min(round(side * log_uniform(rng, 0.65, 2.6)), height, width)
+    span = min(round(side * log_uniform(rng, 0.65, 3.2)), height, width)
     top, left = rng.integers(height - span + 1), rng.integers(width - span + 1)
     phases = (rng.integers(max(length - frames, 0) + 1) + np.arange(frames)) % (2 * length - 2)
     crops = as_floats(clip[np.minimum(phases, 2 * length - 2 - phases), top : top + span, left : left + span])
@@ -58,15 +71,10 @@ def _slowed(clips: Sequence[Array], frames: int, side: int, rng: Rng) -> Floats:
         flow = flow - np.median(flow[::4, ::4], axis=(0, 1))  # As if from a tripod.
     flow = as_floats(flow[margin:-margin, margin:-margin])
     fastest = max(float(np.abs(flow).max()), 1e-3)
-    flow *= min(log_uniform(rng, 0.3, 3.0) * min(1, 10 / frames) / fastest, 2.0)
-    grid = as_floats(np.mgrid[:side, :side][::-1].transpose(1, 2, 0) + margin)
+    flow *= min(log_uniform(rng, 0.3, 4.0) * min(1, 10 / frames) / fastest, 2.0)
+    rows, columns = np.mgrid[:side, :side] + margin
     times = np.arange(frames) - rng.uniform(0, frames - 1)
-    return as_floats([_sample(pair[0], grid - flow * float(time)) for time in times])
-
-
-def _sample(image: Array, positions: Array) -> Array:
-    x, y = as_floats(positions[..., 0]), as_floats(positions[..., 1])
-    return cv2.remap(image, x, y, cv2.INTER_CUBIC, borderMode=cv2.BORDER_REFLECT)
+    return as_floats([warp(pair[0], rows - flow[..., 1] * time, columns - flow[..., 0] * time) for time in times])
 
 
 def _layered(clips: Sequence[Array], frames: int, side: int, rng: Rng) -> Floats:
@@ -131,4 +139,4 @@ def _augment(patch: Floats, rng: Rng) -> Floats:
         patch = patch ** np.float32(rng.uniform(0.7, 2.0))
     if patch.ndim == 4 and rng.random() < 0.3:
         patch = as_floats(patch[..., rng.permutation(3)] * rng.uniform(0.6, 1.0, 3))
-    return as_floats(patch * rng.uniform(0.7, 1.3))
+    return as_floats(patch * rng.uniform(0.6, 1.3))

@@ -5,8 +5,11 @@ import numpy as np
 
 from scitool.camera.forward import expose
 from scitool.camera.masks import binary_mask, blur_mask, shifted_mask
+from scitool.camera.noise_model import NoiseModel
 from scitool.core.arrays import Floats, as_floats
-from scitool.training.video.motion import Rng, log_uniform
+from scitool.simulation.drawing import Rng, log_uniform
+
+_PHOTONS_AT_WHITE = 20, 10_000
 
 
 def draw_mask(frames: int, side: int, gray: bool, rng: Rng) -> Floats:
@@ -32,18 +35,38 @@ def leave_out_pixels(frames: Floats, mask: Floats, rng: Rng) -> Floats:
     return as_floats(mask * (meas <= np.quantile(meas, rng.uniform(0.7, 1))) * (rng.random(meas.shape) > 0.003))
 
 
-def draw_error(frames: Floats, mask: Floats, rng: Rng) -> Floats:
-    """What a rig adds to `sum(mask * frames)`: read noise, shot noise, and a mask that is slightly off."""
+def draw_error(frames: Floats, mask: Floats, rng: Rng) -> tuple[Floats, NoiseModel]:
+    """What a rig adds to `sum(mask * frames)`, for a scene whose white is 1: noise, and a mask that is slightly off."""
     clean = expose(frames, mask)
-    white = float(mask.sum(0).mean())
-    shot_share = rng.random() if rng.random() < 0.5 else 0.0
-    variance = 1 - shot_share + shot_share * clean.clip(0) / (clean.mean() + 1e-6)
-    error = rng.normal(size=clean.shape) * np.sqrt(variance) * white * log_uniform(rng, 0.003, 0.05)
-    if rng.random() < 0.4:
-        slip = np.column_stack([np.eye(2), rng.normal(0, 0.08, 2)])
+    if rng.random() < 0.6:
+        photons, read_noise = log_uniform(rng, *_PHOTONS_AT_WHITE), log_uniform(rng, 0.5, 8)
+        if photons < 150 and rng.random() < 0.5:  # Such dim light is the rarer case.
+            photons = log_uniform(rng, 150, _PHOTONS_AT_WHITE[1])
+        model = NoiseModel((read_noise / photons) ** 2, 1 / photons)
+        error = rng.poisson(clean.clip(0) * photons) / photons - clean.clip(0)
+    else:
+        model = NoiseModel((float(mask.sum(0).mean()) * log_uniform(rng, 0.002, 0.04)) ** 2)
+        error = np.zeros(clean.shape)
+    error += rng.normal(0, model.floor**0.5, clean.shape)
+    if rng.random() < 0.25:
+        slip = np.column_stack([np.eye(2), rng.normal(0, 0.06, 2)])
         actual = as_floats(
             [cv2.warpAffine(pattern, slip, clean.shape[::-1], borderMode=cv2.BORDER_REPLICATE) for pattern in mask]
         )
         actual += rng.normal(0.02, 0.04) * (mask.mean() - actual)  # Stray light lowers the contrast.
-        error += expose(frames, actual) - clean
-    return as_floats(error * mask.any(0))
+        misfit = expose(frames, actual) - clean
+        error += misfit
+        model = NoiseModel(model.floor, model.slope + float(np.mean(misfit**2) / (np.abs(clean).mean() + 1e-9)))
+    return as_floats(error * mask.any(0)), model
+
+
+def as_estimated(model: NoiseModel, clean: Floats, frames: int, rng: Rng) -> NoiseModel:
+    """The noise as an estimate would tell it: roughly, at times as one level, and with some texture taken for it."""
+    floor, slope = np.array([model.floor, model.slope]) * np.exp(rng.normal(-0.1, 0.4) + rng.normal(0, 0.2, 2))
+    if rng.random() < 0.15:
+        floor, slope = floor + slope * max(float(clean.mean()), 0), 0.0
+    if rng.random() < 0.75:
+        mistaken = log_uniform(rng, 0.001, 0.05 if rng.random() < 0.3 else 0.015) ** 2 * frames / 8
+        share = rng.random()
+        floor, slope = floor + share * mistaken, slope + (1 - share) * mistaken * 4 / frames
+    return NoiseModel(float(floor), float(slope))

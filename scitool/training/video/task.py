@@ -14,7 +14,7 @@ from scitool.reconstruction.learned.network import VideoNetwork
 from scitool.training.video.examples import PATCH_VOXELS, Batch, Examples, Rig
 
 _VALIDATION_PATCHES = 48
-_ERROR_FLOOR = 1e-5  # 50 dB. Without it, blank patches would draw all the effort.
+_ERROR_FLOOR = 2e-5  # 47 dB. Without it, blank patches would draw all the effort.
 
 
 class VideoTask:
@@ -43,6 +43,7 @@ class VideoTask:
             patch_multiple=model.patch_multiple,
             side_multiple=model.side_multiple,
             suited_start=model.architecture.follows_motion,
+            lab_scenes=model.self_scaling,
             as_in_paper=paper_epochs is not None,
         )
         self._recipe = {

@@ -10,13 +10,14 @@ import numpy as np
 from tqdm import tqdm
 
 from scitool.analysis.video_metrics import score_frames, usual_peak
+from scitool.calibration.mask_fit import check_fit
 from scitool.camera.profile import Profile
 from scitool.camera.stack import Stack
-from scitool.core.errors import ScitoolError
+from scitool.core.errors import ScitoolError, warn
 from scitool.reconstruction import methods
 from scitool.reconstruction.method import MethodOptions
 from scitool.reconstruction.preparation import CaptureOptions, prepare
-from scitool.reconstruction.stream import Pipeline
+from scitool.reconstruction.stream import Troubles
 from scitool.weights.checkpoint import WEIGHTS_ENDINGS
 from scitool.workflows.compare.scenes import Scene, open_scene, scenes_named
 from scitool.workflows.compare.table import Cell, Comparison, Failure
@@ -44,14 +45,15 @@ class Contest:
                 try:
                     scene = open_scene(spec, self.profile, self.invocation)
                     peak = self.peak or usual_peak(scene.truth)
-                    pipeline = prepare(scene.capture, CaptureOptions(peak=self.peak, check_fit=True)).pipeline
+                    if advice := check_fit(scene.capture).advice:
+                        warn(f"{spec}: {advice}")
                 except ScitoolError as error:
                     self._note(comparison, Failure(name, None, str(error)), error)
                     continue
                 comparison.scenes.append(name)
                 for method in comparison.methods:
                     try:
-                        comparison.cells.append(self._try(method, name, scene, pipeline, peak))
+                        comparison.cells.append(self._try(method, name, scene, peak))
                     except ScitoolError as error:
                         self._note(comparison, Failure(name, method, str(error)), error)
                     bar.update()
@@ -62,10 +64,12 @@ class Contest:
             self.invocation.complain(error)
         comparison.failures.append(failure)
 
-    def _try(self, typed: str, name: str, scene: Scene, pipeline: Pipeline, peak: float) -> Cell:
+    def _try(self, typed: str, name: str, scene: Scene, peak: float) -> Cell:
         is_weights = Path(typed).suffix.lower() in WEIGHTS_ENDINGS
         options = MethodOptions(weights=Path(typed) if is_weights else None, device=self.device)
-        method = methods.choose("auto" if is_weights else typed, options, pipeline.camera).build()
+        settings = methods.choose("auto" if is_weights else typed, options, scene.capture.camera)
+        method = settings.build()
+        pipeline = prepare(scene.capture, CaptureOptions(peak=self.peak), settings.models_noise).pipeline
         images = list(enumerate(scene.capture.raw.read(0, scene.snapshots)))
         if (typed, pipeline.snapshot_shape) not in self._warm:  # Kernels compile at first use, some for each shape.
             list(pipeline.run(method, images[:1]))
@@ -73,6 +77,7 @@ class Contest:
         started = time.perf_counter()
         solved = list(pipeline.run(method, images))
         seconds = (time.perf_counter() - started) / len(images)
+        Troubles.among(range(len(solved)), [each.statistics for each in solved]).warn(name, typed)
         frames = Stack.of(np.concatenate([each.frames for each in solved]), f"the result of {typed}")
         scores = score_frames(f"{typed} on {name}", frames, scene.truth, peak, pipeline.camera.bayer)
         return Cell(scene=name, method=typed, peak=peak, metrics=scores.mean | {"seconds": seconds})

@@ -1,5 +1,6 @@
 """The scenes of a comparison: captures with their truth, or truth alone, which is then put through a mask."""
 
+from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -40,10 +41,18 @@ def scenes_named(specs: list[str], profile: Profile) -> dict[str, str]:
     calibration = {formats.split_spec(each)[0].resolve() for each in profile.calibration_files().values()}
     found: list[str] = []
     for spec in specs:
-        is_collection = Path(spec).is_dir() and not images.is_sequence(Path(spec))
-        found += _in_folder(Path(spec), calibration) if is_collection else [spec]
+        found += _in_folder(Path(spec), calibration) if _is_collection(Path(spec)) else [spec]
     names = {spec: Path(spec).name or spec for spec in found}
-    return {spec: name if list(names.values()).count(name) == 1 else spec for spec, name in names.items()}
+    counts = Counter(names.values())
+    return {spec: name if counts[name] == 1 else spec for spec, name in names.items()}
+
+
+def _is_collection(path: Path) -> bool:
+    """A folder of images is one scene, but a stray picture among array files does not make one."""
+    if not path.is_dir():
+        return False
+    endings = {each.suffix.lower() for each in images.listing(path)} - set(images.TIFF_ENDINGS)
+    return bool(endings & set(_SCENE_ENDINGS)) or not images.is_sequence(path)
 
 
 def _in_folder(folder: Path, calibration: set[Path]) -> list[str]:

@@ -12,6 +12,7 @@ from scitool.reconstruction.learned.network import VideoNetwork
 from scitool.reconstruction.stformer.first_weights import start_as_identity
 from scitool.reconstruction.stformer.network import SIZES, Architecture, STFormer
 from scitool.reconstruction.stformer.on_cpu import use_attention_kernel
+from scitool.reconstruction.unrolled.on_cpu import use_link_kernels
 from scitool.training.video.clips import load_split
 from scitool.training.video.examples import Rig
 from scitool.training.video.task import VideoTask
@@ -72,14 +73,22 @@ class VideoData:
         )
 
 
-def train_unrolled(run: Run, data: VideoData) -> Outcome | None:
+def train_unrolled(run: Run, data: VideoData, upgrade: bool) -> Outcome | None:
     rig, colour = data.rig(), bool(data.bayer)
     start = run.start(unrolled.shipped_name(colour))
-    model = unrolled.load_network(start, add_colour=colour) if start else unrolled.new_network(colour)
+    model = (
+        unrolled.load_network(start, add_colour=colour, add_links=upgrade) if start else unrolled.new_network(colour)
+    )
     if start and model.architecture.colour and not colour:
         raise ScitoolError(f"{start.path} holds weights for Bayer captures. Add --bayer, or start from gray ones.")
     rate = _FINE_TUNING_RATE if start else _SCRATCH_RATE
-    return run.carry_out(lambda device_type: data.task(model, rig, device_type), start, rate, adam_only=False)
+
+    def task(device_type: str) -> VideoTask:
+        if device_type == "cpu":
+            use_link_kernels(model)
+        return data.task(model, rig, device_type)
+
+    return run.carry_out(task, start, rate, adam_only=False)
 
 
 def train_stformer(run: Run, data: VideoData, size: str | None, preset_name: str | None) -> Outcome | None:
@@ -115,7 +124,11 @@ def train_stformer(run: Run, data: VideoData, size: str | None, preset_name: str
 def _new_stformer(size: str, rig: Rig, as_in_paper: bool) -> STFormer:
     width, layers = SIZES[size]
     expects = "paper" if as_in_paper else "gap-tv" if rig.bayer else "gap-tv-flow"
-    model = STFormer(Architecture(width, layers, frames=rig.frames or 8, colour=bool(rig.bayer), input=expects))
+    model = STFormer(
+        Architecture(
+            width, layers, frames=rig.frames or 8, colour=bool(rig.bayer), input=expects, self_scaling=not as_in_paper
+        )
+    )
     if not as_in_paper:
         start_as_identity(model)
     return model

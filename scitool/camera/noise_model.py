@@ -1,0 +1,36 @@
+"""How a measurement's error grows with its signal."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from scitool.camera import bayer
+from scitool.camera.forward import still_image
+from scitool.core.arrays import Array, Floats, as_floats
+
+
+@dataclass(frozen=True)
+class NoiseModel:
+    """variance = floor + slope * signal, as for read noise and shot noise."""
+
+    floor: float
+    slope: float = 0.0
+
+    def in_units_of(self, unit: float) -> "NoiseModel":
+        """For the measurement divided by `unit`."""
+        return NoiseModel(self.floor / unit / unit, self.slope / unit)
+
+    def variance(self, meas: Floats, exposure: Floats, order: str | None, flat: Floats | None = None) -> Floats:
+        """Each pixel's, given `exposure = sum(M)`. With `flat`, the model is that of a measurement not yet divided."""
+        if order:
+            planes = zip(bayer.split(meas, order), bayer.split(exposure, order), strict=True)
+            signal = bayer.merge([_signal(*plane) for plane in planes], order)
+        else:
+            signal = _signal(meas, exposure)
+        light = 1 if flat is None else flat
+        return as_floats((self.floor + self.slope * signal * light) / light**2)
+
+
+def _signal(meas: Array, exposure: Array) -> Array:
+    """Half a pixel's own reading, which is noisy, and half what its neighbours suggest, which misses small things."""
+    return np.maximum(meas + exposure * still_image(as_floats(meas), as_floats(exposure)), 0) / 2

@@ -1,0 +1,97 @@
+"""Estimating read noise and shot noise from the measurement alone.
+
+In an 8x8 patch, a scene is mostly an image without the very finest detail times the sum of the patterns, plus slow
+changes times each pattern. What a least-squares fit of that leaves over is noise, or texture. Texture only ever adds,
+so the quietest patches tell the noise's size. Each pixel sees another number of open patterns, so even an evenly lit
+patch tells how the noise grows with the signal. "Noise" includes a slightly wrong mask.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import gammaincinv
+
+from scitool.camera.noise_model import NoiseModel
+from scitool.core.arrays import Array, Floats
+
+_SIDE = 8
+_FINEST_WAVE = 6  # Of the 14 steps of frequency that a patch can show, down and across together.
+_TIME_TERMS, _MOVING_TIME_TERMS = 4, 2  # Slow changes of brightness, and how many of them may also slope in space.
+_QUIET_SHARE = 0.05
+_STILL_QUIET = 2.0  # Patches up to this many times the noise's variance count for its shape.
+_FLOOR_SHARES = np.array([1, 0.8, 0.6, 0.4, 0.25, 0.12, 0.05, 0.02, 0.005])  # Of the variance at the mean signal.
+_MIN_PATCHES = 3
+
+
+class Patches(NamedTuple):
+    """Rows of 64 pixels. The expected square of a residual is `floor * per_floor + slope * per_slope`."""
+
+    squares: Array
+    per_floor: Array
+    per_slope: Array
+
+
+def _waves(length: int, count: int) -> Array:
+    return np.cos(np.pi * np.outer(np.arange(count), np.arange(length) + 0.5) / length)
+
+
+def _images() -> Array:
+    """By rising frequency."""
+    waves = _waves(_SIDE, _SIDE)
+    pairs = [(down, total - down) for total in range(_FINEST_WAVE + 1) for down in range(total + 1)]
+    return np.array([np.outer(waves[down], waves[across]).ravel() for down, across in pairs])
+
+
+def fit_patches(meas: Floats, mask: Floats, step: int, per_side: int) -> Patches:
+    """Of a grid of patches. `step` is 2 for a Bayer mosaic, so that a patch has one colour."""
+    rows, columns = (
+        np.linspace(0, length - _SIDE * step, min(per_side, length // _SIDE) * (length >= _SIDE * step)).astype(int)[
+            :, None
+        ]
+        + step * np.arange(_SIDE)
+        for length in meas.shape
+    )
+    places = (rows[:, None, :, None] * meas.shape[1] + columns[:, None]).reshape(-1, _SIDE**2)
+    values, patterns = meas.ravel()[places].astype(float), mask.reshape(len(mask), -1)[:, places]
+    changes = np.tensordot(_waves(len(mask), min(len(mask), _TIME_TERMS + 1)), patterns, 1)
+    live, images = changes[0] > 0, _images()
+    terms = [changes[0] * images[:, None], changes[1:]]
+    terms += [each * images[1:3, None] for each in changes[1 : _MOVING_TIME_TERMS + 1]]
+    basis = np.concatenate(terms).transpose(1, 2, 0)
+    # A patch says nothing when it is mostly dead, or constant as when saturated.
+    tells = (live.sum(1) >= basis.shape[2] + _SIDE) & (np.ptp(values, axis=1) > 0)
+    values, live, basis = (values * live)[tells], live[tells], basis[tells]
+    gram = basis.swapaxes(1, 2) @ basis
+    gram += 1e-9 * np.trace(gram, axis1=1, axis2=2)[:, None, None] * np.eye(basis.shape[2])
+    leaves = live[:, None] * np.eye(_SIDE**2) - basis @ np.linalg.solve(gram, basis.swapaxes(1, 2))
+    residuals = np.einsum("pij,pj->pi", leaves, values)
+    shares, signal = leaves**2, np.maximum(values - residuals, 0)
+    return Patches(residuals**2, shares.sum(2), np.einsum("pij,pj->pi", shares, signal))
+
+
+def noise_model(parts: list[Patches]) -> NoiseModel:
+    """No noise, where there is too little to tell."""
+    if sum(len(each.squares) for each in parts) < _MIN_PATCHES:
+        return NoiseModel(0.0)
+    squares, per_floor, per_slope = map(np.concatenate, zip(*parts, strict=True))
+    mean_signal = per_slope.sum() / per_floor.sum()
+    candidates = [NoiseModel(share, (1 - share) / mean_signal) for share in _FLOOR_SHARES] if mean_signal else []
+    candidates = candidates or [NoiseModel(1.0)]
+    shapes = np.array([each.floor * per_floor + each.slope * per_slope for each in candidates]) + 1e-12
+    ratios = (squares * per_floor / shapes).sum(2) / per_floor.sum(1)
+
+    # Pure noise follows a chi-squared law, so it looks this much smaller in the quietest patches.
+    freedom, rank = per_floor.sum(1).mean(), int(_QUIET_SHARE * len(squares))
+    shrinkage = 2 * gammaincinv(freedom / 2, (rank + 1) / (len(squares) + 1)) / freedom
+    sizes = np.sort(ratios, 1)[:, rank] / shrinkage
+    if not sizes.all():
+        return NoiseModel(0.0)
+
+    # The likeliest shape, where texture may explain any patch that is too rough for the noise, at a fixed price.
+    weights = per_floor.sum(1) / 2
+    spread = (per_floor * np.log(shapes / (per_floor + 1e-12))).sum(2) / 2
+    as_noise = spread + weights * (np.log(sizes)[:, None] + ratios / sizes[:, None])
+    price = weights * (_STILL_QUIET - 1 - np.log(_STILL_QUIET))
+    as_texture = (spread + weights * (np.log(np.maximum(ratios, 1e-300)) + 1)).min(0) + price
+    best = int(np.minimum(as_noise, as_texture).sum(1).argmin())
+    return NoiseModel(float(sizes[best] * candidates[best].floor), float(sizes[best] * candidates[best].slope))

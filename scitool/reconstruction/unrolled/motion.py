@@ -1,0 +1,114 @@
+"""A stage's use of motion: what it sees along the links, how far it trusts each, and the solve along them.
+
+A Bayer mosaic is tracked by its cells' means, and then moves plane by plane.
+"""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from scitool.reconstruction.learned.inputs import Projection
+from scitool.reconstruction.unrolled import tracks
+from scitool.reconstruction.unrolled.crowding import relief
+from scitool.reconstruction.unrolled.layers import SpaceConv, zeroed
+from scitool.reconstruction.unrolled.links import BLOCK, LINKS, REACH, Links, Problem, enlarged
+
+_USUAL_MISMATCH = BLOCK**2 * 0.02**2  # A block's sum of squared differences, at the usual contrast.
+_UNLINKED = 4  # Counts as this large a mismatch.
+# Before training: links by their reach, the two in space, the hold on the proposal, and a share that is left unused.
+_FIRST_SCORES = (0, 0, -0.3, -0.3, -0.6, -0.6, -3, -3, 0.3, 1.0)
+
+
+@dataclass(frozen=True)
+class Motion:
+    """The motion as one stage finds it."""
+
+    tracks: tracks.Tracks
+    links: Links  # For each plane.
+    mismatch: Tensor  # (N, B, 6, h, w), the logarithm of each link's, for each block
+    is_mosaic: bool
+
+    @classmethod
+    @torch.no_grad()
+    def of(
+        cls, frames: Tensor, earlier: "Motion | None", cell_gain: Tensor, kind: type[Links], is_mosaic: bool
+    ) -> "Motion":
+        images = functional.avg_pool2d(frames, 2) if is_mosaic else frames
+        gain = functional.avg_pool2d(cell_gain, _cells_per_block(is_mosaic))[:, None]
+        with torch.autocast(frames.device.type, enabled=False):
+            found = tracks.refine(earlier.tracks if earlier else tracks.first_tracks(images), images, gain, kind)
+            sums = kind(found.shifts).block_sums(images)
+        mismatch = (sums.tt * gain.square() / _USUAL_MISMATCH).log1p() + _UNLINKED * (1 - sums.linked)
+        return cls(found, kind(_for_each_plane(found.shifts, is_mosaic)), mismatch, is_mosaic)
+
+    def evidence(self) -> Tensor:
+        """Packed as features are: each link's mismatch, the speed, and whether there is any."""
+        speed = self.tracks.velocity.square().sum(2, keepdim=True).sqrt()
+        views = torch.cat([self.mismatch / 2 - 0.5, speed.log1p(), (8 * speed).tanh() - 0.5], 2)
+        return enlarged(views, _cells_per_block(self.is_mosaic)).movedim(2, -1).contiguous()
+
+    def neighbours(self, frames: Tensor) -> list[Tensor]:
+        """How the frames before and after differ from each frame."""
+        with torch.autocast(frames.device.type, enabled=False):
+            return [self.merged(each) for each in self.links.differences(self.planes(frames))]
+
+    def planes(self, images: Tensor) -> Tensor:
+        """(N, B, H, W) -> the same if gray, or (4N, B, H/2, W/2)."""
+        if not self.is_mosaic:
+            return images
+        return functional.pixel_unshuffle(images[:, :, None], 2).transpose(1, 2).flatten(0, 1)
+
+    def merged(self, planes: Tensor) -> Tensor:
+        if not self.is_mosaic:
+            return planes
+        return functional.pixel_shuffle(planes.unflatten(0, (-1, 4)).transpose(1, 2), 2)[:, :, 0]
+
+
+def _cells_per_block(is_mosaic: bool) -> int:
+    return BLOCK if is_mosaic else BLOCK // 2
+
+
+def _for_each_plane(values: Tensor, is_mosaic: bool) -> Tensor:
+    return values.repeat_interleave(4, 0) if is_mosaic else values
+
+
+class LinkedSolve(nn.Module):
+    """Shares each cell's trust among its links and its proposal, and takes a few steps of that least-squares problem.
+
+    The trust is learned, since flow is wrong for what is transparent, flashes or comes into view.
+    """
+
+    def __init__(self, width: int, iterations: int) -> None:
+        super().__init__()
+        self.read = zeroed(SpaceConv(len(REACH) + 2, width, 1))
+        self.write = zeroed(SpaceConv(width, len(_FIRST_SCORES), 1))
+        self.write.bias = nn.Parameter(torch.tensor(_FIRST_SCORES))
+        self.wariness = nn.Parameter(torch.ones(len(REACH)))
+        self.steps = nn.Parameter(torch.ones(iterations))
+        self.momenta = nn.Parameter(torch.full((iterations,), 0.5))
+
+    def forward(
+        self, start: Tensor, proposal: Tensor, features: Tensor, motion: Motion, projection: Projection, energy: Tensor
+    ) -> Tensor:
+        """`energy` is the projection's, as this stage damps it."""
+        scores = self.write(features).float().movedim(-1, 2).contiguous()
+        if motion.is_mosaic:
+            scores = functional.avg_pool2d(scores.flatten(1, 2), 2).unflatten(1, scores.shape[1:3])
+        penalty = enlarged(motion.mismatch * self.wariness.view(-1, 1, 1), 2)
+        scores = scores - functional.pad(penalty, (0, 0, 0, 0, 0, len(_FIRST_SCORES) - len(REACH)))
+        weights, anchor, _ = _for_each_plane(scores.softmax(2), motion.is_mosaic).split([LINKS, 1, 1], 2)
+        problem = Problem(
+            start=motion.planes(start),
+            proposal=motion.planes(proposal),
+            anchor=enlarged(anchor[:, :, 0], 2),
+            weights=weights * relief(weights, motion.links.shifts),
+            inverse_energy=motion.planes(1 / energy),
+            steps=self.steps,
+            momenta=self.momenta,
+            meas=motion.planes(projection.meas),
+            mask=motion.planes(projection.mask),
+        )
+        with torch.autocast(start.device.type, enabled=False):
+            return motion.merged(motion.links.solve(problem))

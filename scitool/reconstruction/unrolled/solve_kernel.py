@@ -1,0 +1,90 @@
+"""An iteration of `Links.solve` on the CPU but for its tension, and the gradient of that.
+
+Frames are (N, B, pixels), and what a snapshot's frames share is (N, pixels).
+"""
+
+from typing import Any
+
+import numba
+import numpy as np
+
+from scitool.core.arrays import Floats
+
+_kernel: Any = numba.njit(nogil=True, cache=True, error_model="numpy", fastmath={"contract", "reassoc"})
+
+
+@_kernel
+def advance(
+    frames: Floats,
+    previous: Floats,
+    force: Floats,
+    proposal: Floats,
+    anchor: Floats,
+    meas: Floats,
+    mask: Floats,
+    inverse: Floats,
+    step: np.float32,
+    momentum: np.float32,
+) -> tuple[Floats, Floats]:
+    """The next frames, and what the measurement held beyond them before they were projected."""
+    batch, count, pixels = frames.shape
+    following, residual = np.empty_like(frames), meas.copy()
+    for n in range(batch):
+        for b in range(count):
+            for i in range(pixels):
+                own = frames[n, b, i]
+                moved = own + anchor[n, b, i] * (proposal[n, b, i] - own) - step * force[n, b, i]
+                following[n, b, i] = moved + momentum * (own - previous[n, b, i])
+            for i in range(pixels):
+                residual[n, i] -= mask[n, b, i] * following[n, b, i]
+        for b in range(count):
+            for i in range(pixels):
+                following[n, b, i] += mask[n, b, i] * (residual[n, i] * inverse[n, i])
+    return following, residual
+
+
+@_kernel
+def through_projection(given: Floats, mask: Floats, inverse: Floats, residual: Floats, to_inverse: Floats) -> None:
+    """Turns `given` into the gradient before the projection."""
+    batch, count, pixels = given.shape
+    for n in range(batch):
+        seen = np.zeros(pixels, np.float32)
+        for b in range(count):
+            for i in range(pixels):
+                seen[i] += mask[n, b, i] * given[n, b, i]
+        for i in range(pixels):
+            to_inverse[n, i] += seen[i] * residual[n, i]
+            seen[i] *= inverse[n, i]
+        for b in range(count):
+            for i in range(pixels):
+                given[n, b, i] -= mask[n, b, i] * seen[i]
+
+
+@_kernel
+def through_move(
+    given: Floats,
+    pulled: Floats,
+    carried: Floats,
+    frames: Floats,
+    previous: Floats,
+    force: Floats,
+    proposal: Floats,
+    anchor: Floats,
+    step: np.float32,
+    momentum: np.float32,
+    to_proposal: Floats,
+    to_anchor: Floats,
+) -> tuple[np.float32, np.float32]:
+    """On flat arrays. Turns `given` into the gradient of `frames`, and `carried` into that of `previous`."""
+    to_step = to_momentum = np.float32(0)
+    for i in range(len(given)):
+        to_step -= force[i] * given[i]
+        to_momentum += (frames[i] - previous[i]) * given[i]
+    for i in range(len(given)):
+        to_proposal[i] += anchor[i] * given[i]
+        to_anchor[i] += (proposal[i] - frames[i]) * given[i]
+    for i in range(len(given)):
+        own = given[i]
+        given[i] = (np.float32(1) - anchor[i] + momentum) * own - step * pulled[i] + carried[i]
+        carried[i] = -momentum * own
+    return to_step, to_momentum

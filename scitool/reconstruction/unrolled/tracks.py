@@ -1,0 +1,107 @@
+"""Where each 4x4 block lies in the three frames before and after its own.
+
+Weighted Lucas-Kanade steps fit one velocity to all six links, and then let each link stray from it as far as its own
+evidence goes. Rough frames are part scene and part its time average, and so seem to move too little. Their motion is
+therefore exaggerated before it is measured, less with each stage.
+
+There are no parameters and no gradient. The constants were chosen on training and validation clips, and stored weights
+depend on them.
+"""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from scitool.reconstruction.learned import flow
+from scitool.reconstruction.learned.flow import smooth
+from scitool.reconstruction.unrolled.links import BLOCK, REACH, Links
+
+_OVERSHOOT = 1.5  # Errors in the frames add to their gradients, which shortens a plain step.
+_LEAST_MISMATCH = 16 * 0.01**2  # A block's, at the usual contrast.
+_MISMATCH_PER_GRADIENT = 0.2
+_VELOCITY_INERTIA, _VELOCITY_RIDGE = 0.02, 0.05
+_LINK_INERTIA, _LINK_RIDGE = 0.05, 0.2
+_MAX_SPEED = 12.0
+
+_EXAGGERATIONS = (1.8, 1.5, 1.25, 1.1)  # For the first refinements. Later ones would overshoot with any.
+_FIRST_EXAGGERATION, _FIRST_OVERSHOOT = 8, 1.7
+_FIRST_STEPS = 6
+_FIRST_WINDOW, _FIRST_DURATION = 3.0, 1.7  # Sigmas, in blocks and in frames.
+_FIRST_INERTIA, _FIRST_RIDGE = 0.01, 1e-6
+
+
+class Tracks(NamedTuple):
+    """The motion within a snapshot."""
+
+    velocity: Tensor  # (N, B, 2, H/4, W/4), in pixels a frame
+    shifts: Tensor  # (N, B, 6, 2, H/4, W/4), in pixels
+    refinements: int = 0
+
+
+@torch.no_grad()
+def first_tracks(frames: Tensor) -> Tracks:
+    """From the blocks' means alone, in wide windows of space and time."""
+    small = _exaggerated(functional.avg_pool2d(frames, BLOCK), _FIRST_EXAGGERATION)
+    padded = functional.pad(small, (1, 1, 1, 1), mode="replicate")
+    x, y = (padded[..., 1:-1, 2:] - padded[..., 1:-1, :-2]) / 2, (padded[..., 2:, 1:-1] - padded[..., :-2, 1:-1]) / 2
+    structure = _windowed(torch.stack([x * x, x * y, y * y]))
+    velocity = small.new_zeros(*small.shape[:2], 2, *small.shape[2:])
+    for _ in range(_FIRST_STEPS):
+        before, after = flow.differences(small, velocity, BLOCK)
+        change = BLOCK * (after - before) / 2
+        change[:, [0, -1]] *= 2  # The ends have one neighbour.
+        target = x * velocity[:, :, 0] + y * velocity[:, :, 1] - change
+        equations = torch.cat([structure, _windowed(torch.stack([x * target, y * target]))])
+        velocity = _solve(equations, velocity, _FIRST_INERTIA, _FIRST_RIDGE).clamp(-_MAX_SPEED, _MAX_SPEED)
+    velocity = (_FIRST_OVERSHOOT * velocity).clamp(-_MAX_SPEED, _MAX_SPEED)
+    return Tracks(velocity, _steady(velocity))
+
+
+def _exaggerated(frames: Tensor, factor: float) -> Tensor:
+    return torch.lerp(frames.mean(1, keepdim=True), frames, factor)
+
+
+def _windowed(sums: Tensor) -> Tensor:
+    """Gaussian means of (K, N, B, h, w) over space and time."""
+
+    def window(length: int, sigma: float) -> Tensor:
+        places = torch.arange(length, device=sums.device)
+        return (-0.5 * ((places[:, None] - places) / sigma).square().clamp(max=60)).softmax(1)
+
+    count, rows, columns = sums.shape[2:]
+    sums = window(rows, _FIRST_WINDOW) @ sums @ window(columns, _FIRST_WINDOW).T
+    return (window(count, _FIRST_DURATION) @ sums.flatten(3)).view(sums.shape)
+
+
+def _steady(velocity: Tensor) -> Tensor:
+    return velocity[:, :, None] * velocity.new_tensor(REACH).view(-1, 1, 1, 1)
+
+
+@torch.no_grad()
+def refine(tracks: Tracks, frames: Tensor, gain: Tensor, kind: type[Links]) -> Tracks:
+    """`gain`, (N, 1, 1, H/4, W/4), brings each block to the usual contrast."""
+    if tracks.refinements < len(_EXAGGERATIONS):
+        frames = _exaggerated(frames, _EXAGGERATIONS[tracks.refinements])
+    xx, xy, yy, xt, yt, tt, _ = kind(tracks.shifts).block_sums(frames)
+    across, down = tracks.shifts.unbind(3)
+    trust = 1 / (tt + _LEAST_MISMATCH / gain.square() + _MISMATCH_PER_GRADIENT * (xx + yy))
+    targets = xx * across + xy * down - _OVERSHOOT * xt, xy * across + yy * down - _OVERSHOOT * yt
+    equations = smooth(smooth(torch.stack([xx, xy, yy, *targets]) * trust, -1), -2)
+
+    reach = gain.new_tensor(REACH).view(-1, 1, 1)
+    joint = torch.cat([(equations[:3] * reach.square()).sum(3), (equations[3:] * reach).sum(3)])
+    velocity = _solve(smooth(smooth(joint, 2), 2), tracks.velocity, _VELOCITY_INERTIA, _VELOCITY_RIDGE)
+    velocity = velocity.clamp(-_MAX_SPEED, _MAX_SPEED)
+    return Tracks(velocity, _solve(equations, _steady(velocity), _LINK_INERTIA, _LINK_RIDGE), tracks.refinements + 1)
+
+
+def _solve(equations: Tensor, prior: Tensor, inertia: float, ridge: float) -> Tensor:
+    """Each block's 2x2 normal equations, drawn towards `prior` where they say little."""
+    xx, xy, yy, x_target, y_target = equations
+    hold = ridge + inertia * (xx + yy)
+    xx, yy = xx + hold, yy + hold
+    x_target, y_target = x_target + hold * prior[..., 0, :, :], y_target + hold * prior[..., 1, :, :]
+    solved = torch.stack([yy * x_target - xy * y_target, xx * y_target - xy * x_target], -3)
+    return solved / (xx * yy - xy * xy).unsqueeze(-3)
