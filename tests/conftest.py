@@ -93,3 +93,13 @@ def clips(monkeypatch):
     Path("clips").mkdir()
     for seed in range(3):
         np.save(f"clips/{seed}.npy", generated_scene(10, (64, 64), True, seed).read())
+
+
+@pytest.fixture
+def long_capture():
+    """c.npz, with twelve snapshots."""
+    from scenes import capture
+
+    meas, mask, _ = capture(snapshots=12, noise=3)
+    np.savez("c.npz", meas=meas, mask=mask)
+    return meas, mask

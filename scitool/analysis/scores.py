@@ -27,8 +27,3 @@ def metric_names(rows: list[Metrics]) -> list[str]:
 def mean_of(rows: list[Metrics]) -> Metrics:
     columns = {name: [row[name] for row in rows if name in row] for name in metric_names(rows)}
     return {name: math.fsum(values) / len(values) for name, values in columns.items()}
-
-
-def without_infinities(metrics: Metrics) -> dict[str, float | None]:
-    """JSON has no infinity, which is the PSNR of a perfect frame."""
-    return {name: value if math.isfinite(value) else None for name, value in metrics.items()}

@@ -14,13 +14,15 @@ from scitool.core.errors import ScitoolError, warn
 from scitool.core.overlap import read_ahead
 
 _USUAL_PEAKS = (1, 255, 1023, 4095, 65535)
+_OVERSHOOT = 0.1  # Resampling and noise carry a truth a little past its white.
+_MAX_PSNR = 100.0  # Or one perfect frame would make the mean infinite.
 _WINDOW = 11
-_SCALE_MISMATCH = 1.8
+SCALE_MISMATCH = 1.8
 
 
 def psnr(result: Array, truth: Array, peak: float) -> float:
     error = cv2.norm(result, truth, cv2.NORM_L2SQR) / result.size
-    return 10 * math.log10(peak**2 / error) if error else math.inf
+    return min(10 * math.log10(peak**2 / error), _MAX_PSNR) if error else _MAX_PSNR
 
 
 def ssim(result: Array, truth: Array, peak: float) -> float:
@@ -37,13 +39,15 @@ def ssim(result: Array, truth: Array, peak: float) -> float:
 
 def usual_peak(truth: Stack) -> float:
     highest = max(float(chunk.max()) for chunk in truth.chunks())
-    peak = next((each for each in _USUAL_PEAKS if highest <= each * (1 + 1e-6)), None)
+    peak = next((each for each in _USUAL_PEAKS if highest <= each * (1 + _OVERSHOOT + 1e-6)), None)
     if peak is None:
         raise ScitoolError(f"{truth.label} goes up to {highest:g}, past any usual white value. Give it with --peak.")
     return peak
 
 
-def score_frames(name: str, result: Stack, truth: Stack, peak: float, order: str | None) -> Scores:
+def score_frames(
+    name: str, result: Stack, truth: Stack, peak: float, order: str | None, check_scale: bool = True
+) -> Scores:
     """With a Bayer order, colour is also scored on the mosaic, as the papers do."""
     if result.shape != truth.shape:
         raise ScitoolError(
@@ -53,10 +57,13 @@ def score_frames(name: str, result: Stack, truth: Stack, peak: float, order: str
     if min(truth.size) < _WINDOW:
         raise ScitoolError(f"{truth.label} is too small for SSIM. Give frames of at least {_WINDOW} pixels a side.")
     rows = []
-    energies = np.zeros(2)
+    energies, sums = np.zeros(2), np.zeros(2)
+    lowest = highest = 0.0
     as_given = reversed_channels = 0.0
     for mine, true in _pairs(result, truth):
         energies += cv2.norm(mine, cv2.NORM_L2SQR), cv2.norm(true, cv2.NORM_L2SQR)
+        sums += mine.sum(dtype=float), true.sum(dtype=float)
+        lowest, highest = min(lowest, float(true.min())), max(highest, float(true.max()))
         mine = mine.clip(0, peak)
         row = {"psnr": psnr(mine, true, peak), "ssim": ssim(mine, true, peak)}
         if truth.is_colour:
@@ -67,14 +74,24 @@ def score_frames(name: str, result: Stack, truth: Stack, peak: float, order: str
                 row |= {"psnr_bayer": psnr(*mosaics, peak), "ssim_bayer": ssim(*mosaics, peak)}
         rows.append(row)
     mine_level, true_level = np.sqrt(energies / math.prod(truth.shape))
-    if mine_level and true_level and not 1 / _SCALE_MISMATCH < true_level / mine_level < _SCALE_MISMATCH:
+    # A blurred spot or added noise changes the root mean square, but only other units change the mean as well.
+    if check_scale and _are_far_apart(mine_level, true_level) and _are_far_apart(*np.abs(sums)):
         raise ScitoolError(
             f"The scales differ: {truth.label} is about {true_level / mine_level:.3g} times {result.label} (root mean "
             f"squares {true_level:.3g} and {mine_level:.3g}). If only units differ, give the factor with --scale."
         )
+    if lowest < -_OVERSHOOT * peak or highest > (1 + _OVERSHOOT + 1e-6) * peak:
+        warn(
+            f"{truth.label} runs from {lowest:.4g} to {highest:.4g}, but results are clipped to 0..{peak:g}, so the "
+            "scores are too low. Check --peak, and shift a signed scene above zero."
+        )
     if reversed_channels < 0.7 * as_given:
         warn(f"{name}: red and blue look swapped against {truth.label}. Add --bgr for a BGR truth, or check --bayer.")
     return Scores(name, rows, {"truth": truth.label, "peak": peak, "frames": len(rows)})
+
+
+def _are_far_apart(first: float, second: float) -> bool:
+    return bool(first and second) and not 1 / SCALE_MISMATCH < first / second < SCALE_MISMATCH
 
 
 def _pairs(result: Stack, truth: Stack) -> Iterator[tuple[Array, Array]]:

@@ -1,6 +1,8 @@
-"""A caller's arrays as stacks, or a message that says what is wrong with them."""
+"""A caller's arguments, checked: each as scitool needs it, or a message that says what is wrong with it."""
 
+import math
 import os
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,18 +12,77 @@ from scitool.camera.capture import Camera, Capture
 from scitool.camera.coding import select_masks
 from scitool.camera.stack import Stack
 from scitool.core import limits
-from scitool.core.arrays import Array, describe_shape
+from scitool.core.arrays import Array, as_floats, describe_shape, is_tensor
 from scitool.core.errors import ScitoolError, warn
 
 PathLike = str | os.PathLike[str]
 
 
-def numbers(values: Any, name: str) -> Array:
+_LEFT_OUT = float(np.finfo(np.float32).max)  # Masked pixels take this value, and go the way of saturated ones.
+
+
+def number(value: Any, name: str, meaning: str, allow_zero: bool = False) -> float:
+    """A finite number above zero."""
+    scalar = value.item() if getattr(value, "shape", None) is not None and math.prod(value.shape) == 1 else value
+    if (
+        isinstance(scalar, bool)
+        or not isinstance(scalar, int | float)
+        or not (0 < scalar < math.inf or (allow_zero and scalar == 0))
+    ):
+        raise ScitoolError(f"{name} cannot be {value!r}. Give {meaning}, {'0 or above' if allow_zero else 'above 0'}.")
+    return float(scalar)
+
+
+def optional_number(value: Any, name: str, meaning: str, allow_zero: bool = False) -> float | None:
+    return None if value is None else number(value, name, meaning, allow_zero)
+
+
+def text(value: Any, name: str) -> str:
+    if not isinstance(value, str):
+        raise ScitoolError(f"{name} cannot be {value!r}. Give it as text.")
+    return value
+
+
+def order(bayer: Any) -> str | None:
+    return parse_order(text(bayer, "bayer")) if bayer else None
+
+
+def path(value: Any, name: str) -> str:
+    if not isinstance(value, str | os.PathLike):
+        raise ScitoolError(f"{name} cannot be a value of type {type(value).__name__}. Give a path.")
+    return os.fspath(value)
+
+
+def optional_path(value: Any, name: str) -> Path | None:
+    return None if value is None or (isinstance(value, str) and not value) else Path(path(value, name))
+
+
+def generator(seed: Any) -> np.random.Generator:
+    try:
+        return np.random.default_rng(seed)
+    except (TypeError, ValueError):
+        raise ScitoolError(f"seed cannot be {seed!r}. Give a whole number, 0 or above.") from None
+
+
+def _array(values: Any, name: str) -> Array:
+    """A masked array where any value is masked."""
     if isinstance(values, str | os.PathLike):
         raise ScitoolError(f"{name} is a path. Give an array: scitool.load reads one from a file.")
-    array = np.asarray(values)
+    if is_tensor(values):
+        values = (values.float() if values.is_floating_point() else values).detach().cpu().numpy()
+    try:
+        array = np.ma.asarray(values) if isinstance(values, np.ma.MaskedArray | list | tuple) else np.asarray(values)
+    except (TypeError, ValueError, RuntimeError):
+        raise ScitoolError(f"{name} is not one array. Give numbers, with all images of one size.") from None
     if array.dtype.kind not in "biuf" or not array.size:
         raise ScitoolError(f"{name} is {describe_shape(array.shape)} {array.dtype}. Give an array of real numbers.")
+    return array if np.ma.is_masked(array) else np.asarray(array)
+
+
+def numbers(values: Any, name: str) -> Array:
+    array = _array(values, name)
+    if np.ma.is_masked(array):
+        raise ScitoolError(f"{name} has masked values, which cannot be left out here. Give {name}.filled(...).")
     return array
 
 
@@ -46,7 +107,12 @@ def stack(values: Any, name: str, colour: bool | None) -> Stack:
 
 
 def patterns(mask: Any, other: Stack) -> Stack:
-    given = stack(mask, "mask", colour=False)
+    """A pixel at which any pattern is masked is closed throughout, and so left out."""
+    array = _array(mask, "mask")
+    if np.ma.is_masked(array):
+        unknown = np.ma.getmaskarray(array)
+        array = np.where(unknown.any(0) if array.ndim == 3 else unknown, 0, np.asarray(array))
+    given = stack(array, "mask", colour=False)
     if given.size != other.size:
         last = [
             each.label
@@ -60,6 +126,9 @@ def patterns(mask: Any, other: Stack) -> Stack:
     return given
 
 
-def capture(meas: Any, mask: Any, bayer: str | None) -> Capture:
-    raw = stack(meas, "meas", colour=False)
-    return Capture(raw, Camera(select_masks(patterns(mask, raw)), parse_order(bayer) if bayer else None))
+def capture(meas: Any, mask: Any, bayer: Any) -> Capture:
+    array, saturation = _array(meas, "meas"), None
+    if np.ma.is_masked(array):
+        array, saturation = np.where(np.ma.getmaskarray(array), _LEFT_OUT, as_floats(array)), _LEFT_OUT
+    raw = stack(array, "meas", colour=False)
+    return Capture(raw, Camera(masks=select_masks(patterns(mask, raw)), bayer=order(bayer), saturation=saturation))

@@ -1,6 +1,6 @@
 """The public functions around a reconstruction: simulating, checking, scoring, depth and files."""
 
-import os
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -8,8 +8,8 @@ from numpy.typing import ArrayLike
 
 from scitool.api import arguments
 from scitool.api.arguments import PathLike
+from scitool.api.messages import public, reworded
 from scitool.calibration.mask_fit import MaskFit, check_fit
-from scitool.camera.bayer import parse_order
 from scitool.camera.coding import select_masks
 from scitool.core import limits
 from scitool.core.arrays import Floats
@@ -24,6 +24,18 @@ _ROLES: dict[str, tuple[Role, ...]] = {
 }
 
 
+class MeanScores(dict[str, float]):
+    """A dictionary of scores that also knows, and shows, the `peak` at which they were taken."""
+
+    def __init__(self, scores: dict[str, float], peak: float) -> None:
+        super().__init__(scores)
+        self.peak = peak
+
+    def __repr__(self) -> str:
+        return f"{super().__repr__()} at a peak of {self.peak:g}"
+
+
+@public
 def simulate(
     frames: ArrayLike, mask: ArrayLike, *, bayer: str | None = None, noise: float = 0.0, seed: int = 0
 ) -> Floats:
@@ -34,14 +46,14 @@ def simulate(
     """
     scene = arguments.stack(frames, "frames", colour=bool(bayer))
     masks = select_masks(arguments.patterns(mask, scene))
-    if not 0 <= noise < np.inf:
-        raise ScitoolError(f"noise cannot be {noise!r}. Give a standard deviation, 0 or above.")
-    meas = exposures(whole_snapshots(scene, masks.frames, warn), masks, bayer and parse_order(bayer)).read()
+    noise, rng = arguments.number(noise, "noise", "a standard deviation", allow_zero=True), arguments.generator(seed)
+    meas = exposures(whole_snapshots(scene, masks.frames, warn), masks, arguments.order(bayer)).read()
     if noise:
-        meas += np.random.default_rng(seed).normal(0, noise, meas.shape)
+        meas += rng.normal(0, noise, meas.shape)
     return meas[0] if len(meas) == 1 else meas
 
 
+@public
 def estimate_depth(
     rgb: ArrayLike,
     *,
@@ -57,43 +69,45 @@ def estimate_depth(
     """
     from scitool.depth.predictor import Picture, Predictor, white_of
 
-    if focal_length is not None and not 0 < focal_length < np.inf:
-        raise ScitoolError(f"focal_length cannot be {focal_length!r}. Give it in pixels, above 0.")
+    focal_length = arguments.optional_number(focal_length, "focal_length", "it in pixels")
     array = arguments.numbers(rgb, "rgb")
     has_channels = array.ndim > 2 and array.shape[-1] in (1, 3, 4)
     is_single = array.ndim == 2 + has_channels
     array = (array[..., 0] if array.shape[-1] == 1 else array[..., :3]) if has_channels else array
     stack = arguments.stack(array[None] if is_single else array, "rgb", colour=None)
     white = white_of(stack.frames())
-    predictor = Predictor(os.fspath(weights), Path(encoder) if encoder else None, device)
+    predictor = Predictor(arguments.path(weights, "weights"), arguments.optional_path(encoder, "encoder"), str(device))
     metres = np.stack(list(predictor.predict(Picture(frame, white, focal_length) for frame in stack.frames())))
     return metres[0] if is_single else metres
 
 
+@public
 def check_mask(meas: ArrayLike, mask: ArrayLike, *, bayer: str | None = None) -> MaskFit:
     """Whether a mask belongs to a measurement, with no truth. Shapes are those of `reconstruct`.
 
     The result has a `verdict`, the whole-pixel `shift` (rows down, columns right) that would make the mask fit,
     and `advice`, which is empty when the mask fits or nothing can be told.
     """
-    return check_fit(arguments.capture(meas, mask, bayer))
+    fit = check_fit(arguments.capture(meas, mask, bayer))
+    return replace(fit, advice=reworded(fit.advice))
 
 
-def evaluate(
-    frames: ArrayLike, truth: ArrayLike, *, peak: float | None = None, bayer: str | None = None
-) -> dict[str, float]:
+@public
+def evaluate(frames: ArrayLike, truth: ArrayLike, *, peak: float | None = None, bayer: str | None = None) -> MeanScores:
     """Mean `psnr` and `ssim` of (T, H, W[, 3]) frames, as `scitool eval` gives them.
 
-    A `bayer` order adds `psnr_bayer` and `ssim_bayer`, on the mosaic.
+    A `bayer` order adds `psnr_bayer` and `ssim_bayer`, on the mosaic. `peak` is white, and defaults to the
+    first of 1, 255, 1023, 4095 and 65535 that holds the truth, give or take 10%. The result's `.peak` tells which.
     """
     from scitool.analysis.video_metrics import score_frames, usual_peak
 
-    if peak is not None and not 0 < peak < np.inf:
-        raise ScitoolError(f"peak cannot be {peak!r}. Give the truth's white value, above 0.")
+    peak = arguments.optional_number(peak, "peak", "the truth's white value")
     result, true = arguments.stack(frames, "frames", colour=None), arguments.stack(truth, "truth", colour=None)
-    return score_frames("frames", result, true, peak or usual_peak(true), bayer and parse_order(bayer)).mean
+    peak = peak or usual_peak(true)
+    return MeanScores(score_frames("frames", result, true, peak, arguments.order(bayer)).mean, peak)
 
 
+@public
 def load(path: PathLike, role: str = "frames", *, profile: PathLike | None = None) -> Floats:
     """The `frames`, `measurement` or `mask` in a file or a folder of images, time first, with its values as stored.
 
@@ -102,17 +116,24 @@ def load(path: PathLike, role: str = "frames", *, profile: PathLike | None = Non
     from scitool.io import profiles
     from scitool.io.discovery.source import Source
 
-    if role not in _ROLES:
+    if arguments.text(role, "role") not in _ROLES:
         raise ScitoolError(f"role cannot be {role!r}. Use one of {', '.join(_ROLES)}.")
-    sensor = profiles.load(os.fspath(profile) if profile else None).sensor
-    stack = Source.open(os.fspath(path), sensor).find(*_ROLES[role]).stack(sensor.size)
+    sensor = profiles.load(arguments.path(profile, "profile") if profile else None).sensor
+    stack = Source.open(arguments.path(path, "path"), sensor).find(*_ROLES[role]).stack(sensor.size)
     limits.check_values(stack.shape, stack.label)
     return np.require(stack.read(), requirements="W")
 
 
+@public
 def export(frames: ArrayLike, path: PathLike, *, fps: float = 10.0, force: bool = False) -> None:
     """Write (T, H, W[, 3]) frames as `scitool export` does: the ending picks a movie, a stack or a contact sheet."""
     from scitool.rendering.export import Look, Panel
     from scitool.workflows.export import export_panels
 
-    export_panels([Panel(arguments.stack(frames, "frames", colour=None))], Path(path), Look(fps), [], force)
+    export_panels(
+        [Panel(arguments.stack(frames, "frames", colour=None))],
+        Path(arguments.path(path, "path")),
+        Look(arguments.number(fps, "fps", "frames a second")),
+        [],
+        force,
+    )

@@ -3,21 +3,22 @@
 from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from scitool.api import arguments
 from scitool.api.arguments import PathLike
+from scitool.api.messages import public
 from scitool.camera.stack import Stack
 from scitool.core.arrays import Floats
-from scitool.core.errors import MethodError
+from scitool.core.errors import MethodError, ScitoolError
 from scitool.reconstruction import methods
 from scitool.reconstruction.custom import Solver
 from scitool.reconstruction.method import Method, MethodOptions
 from scitool.reconstruction.preparation import CaptureOptions, prepare
-from scitool.reconstruction.stream import Pipeline, Statistics, Troubles
+from scitool.reconstruction.stream import Pipeline, Statistics
+from scitool.reconstruction.troubles import Troubles
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,6 +34,7 @@ class Result:
     solved_by_gap_tv: list[int]  # The snapshots on which the shipped weights diverged.
 
 
+@public
 def solve(
     meas: ArrayLike,
     mask: ArrayLike,
@@ -52,20 +54,32 @@ def solve(
     `solved_by_gap_tv`.
     """
     capture = arguments.capture(meas, mask, bayer)
+    if not (callable(method) or isinstance(method, str)):
+        raise ScitoolError(f"method cannot be {method!r}. Give a method's name, or a function.")
+    if progress is not None and not callable(progress):
+        raise ScitoolError(f"progress cannot be {progress!r}. Give a function of (done, total).")
     options = MethodOptions(
-        weights=Path(weights) if weights else None, device=device, iterations=iterations, tv_weight=tv_weight
+        weights=arguments.optional_path(weights, "weights"),
+        device=str(device),
+        iterations=iterations,
+        tv_weight=arguments.optional_number(tv_weight, "tv_weight", "a number"),
+    )
+    told = CaptureOptions(
+        peak=arguments.optional_number(peak, "peak", "the scene's white value"),
+        noise=arguments.optional_number(noise, "noise", "a standard deviation", allow_zero=True),
+        align=bool(align),
     )
     try:
         settings = methods.choose(method, options, capture.camera)
         solver = settings.build()
-        preparation = prepare(capture, CaptureOptions(peak=peak, noise=noise, align=align), settings.models_noise)
+        preparation = prepare(capture, told, settings.models_noise)
         frames, statistics = _collect(preparation.pipeline, solver, capture.raw, progress)
     except MethodError as error:
         raised_by_method = error.__cause__ or error
     else:
         levels, moved = preparation.pipeline.levels, preparation.alignment
         troubles = Troubles.among(range(len(capture)), statistics)
-        troubles.warn("meas", settings.name)
+        troubles.warn("meas", settings.name, preparation.warned_of_clipping)
         return Result(
             frames=frames,
             method=settings.name,
@@ -111,7 +125,7 @@ def reconstruct(
 ) -> Floats:
     """Frames x such that `meas = sum(mask * x)` over each snapshot's B frames, in the measurement's units.
 
-    meas: (H, W) or (N, H, W). The result is (N*B, H, W).
+    meas: (H, W) or (N, H, W). The result is (N*B, H, W). A masked array's masked pixels are left out.
     mask: (B, H, W).
     method: auto, gap-tv, unrolled, stformer, or your own `function(meas, mask)`. That is given one snapshot, (H, W)
         and (B, H, W) in float32 with white at 1, and returns (B, H, W) as an array or a tensor.

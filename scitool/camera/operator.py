@@ -65,6 +65,8 @@ def _real(values: Any, name: str) -> Any:
     """Whole numbers and booleans become float32, so that sums cannot wrap round."""
     if is_tensor(values) and not values.is_complex():
         return values if values.is_floating_point() else values.float()
+    if np.ma.is_masked(values):
+        raise ScitoolError(f"{name} has masked values, which an operator cannot leave out. Give {name}.filled(...).")
     array = np.asarray(values)
     if array.dtype.kind not in "biuf":
         raise ScitoolError(f"{name} holds {array.dtype} values. Give an array or a tensor of real numbers.")

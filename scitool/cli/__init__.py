@@ -1,20 +1,22 @@
 """The command line. Commands import their heavy libraries when they run, so that `--help` is instant."""
 
+import errno
 import gc
 import os
 import signal
 import sys
-import warnings
 from collections.abc import Callable
-from typing import Annotated
+from typing import Annotated, NoReturn
 
 import typer
 
 from scitool import __version__
 from scitool.cli import calibrate, compare, demo, depth, evaluate, export, info, profiles, reconstruct, simulate, train
-from scitool.cli.console import complain, say, show_warning
+from scitool.cli.console import complain, say, showing_notices
 from scitool.cli.help import Command, Group
-from scitool.core.errors import ScitoolError, ScitoolWarning, is_out_of_memory
+from scitool.core.errors import ScitoolError, is_out_of_memory
+
+_OUTPUT_FAULTS = errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EPIPE
 
 app = typer.Typer(
     cls=Group,
@@ -59,15 +61,18 @@ def _options(
 
 def run(arguments: list[str]) -> None:
     """Run one command, ending in SystemExit. A user's mistake becomes one message."""
-    with warnings.catch_warnings():
-        warnings.simplefilter("always", ScitoolWarning)
-        warnings.showwarning = show_warning
+    with showing_notices():
         try:
-            app(arguments, prog_name="scitool", obj=arguments)
+            try:
+                app(arguments, prog_name="scitool", obj=arguments)
+            finally:
+                sys.stdout.flush()
         except ScitoolError as error:
             complain(error)
             sys.exit(1)
         except Exception as error:
+            if isinstance(error, OSError) and error.errno in _OUTPUT_FAULTS:
+                _give_up_printing(error)
             if not is_out_of_memory(error):
                 raise
             say(
@@ -75,6 +80,14 @@ def run(arguments: list[str]) -> None:
                 "with --method gap-tv, or train with a smaller --batch-size."
             )
             sys.exit(1)
+
+
+def _give_up_printing(error: OSError) -> NoReturn:
+    """Every file's fault has become a ScitoolError by now, so this one is standard output's."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Or Python would try again as it exits.
+    if error.errno != errno.EPIPE:  # A reader that has seen enough is no fault.
+        say("error: Standard output cannot be written: its disk is full. Make room, or send it elsewhere.")
+    sys.exit(1)
 
 
 def main() -> None:

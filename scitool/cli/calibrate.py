@@ -7,6 +7,7 @@ import typer
 
 from scitool.cli import options
 from scitool.cli.console import invocation, report
+from scitool.cli.wildcards import expanded
 
 
 def patterns(
@@ -37,7 +38,12 @@ def calibrate(
             metavar="PATTERNS...", help="Captures of the patterns in order: one stack, or a file or folder for each."
         ),
     ],
-    dark: Annotated[str, typer.Option(metavar="FILE", help="Captures with no light, or with every mirror off.")],
+    dark: Annotated[
+        str,
+        typer.Option(
+            metavar="FILE", help="Captures with no light at all: cap the lens. Mirrors that are off still leak light."
+        ),
+    ],
     all_on: Annotated[str, typer.Option(metavar="FILE", help="Captures with every mirror on.")],
     repeats: Annotated[
         int | None, typer.Option(min=1, metavar="N", help="Captures of each pattern, if all are in one stack.")
@@ -54,7 +60,7 @@ def calibrate(
     from scitool.workflows.calibrate import open_shots, write_calibration
 
     rig = options.rig(profile, bayer=bayer, frames=frames)
-    shots = open_shots(captures, dark, all_on, repeats, rig.sensor)
+    shots = open_shots(expanded(captures), dark, all_on, repeats, rig.sensor)
     outcome = write_calibration(shots, rig, profile, output, invocation(context, force))
     result = outcome.calibrated
     report(f"{len(result.mask)} patterns, {min(map(len, shots.patterns))} captures of each")

@@ -5,7 +5,8 @@ from typing import Annotated
 import typer
 
 from scitool.cli import options
-from scitool.cli.console import invocation, print_table, report_lines
+from scitool.cli.console import invocation, print_table, report_lines, say
+from scitool.cli.wildcards import expanded
 from scitool.core.errors import ScitoolError
 from scitool.rendering import tables
 
@@ -51,10 +52,11 @@ def compare(
         raise ScitoolError("--json, --csv, --markdown and --latex all print to standard output. Give one of them.")
     rig = options.rig(profile, mask=mask, bayer=bayer, frames=frames, first_pattern=first_pattern)
     comparison = Contest(invocation=invocation(context), profile=rig, methods=method, peak=peak, device=device).run(
-        scenes
+        expanded(scenes)
     )
     if not comparison.cells:
         raise typer.Exit(1)  # Each cause has been named.
+    say(f"Scored at a peak of {comparison.peaks()}.")
     table = comparison.as_table()
     if as_json:
         report_lines(comparison.as_json())

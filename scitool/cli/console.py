@@ -1,13 +1,17 @@
 """Printing. Results go to standard output and all else to standard error. Names are never read as markup."""
 
+import functools
+import logging
 import shlex
 import sys
-from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, Any
+import warnings
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
 
 import typer
 
-from scitool.core.errors import MethodError, ScitoolError
+from scitool.core.errors import MethodError, ScitoolError, ScitoolWarning
 from scitool.rendering.tables import printable
 
 if TYPE_CHECKING:
@@ -29,8 +33,20 @@ def report_lines(text: str) -> None:
         report(line)
 
 
-def show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
-    say(f"warning: {message}")
+@contextmanager
+def showing_notices() -> Iterator[None]:
+    """Warnings and the package's log go to standard error, each text once: a file may be opened several times."""
+    say_once, log = functools.cache(say), logging.getLogger("scitool")
+    handler = logging.Handler()
+    handler.emit = lambda record: say_once(record.getMessage())  # type: ignore[method-assign]
+    log.addHandler(handler)
+    log.setLevel(logging.INFO)
+    try:
+        with warnings.catch_warnings(action="always", category=ScitoolWarning):
+            warnings.showwarning = lambda message, *_, **__: say_once(f"warning: {message}")
+            yield
+    finally:
+        log.removeHandler(handler)
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[str]], text_columns: int = 1) -> None:

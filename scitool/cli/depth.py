@@ -7,6 +7,7 @@ import typer
 
 from scitool.cli import options
 from scitool.cli.console import invocation, report
+from scitool.cli.wildcards import expanded
 
 
 def depth(
@@ -37,6 +38,7 @@ def depth(
         Path | None, typer.Option(metavar="DIR", help="A local copy of the encoder, for use offline.")
     ] = None,
     device: options.Device = "auto",
+    resume: Annotated[bool, typer.Option("--resume", help="Pass over the inputs that are already done.")] = False,
     force: options.Force = False,
 ) -> None:
     """Estimate metres for every pixel. Writes STEM.tif and STEM.preview.png for each input."""
@@ -46,18 +48,21 @@ def depth(
     from scitool.workflows.invocation import raise_for
 
     outcome = estimate_depths(
-        images,
+        expanded(images),
         Outputs(folder=output, png=png, ply=ply, movie=Look(fps) if movie else None),
         invocation(context, force),
         weights=weights,
         encoder=encoder,
         device=device,
         focal_px=focal_length or profiles.load(profile).lens.focal_length_px,
+        resume=resume,
     )
+    if outcome.already_done:
+        report(f"{outcome.already_done} of the inputs are already done")
     if outcome.maps:
         beside = [name for name, is_written in (("a preview", True), ("PNG", png), ("PLY", ply)) if is_written]
         others = f"; the same for {len(outcome.maps) - 1} more of the inputs" if len(outcome.maps) > 1 else ""
         report(f"wrote {outcome.maps[0]}, in metres, with {', '.join(beside)}{others}")
     if outcome.movie:
         report(f"wrote {outcome.movie}")
-    raise_for(outcome.failed, len(outcome.maps) + len(outcome.failed), "inputs")
+    raise_for(outcome.failed, len(outcome.maps) + outcome.already_done + len(outcome.failed), "inputs")

@@ -7,6 +7,7 @@ import typer
 
 from scitool.cli import options
 from scitool.cli.console import invocation, print_table, report_lines
+from scitool.cli.wildcards import expanded
 from scitool.core.errors import ScitoolError
 
 if TYPE_CHECKING:
@@ -31,7 +32,7 @@ def evaluate(
         typer.Option(
             callback=options.positive,
             metavar="V",
-            help="White. Default: the first of 1, 255, 1023, 4095 and 65535 that holds the truth.",
+            help="White. Default: the first of 1, 255, 1023, 4095 and 65535 that holds the truth, give or take 10%.",
         ),
     ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
@@ -70,4 +71,4 @@ def evaluate(
         protocol=protocol.value if protocol else None,
         plot=plot,
     )
-    evaluation.run(results or [], show)
+    evaluation.run(expanded(results or []), show)

@@ -8,6 +8,7 @@ import typer
 
 from scitool.cli import options
 from scitool.cli.console import report
+from scitool.cli.wildcards import expanded
 from scitool.core.errors import ScitoolError
 
 
@@ -48,7 +49,7 @@ def export(
     from scitool.workflows.export import export_files
 
     look = Look(fps=fps, display=_range(display) if display else None, gamma=gamma, times=times)
-    export_files(frames, label or [], output, look, profiles.load(profile).sensor, force)
+    export_files(expanded(frames), label or [], output, look, profiles.load(profile).sensor, force)
     report(f"wrote {output}")
 
 

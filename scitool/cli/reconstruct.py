@@ -9,6 +9,7 @@ import typer
 
 from scitool.cli import options
 from scitool.cli.console import invocation, report
+from scitool.cli.wildcards import expanded
 from scitool.core.errors import ScitoolError
 
 if TYPE_CHECKING:
@@ -101,7 +102,7 @@ def reconstruct(
         str | None, typer.Option(metavar="A:B", help="Only snapshots A to B-1, counted from 0.", rich_help_panel=_LONG)
     ] = None,
     resume: Annotated[
-        bool, typer.Option("--resume", help="Continue an unfinished run.", rich_help_panel=_LONG)
+        bool, typer.Option("--resume", help="Continue an unfinished run, also with --force.", rich_help_panel=_LONG)
     ] = False,
     workers: Annotated[
         int | None, typer.Option(min=1, max=256, metavar="N", help="Start a local Dask cluster.", rich_help_panel=_LONG)
@@ -133,7 +134,7 @@ def reconstruct(
         workers=workers,
         scheduler=scheduler,
     )
-    job.run(raw, partial(_report, noise_is_estimated=noise is None))
+    job.run(expanded(raw), partial(_report, noise_is_estimated=noise is None))
 
 
 def _span(text: str | None) -> slice:

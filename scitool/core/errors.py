@@ -1,6 +1,8 @@
 """What a user is told when something is wrong with their input."""
 
 import warnings
+from collections.abc import Callable
+from contextvars import ContextVar
 
 # PyTorch's CPU allocator, cuBLAS, cuDNN and OpenCV have no exception class for it.
 _OUT_OF_MEMORY_SIGNS = (
@@ -38,8 +40,12 @@ class ScitoolWarning(UserWarning):
     """The work went ahead, but the result may not be what the user expects."""
 
 
+# Messages name flags. While a Python function runs, this rewords them to name its arguments.
+wording: ContextVar[Callable[[str], str]] = ContextVar("wording", default=str)
+
+
 def warn(message: str) -> None:
-    warnings.warn(message, ScitoolWarning, stacklevel=2)
+    warnings.warn(wording.get()(message), ScitoolWarning, stacklevel=2)
 
 
 def is_out_of_memory(error: BaseException) -> bool:

@@ -18,9 +18,6 @@ from scitool.io.discovery.contents import is_mask_like
 from scitool.io.discovery.source import Found, Source
 from scitool.io.formats.stored import Stored
 
-_FULL_SCALES = tuple(2**bits - 1 for bits in (8, 10, 12, 14, 16))
-_CLIPPED_SHARE = 0.005
-
 
 @dataclass(frozen=True)
 class OpenedCapture:
@@ -88,23 +85,11 @@ def open_capture(spec: str, profile: Profile) -> OpenedCapture:
     capture = Capture(raw.map(crop, (height, width)), camera)
     if camera.saturation is not None:  # Only a real sensor has stuck pixels.
         capture = capture.with_stuck_pixels_found()
-    else:
-        _warn_of_clipping(capture.raw)
     first = profile.coding.first_pattern
     adjacent = () if profile.coding.sequence_length else (first - 1, first + masks.frames)
     return OpenedCapture(
         capture, profile, inputs, [mask.read(n, n + 1)[0][window] for n in adjacent if 0 <= n < len(mask)]
     )
-
-
-def _warn_of_clipping(raw: Stack) -> None:
-    image = raw.read(len(raw) // 2, len(raw) // 2 + 1)
-    top = float(image.max())
-    if top in _FULL_SCALES and (share := np.mean(image == top)) > _CLIPPED_SHARE:
-        warn(
-            f"{raw.label} has {share:.1%} of its pixels at {top:g}, and looks saturated. "
-            f"Give --white-level {top:g} to leave them out."
-        )
 
 
 def check_calibration_files(profile: Profile) -> None:

@@ -1,8 +1,11 @@
-"""An unfinished result: a hidden folder beside the output that holds each snapshot's frames as they are solved."""
+"""An unfinished result: a hidden folder beside the output that holds each snapshot's frames as they are solved.
+
+Where the output's format allows, the frames go straight into a file of that format, which at the end only needs its
+record and its name. Each snapshot also gets an entry with a checksum, so that one that was cut off is recognised.
+"""
 
 import json
 import math
-import shutil
 import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -10,110 +13,127 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from filelock import FileLock, Timeout
 
 from scitool.camera.stack import Stack
-from scitool.core.arrays import Array, Floats
-from scitool.core.errors import MethodError, ScitoolError, UnfinishedError, is_out_of_memory
+from scitool.core.arrays import Array, Floats, as_floats
+from scitool.core.errors import ScitoolError
+from scitool.io import formats, scratch
 from scitool.io.outputs import writing
 from scitool.io.records import Recipe
 
 
 class Journal:
-    """Each entry is a snapshot's frames, its statistics and a checksum, so one that was cut off is recognised."""
+    """The frames and statistics of the snapshots that are done."""
 
-    def __init__(self, folder: Path, snapshot_shape: tuple[int, ...], statistics: int) -> None:
-        self.folder = folder
-        self._path = folder / "entries"
-        self._entry = np.dtype([("frames", "<f4", snapshot_shape), ("statistics", "<f8", statistics), ("crc", "<u4")])
-        self._shape = snapshot_shape
-        self.done = 0
-        self.statistics: list[Sequence[float]] = []  # Each snapshot's.
+    def __init__(self, output: Path, snapshots: int, snapshot_shape: tuple[int, ...], statistics: int) -> None:
+        self.folder = output.with_name(f".{output.name[:50]}.{scratch.short_name(output)}.unfinished")
+        self.is_in_place = output.suffix.lower() in formats.FILLABLE_ENDINGS
+        self.file = self.folder / (f"frames{output.suffix}" if self.is_in_place else "frames")
+        self.statistics: list[Sequence[float]] = []
+        self._shape = (snapshots * snapshot_shape[0], *snapshot_shape[1:])
+        self._per_snapshot, self._snapshot_bytes = snapshot_shape[0], 4 * math.prod(snapshot_shape)
+        self._entry = np.dtype([("statistics", "<f8", statistics), ("crc", "<u4")])
+        self._entries, self._job, self._head = (self.folder / name for name in ("entries", "job.json", "head"))
+        self._start = self._length = 0
+
+    @property
+    def done(self) -> int:
+        return len(self.statistics)
+
+    @property
+    def has_progress(self) -> bool:
+        return self._entries.exists() and self._entries.stat().st_size > 0
+
+    def begin(self, recipe: Recipe) -> None:
+        scratch.empty(self.folder)
+        self._start = formats.reserve_frames(self.file, "frames", self._shape) if self.is_in_place else 0
+        with self.file.open("ab+") as file:
+            self._length = max(file.tell(), self._start + 4 * math.prod(self._shape))
+            file.seek(0)
+            self._head.write_bytes(file.read(self._start))
+        self._job.write_text(
+            json.dumps(recipe.model_dump(mode="json") | {"start": self._start, "length": self._length})
+        )
+
+    def stored_recipe(self) -> Recipe | None:
+        try:
+            return Recipe.model_validate(json.loads(self._job.read_text()))
+        except (FileNotFoundError, ValueError):
+            return None
 
     def recover(self) -> None:
-        with self._path.open("ab+") as file:
-            file.seek(0)
-            while len(data := file.read(self._entry.itemsize)) == self._entry.itemsize:
+        job = json.loads(self._job.read_text())
+        self._start, self._length = job["start"], job["length"]
+        with self._entries.open("rb+") as entries, self.file.open("rb") as frames:
+            frames.seek(self._start)
+            while len(data := entries.read(self._entry.itemsize)) == self._entry.itemsize:
                 entry = np.frombuffer(data, self._entry)[0]
-                if zlib.crc32(memoryview(data)[:-4]) != entry["crc"]:
+                if zlib.crc32(data[:-4], zlib.crc32(frames.read(self._snapshot_bytes))) != entry["crc"]:
                     break
-                self.done += 1
                 self.statistics.append(entry["statistics"].tolist())
-            file.truncate(self.done * self._entry.itemsize)
+            entries.truncate(self.done * self._entry.itemsize)
 
     def append(self, frames: Floats, statistics: Sequence[float]) -> None:
-        parts = np.ascontiguousarray(frames, "<f4").data, np.asarray(statistics, "<f8").data
-        with self._path.open("ab") as file:
-            file.writelines([*parts, zlib.crc32(parts[1], zlib.crc32(parts[0])).to_bytes(4, "little")])
-        self.done += 1
+        values, numbers = as_floats(frames).data, np.asarray(statistics, "<f8").tobytes()
+        with self.file.open("rb+") as file:
+            file.seek(self._start + self.done * self._snapshot_bytes)
+            file.write(values)
+        with self._entries.open("ab") as entries:
+            entries.write(numbers + zlib.crc32(numbers, zlib.crc32(values)).to_bytes(4, "little"))
         self.statistics.append(statistics)
 
     def frames(self) -> Stack:
-        per_snapshot, *frame_shape = self._shape
-        values = math.prod(frame_shape)
+        frame_shape = self._shape[1:]
 
         def fetch(start: int, stop: int) -> Array:
-            frames = np.empty((stop - start, *frame_shape), "<f4")
-            with self._path.open("rb") as file:
-                for index, frame in enumerate(frames, start):
-                    file.seek(index // per_snapshot * self._entry.itemsize + index % per_snapshot * values * 4)
-                    file.readinto(frame.data)
-            return frames
+            values = math.prod(frame_shape)
+            frames = np.fromfile(
+                self.file, np.float32, (stop - start) * values, offset=self._start + 4 * start * values
+            )
+            return frames.reshape(-1, *frame_shape)
 
-        return Stack(str(self.folder), (self.done * per_snapshot, *frame_shape), fetch)
+        return Stack(str(self.folder), (self.done * self._per_snapshot, *frame_shape), fetch)
+
+    def add_record(self, record: str) -> None:
+        """For a file in place. Whatever an earlier attempt left of a record is undone first."""
+        with self.file.open("rb+") as file:
+            file.write(self._head.read_bytes())
+            file.truncate(self._length)
+        formats.add_record(self.file, record)
 
 
 @contextmanager
-def open_journal(
-    output: Path, recipe: Recipe, snapshot_shape: tuple[int, ...], statistics: int, resume: bool, force: bool
-) -> Iterator[Journal]:
-    """Holds the output's lock. The folder outlives an interruption, but not success or a fault in the input."""
-    # Hashed, so that a name of the greatest length still fits.
-    journal = Journal(
-        output.with_name(f".{output.name[:50]}.{zlib.crc32(bytes(Path(output.name))):08x}.unfinished"),
-        snapshot_shape,
-        statistics,
-    )
-    with writing(output):
-        journal.folder.mkdir(parents=True, exist_ok=True)
-        lock = FileLock(journal.folder / "lock")
+def opened(journal: Journal, output: Path, recipe: Recipe, resume: bool, force: bool) -> Iterator[None]:
+    """Holds the journal's lock. Only success, or `force` without `resume`, deletes progress."""
+    with writing(output), scratch.locked(journal.folder, output):
         try:
-            lock.acquire(blocking=False)
-        except Timeout:
-            raise ScitoolError(f"Another run is writing {output}. Wait for it, or choose another output.") from None
-        keep = True
-        try:
-            _begin(journal, output, recipe, resume, force)
-            try:
-                yield journal
-                keep = False
-            except BaseException as error:
-                is_final = isinstance(error, ScitoolError) and not isinstance(error, UnfinishedError | MethodError)
-                keep = journal.done > 0 and (is_out_of_memory(error) or not is_final)
-                raise
-        finally:
-            if not keep:
-                shutil.rmtree(journal.folder, ignore_errors=True)
-            lock.release()
+            if journal.has_progress and resume:
+                _check_resumable(journal, output, recipe)
+                journal.recover()
+            elif journal.has_progress and not force:
+                raise ScitoolError(
+                    f"A run of {output} was left unfinished. Add --resume to continue it, or --force to start again."
+                )
+            else:
+                journal.begin(recipe)
+            yield
+        except BaseException:
+            if not journal.has_progress:
+                scratch.empty(journal.folder)
+            raise
+        scratch.empty(journal.folder)
 
 
-def _begin(journal: Journal, output: Path, recipe: Recipe, resume: bool, force: bool) -> None:
-    job_file, entries = journal.folder / "job.json", journal.folder / "entries"
-    has_progress = entries.exists() and entries.stat().st_size > 0
-    if has_progress and resume:
-        if difference := first_difference(Recipe.model_validate(json.loads(job_file.read_text())), recipe):
-            raise ScitoolError(
-                f"The unfinished run of {output} had other inputs or settings: {difference}. "
-                "Repeat its command with --resume, or start again with --force in place of --resume."
-            )
-    elif has_progress and not force:
+def _check_resumable(journal: Journal, output: Path, recipe: Recipe) -> None:
+    again = "start again with --force in place of --resume"
+    stored = journal.stored_recipe()
+    if stored and (difference := first_difference(stored, recipe)):
         raise ScitoolError(
-            f"A run of {output} was left unfinished. Add --resume to continue it, or --force to start again."
+            f"The unfinished run of {output} had other inputs or settings: {difference}. "
+            f"Repeat its command with --resume, or {again}."
         )
-    else:
-        entries.unlink(missing_ok=True)
-        job_file.write_text(json.dumps(recipe.model_dump(mode="json")))
-    journal.recover()
+    if not (stored and journal.file.exists()):
+        raise ScitoolError(f"The unfinished run in {journal.folder} is damaged. Restore that folder, or {again}.")
 
 
 def first_difference(before: Recipe, now: Recipe) -> str | None:

@@ -73,5 +73,5 @@ def to_toml(profile: Profile) -> str:
 
 def write_starter(output: Path, force: bool) -> None:
     check_outputs([output], [], force)
-    with staged(output) as (scratch,):
+    with staged(output, force=force) as (scratch,):
         scratch.write_bytes(STARTER.read_bytes())

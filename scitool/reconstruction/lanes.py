@@ -13,11 +13,15 @@ from llvmlite import ir
 from numba import extending, types
 from numba.extending import models, overload, register_model
 
+from scitool.reconstruction.compiling import announce_compiling
+
 intrinsic: Callable[[Any], Any] = extending.intrinsic  # Callers leave out the first parameter, unlike its own types.
 LANES = 16
 _ROUNDER = 1.5 * 2**23  # A float32 this large has no fraction.
 _VECTOR = ir.VectorType(ir.FloatType(), LANES)
 _INDICES = ir.VectorType(ir.IntType(32), LANES)
+
+announce_compiling()  # For the kernels that are built on this file.
 
 
 class _LanesType(types.Type):

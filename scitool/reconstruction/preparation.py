@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from scitool.calibration.alignment import Alignment, align
+from scitool.calibration.exposure_checks import check_exposure
 from scitool.calibration.mask_fit import MaskFit, check_fit
 from scitool.camera.capture import Capture
 from scitool.core.arrays import Floats
@@ -36,12 +37,14 @@ class Preparation:
     pipeline: Pipeline
     fit: MaskFit | None
     alignment: Alignment | None
+    warned_of_clipping: bool
 
 
 def prepare(
     capture: Capture, options: CaptureOptions, models_noise: bool, left_out: Sequence[Floats] = ()
 ) -> Preparation:
     """`left_out` are patterns of the mask's file that the capture is said not to have used."""
+    clips = check_exposure(capture)
     fit = check_fit(capture, left_out) if options.check_fit or options.align else None
     alignment = None
     if fit and options.align:
@@ -53,4 +56,4 @@ def prepare(
     if fit and fit.advice:
         warn(f"{capture.raw.label}: {fit.advice}")
     levels = estimate_levels(capture, options.peak, options.noise, models_noise)
-    return Preparation(Pipeline(capture.camera, levels), fit, alignment)
+    return Preparation(Pipeline(capture.camera, levels), fit, alignment, clips)

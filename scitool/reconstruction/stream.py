@@ -1,35 +1,37 @@
 """From a sensor's images to frames: correct, scale, solve, scale back, check."""
 
 from collections import deque
-from collections.abc import Generator, Iterable, Iterator, Sequence
+from collections.abc import Generator, Iterable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import cv2
 import numpy as np
 
+from scitool.calibration.exposure_checks import clipped_share
 from scitool.camera import bayer
 from scitool.camera.capture import Camera
 from scitool.camera.forward import expose
 from scitool.core.arrays import Floats
-from scitool.core.errors import ScitoolError, warn
+from scitool.core.errors import ScitoolError
 from scitool.reconstruction.levels.estimate import Levels, brightest
 from scitool.reconstruction.method import Method, Snapshot, Solution, Trouble
 
 _MAX_OVER_WHITE = 1.5  # A flash that the sample missed is solved at its own scale.
 _MAX_NOISE = 1e6  # Times white. Its square must fit float32.
-_NUMBERS_LISTED = 8
 
 Numbered = tuple[int, Floats]
 
 
 class Statistics(NamedTuple):
-    """Sums, so that snapshots add up."""
+    """What was found in one snapshot. The first three add up."""
 
     squared_residual: float = 0.0
     squared_signal: float = 0.0
     saturated: float = 0.0
-    implausible: float = 0.0  # Snapshots whose frames failed the check, and were kept.
+    clipped_share: float = 0.0  # Of pixels that look saturated, and were not left out.
+    highest: float = 0.0
+    implausible: float = 0.0  # Whether the frames failed the check, and were kept.
     solved_by_gap_tv: float = 0.0
 
     @classmethod
@@ -39,39 +41,6 @@ class Statistics(NamedTuple):
     @property
     def relative_residual(self) -> float:
         return (self.squared_residual / self.squared_signal) ** 0.5 if self.squared_signal else 0.0
-
-
-@dataclass(frozen=True)
-class Troubles:
-    """The numbers of the snapshots whose frames could not be the scene's."""
-
-    implausible: list[int]
-    solved_by_gap_tv: list[int]
-
-    @classmethod
-    def among(cls, numbers: range, statistics: Sequence[Statistics]) -> "Troubles":
-        pairs = list(zip(numbers, statistics, strict=True))
-        return cls([n for n, each in pairs if each.implausible], [n for n, each in pairs if each.solved_by_gap_tv])
-
-    def warn(self, subject: str, method: str) -> None:
-        if self.solved_by_gap_tv:
-            warn(
-                f"{subject}: {method} diverged on {_listed(self.solved_by_gap_tv)}, which GAP-TV solved instead. "
-                "Check that the mask is this capture's, and that the dark frame is subtracted."
-            )
-        if self.implausible:
-            warn(
-                f"{subject}: {method} seems to have diverged on {_listed(self.implausible)}: those frames contradict "
-                "the measurement, or vary far more than it does. They are kept. Check --peak, and compare them with "
-                "--method gap-tv."
-            )
-
-
-def _listed(numbers: list[int]) -> str:
-    if len(numbers) == 1:
-        return f"snapshot {numbers[0]}"
-    more = f" and {len(numbers) - _NUMBERS_LISTED} more" if len(numbers) > _NUMBERS_LISTED else ""
-    return f"snapshots {', '.join(map(str, numbers[:_NUMBERS_LISTED]))}{more}"
 
 
 @dataclass(frozen=True)
@@ -89,7 +58,7 @@ class _Prepared:
     number: int
     snapshot: Snapshot
     peak: float
-    saturated: int
+    statistics: Statistics  # Those of the measurement.
 
 
 @dataclass(frozen=True)
@@ -134,7 +103,10 @@ class Pipeline:
         snapshot = Snapshot(
             meas=meas, mask=unit_mask, noise=noise, bayer=self.camera.bayer, mask_gain=gain, variance=variance
         )
-        return _Prepared(number, snapshot, peak, saturated)
+        found = Statistics(
+            saturated=saturated, clipped_share=clipped_share(raw, light, self.camera), highest=float(raw.max())
+        )
+        return _Prepared(number, snapshot, peak, found)
 
 
 def _finish(solution: Solution, prepared: _Prepared) -> Solved:
@@ -149,10 +121,9 @@ def _finish(solution: Solution, prepared: _Prepared) -> Solved:
             "Check --peak and --weights, or try --method gap-tv."
         )
     scale = prepared.peak * snapshot.mask_gain
-    statistics = Statistics(
+    statistics = prepared.statistics._replace(
         squared_residual=(residual * scale) ** 2,
         squared_signal=(cv2.norm(snapshot.meas) * scale) ** 2,
-        saturated=prepared.saturated,
         implausible=solution.trouble == Trouble.KEPT,
         solved_by_gap_tv=solution.trouble == Trouble.SOLVED_BY_GAP_TV,
     )

@@ -14,7 +14,7 @@ from tqdm import tqdm
 
 from scitool import __version__
 from scitool.core.allocator import reusing_memory
-from scitool.core.errors import ScitoolError
+from scitool.core.errors import ScitoolError, warn
 from scitool.training.batches import Draw, batches
 from scitool.training.optimiser import Optimiser
 from scitool.training.run_folder import Progress, RunFolder
@@ -203,5 +203,8 @@ class Trainer:
         tensors |= {OPTIMISER_PREFIX + name: value.cpu().numpy() for name, value in self._optimiser.state().items()}
         training |= {"progress": progress.as_dict()}
         checkpoint.save(Checkpoint(self._folder.checkpoint, task.network, task.config(), training, tensors))
-        self._folder.write_log(progress.log, task.score_name)
+        try:
+            self._folder.write_log(progress.log, task.score_name)
+        except ScitoolError as error:  # As when it is open in a viewer on Windows. The checkpoint holds the log too.
+            warn(f"The run goes on without its log. {error}")
         tqdm.write(f"step {progress.step}, {minutes:.1f} min: {task.score_name} {score:.3f}", file=sys.stderr)

@@ -58,7 +58,7 @@ class RunFolder:
         check_outputs([self.checkpoint, self.weights, self.log, self.curve], inputs, force or resume)
 
     def write_log(self, rows: list[dict[str, Any]], score_name: str) -> None:
-        with staged(self.log, self.curve) as (log, curve):
+        with staged(self.log, self.curve, force=True) as (log, curve):
             with log.open("w", newline="") as file:
                 writer = csv.DictWriter(file, rows[0])
                 writer.writeheader()

@@ -107,7 +107,7 @@ def save(checkpoint: Checkpoint) -> None:
         "training": checkpoint.training,
         "tensors_sha256": _digest(tensors),
     }
-    with staged(checkpoint.path) as (scratch,):
+    with staged(checkpoint.path, force=True) as (scratch,):
         scratch.write_bytes(safetensors.numpy.save(tensors, {_METADATA_KEY: json.dumps(about)}))
 
 

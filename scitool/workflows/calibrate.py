@@ -113,7 +113,7 @@ def write_calibration(
         coding={"frames": rig.coding.frames or len(result.mask)},
         calibration=dict(zip(arrays, _OUTPUT_NAMES, strict=False)),
     )
-    with staged(*outputs) as (*array_files, profile_file, report_file):
+    with staged(*outputs, force=invocation.force) as (*array_files, profile_file, report_file):
         for path, (role, array) in zip(array_files, arrays.items(), strict=True):
             record = CalibrationRecord(
                 command=invocation.command, shape=array.shape, role=role, inputs=inputs, contrast=result.contrast

@@ -8,7 +8,6 @@ from pathlib import Path
 
 from tqdm import tqdm
 
-from scitool.camera.stack import Stack
 from scitool.core.allocator import reusing_memory
 from scitool.core.arrays import Array, Floats
 from scitool.core.errors import ScitoolError, warn
@@ -17,7 +16,7 @@ from scitool.depth.predictor import Picture, Predictor, resized, white_of
 from scitool.depth.sidert import SHIPPED
 from scitool.io import depth_maps, formats
 from scitool.io.discovery.batches import distinct_stems
-from scitool.io.discovery.source import open_frames
+from scitool.io.discovery.source import Source, open_frames
 from scitool.io.formats import images
 from scitool.io.outputs import check_outputs, staged
 from scitool.io.photographs import Photographs, open_photographs, photographs_named
@@ -63,6 +62,8 @@ class _Opened:
     photographs: Photographs
     white: float
     focal_px: float | None
+    record: DepthRecord
+    force: bool
 
     def pictures(self) -> Iterator[Picture]:
         return (Picture(frame, self.white, self.focal_px) for frame in self.photographs.stack.frames())
@@ -73,6 +74,7 @@ class Outcome:
     """The maps that were written, and the inputs that failed."""
 
     maps: list[Path]
+    already_done: int
     movie: Path | None
     failed: list[str]
 
@@ -86,13 +88,14 @@ def estimate_depths(
     encoder: Path | None,
     device: str,
     focal_px: float | None,
+    resume: bool,
 ) -> Outcome:
     stems = distinct_stems(photographs_named(specs))
     planned = [path for stem in stems.values() for path in outputs.all_possible(stem)]
     if outputs.movie:
         planned.append(outputs.folder / MOVIE_NAME)
-    check_outputs(planned, [formats.split_spec(spec)[0] for spec in stems], invocation.force)
-    job = _Job(Predictor(weights, encoder, device), outputs, focal_px, invocation)
+    check_outputs(planned, [formats.split_spec(spec)[0] for spec in stems], invocation.force or resume)
+    job = _Job(Predictor(weights, encoder, device), outputs, focal_px, invocation, resume)
     known = " These weights know indoor scenes up to 10 m." if weights.lower() in SHIPPED else ""
     invocation.say(f"{weights} on {job.predictor.device}.{known}")
     job.run(stems)
@@ -101,8 +104,24 @@ def estimate_depths(
             f"The metres are a guess for {job.guessed} of {len(job.done)} inputs, whose focal length "
             "is unknown. Give --focal-length in pixels, or a --profile with it."
         )
-    movie = job.write_movie(outputs.movie) if job.done and outputs.movie else None
-    return Outcome([path for path, _ in job.done], movie, job.failed)
+    movie = outputs.folder / MOVIE_NAME
+    is_movie_done = resume and movie.exists() and len(job.passed_over) == len(job.done) and not invocation.force
+    if job.done and outputs.movie and not is_movie_done:
+        job.write_movie([job.done[spec] for spec in stems if spec in job.done], movie, outputs.movie)
+    return Outcome(
+        maps=[made.path for spec, made in job.done.items() if spec not in job.passed_over],
+        already_done=len(job.passed_over),
+        movie=movie if job.done and outputs.movie and not is_movie_done else None,
+        failed=job.failed,
+    )
+
+
+@dataclass(frozen=True)
+class _Made:
+    """An input's maps on disk."""
+
+    path: Path
+    times_ms: list[float] | None
 
 
 @dataclass
@@ -113,7 +132,9 @@ class _Job:
     outputs: Outputs
     focal_px: float | None
     invocation: Invocation
-    done: list[tuple[Path, list[float] | None]] = field(default_factory=list)
+    resume: bool
+    done: dict[str, _Made] = field(default_factory=dict)
+    passed_over: set[str] = field(default_factory=set)
     failed: list[str] = field(default_factory=list)
     guessed: int = 0
 
@@ -130,9 +151,21 @@ class _Job:
         for spec, stem in stems.items():
             try:
                 photographs = open_photographs(spec)
+                record = self._record(spec, photographs)
+                paths = [*self.outputs.of(stem), *self.outputs.extras(stem, len(photographs.stack) > 1).values()]
+                is_begun = self.resume and _holds(paths[0], record)
+                if is_begun and all(path.exists() for path in paths):
+                    self._note(spec, paths[0], record)
+                    self.passed_over.add(spec)
+                    continue
+                force = self.invocation.force or is_begun
+                if self.resume and not force and (other := next(filter(Path.exists, paths), None)):
+                    raise ScitoolError(
+                        f"{other} already exists, from other inputs or settings. Add --force to replace it."
+                    )
                 # Reading it all now also finds any fault before its frames join a batch.
                 white = white_of(photographs.stack.frames())
-                yield _Opened(spec, stem, photographs, white, self.focal_px or photographs.focal_px)
+                yield _Opened(spec, stem, photographs, white, self.focal_px or photographs.focal_px, record, force)
             except ScitoolError as error:
                 if len(stems) == 1:
                     raise
@@ -156,21 +189,27 @@ class _Job:
         for opened in group:
             self._write(opened, islice(stream, len(opened.photographs.stack)))
 
-    def _write(self, opened: _Opened, results: Iterator[tuple[Picture, Floats]]) -> None:
-        stack = opened.photographs.stack
-        focal_px = opened.focal_px or self.predictor.assumed_focal_px(stack.size)
-        paths, extras = self.outputs.of(opened.stem), self.outputs.extras(opened.stem, len(stack) > 1)
-        record = DepthRecord(
+    def _record(self, spec: str, photographs: Photographs) -> DepthRecord:
+        stack, known_focal_px = photographs.stack, self.focal_px or photographs.focal_px
+        return DepthRecord(
             command=self.invocation.command,
-            inputs={"image": Fingerprint.of(formats.split_spec(opened.spec)[0])},
+            inputs={"image": Fingerprint.of(formats.split_spec(spec)[0])},
             weights=Fingerprint(**self.predictor.weights.fingerprint),
             device=self.predictor.device,
-            focal_length_px=focal_px,
-            focal_length_is_a_guess=not opened.focal_px,
+            focal_length_px=known_focal_px or self.predictor.assumed_focal_px(stack.size),
+            focal_length_is_a_guess=not known_focal_px,
             shape=(len(stack), *stack.size),
-            frame_times_ms=opened.photographs.times_ms,
+            frame_times_ms=photographs.times_ms,
         )
-        with staged(*paths, *extras.values()) as (tiff, picture_path, *extra_paths):
+
+    def _note(self, spec: str, path: Path, record: DepthRecord) -> None:
+        self.done[spec] = _Made(path, record.frame_times_ms)
+        self.guessed += record.focal_length_is_a_guess
+
+    def _write(self, opened: _Opened, results: Iterator[tuple[Picture, Floats]]) -> None:
+        stack, record = opened.photographs.stack, opened.record
+        paths, extras = self.outputs.of(opened.stem), self.outputs.extras(opened.stem, len(stack) > 1)
+        with staged(*paths, *extras.values(), force=opened.force) as (tiff, picture_path, *extra_paths):
 
             def maps() -> Iterator[Array]:
                 for number, (picture, metres) in enumerate(results):
@@ -181,33 +220,41 @@ class _Job:
                             path.mkdir(exist_ok=True)
                         file = path / f"{number:04}{ending}" if len(stack) > 1 else path
                         if ending == ".ply":
-                            depth_maps.write_point_cloud(file, metres, picture.rgb(), focal_px)
+                            depth_maps.write_point_cloud(file, metres, picture.rgb(), record.focal_length_px)
                         else:
                             depth_maps.write_millimetres(file, metres)
                     yield metres[None]
 
             formats.write_frames(tiff, "depth", record.shape, maps(), record.text())
-        self.done.append((paths[0], opened.photographs.times_ms))
-        self.guessed += not opened.focal_px
+        self._note(opened.spec, paths[0], record)
 
-    def write_movie(self, look: Look) -> Path:
+    def write_movie(self, maps: list[_Made], movie: Path, look: Look) -> None:
         """All maps in order, at the first one's size."""
         from scitool.io.formats.video import write_mp4
 
-        def stack_of(path: Path) -> Stack:
-            return open_frames(str(path))
-
-        ends: Range = depth_range(metres for path, _ in self.done for metres in stack_of(path).frames())
-        size = stack_of(self.done[0][0]).size
+        ends: Range = depth_range(metres for made in maps for metres in open_frames(str(made.path)).frames())
+        size = open_frames(str(maps[0].path)).size
 
         def pictures() -> Iterator[Array]:
-            for path, times in self.done:
-                for number, metres in enumerate(stack_of(path).frames()):
+            for made in maps:
+                for number, metres in enumerate(open_frames(str(made.path)).frames()):
                     picture = preview(resized(metres, size), ends)
-                    if times:
-                        stamp_time(picture[: size[0]], times, number)
+                    if made.times_ms:
+                        stamp_time(picture[: size[0]], made.times_ms, number)
                     yield picture
 
-        with staged(self.outputs.folder / MOVIE_NAME) as (scratch,):
+        with staged(movie, force=self.invocation.force) as (scratch,):
             write_mp4(scratch, pictures(), look.fps)
-        return self.outputs.folder / MOVIE_NAME
+
+
+def _holds(path: Path, wanted: DepthRecord) -> bool:
+    """Whether a file has the maps of this input, from these weights and this focal length."""
+    try:
+        found = Source.open(str(path)).record
+    except ScitoolError:
+        return False
+
+    def essence(record: DepthRecord) -> tuple[object, ...]:
+        return record.inputs["image"].sha256, record.weights.sha256, record.focal_length_px, record.shape
+
+    return isinstance(found, DepthRecord) and essence(found) == essence(wanted)

@@ -23,7 +23,7 @@ def export_files(specs: list[str], labels: list[str], output: Path, look: Look, 
 def export_panels(panels: list[Panel], output: Path, look: Look, inputs: list[Path], force: bool) -> None:
     export.check_ending(output)
     check_outputs([output], inputs, force)
-    with staged(output) as (scratch,):
+    with staged(output, force=force) as (scratch,):
         export.write(scratch, panels, look)
 
 

@@ -18,7 +18,7 @@ def write_patterns(
     outputs = [folder / "sequence", folder / f"all_on{ending}", folder / f"all_off{ending}"]
     check_outputs(outputs, [], force)
     rng = np.random.default_rng(seed)
-    with staged(*outputs) as (sequence, all_on, all_off):
+    with staged(*outputs, force=force) as (sequence, all_on, all_off):
         sequence.mkdir()
         for number in range(1, shape[0] + 1):
             pattern = binary_mask((1, *shape[1:]), rng, feature=feature)[0]

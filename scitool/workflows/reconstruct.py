@@ -14,15 +14,17 @@ from scitool.camera.stack import Stack
 from scitool.core.errors import ScitoolError, warn
 from scitool.core.overlap import read_ahead, write_behind
 from scitool.io import formats
+from scitool.io import journal as journals
 from scitool.io.captures import OpenedCapture, open_capture
 from scitool.io.discovery.batches import captures_named
-from scitool.io.journal import Journal, first_difference, open_journal
-from scitool.io.outputs import check_outputs, staged
+from scitool.io.journal import Journal, first_difference
+from scitool.io.outputs import OutputCheck, staged
 from scitool.io.records import ArrayFingerprint, Fingerprint, Recipe, ReconstructionRecord, record_of
 from scitool.reconstruction import methods
 from scitool.reconstruction.method import MethodOptions, MethodSettings
 from scitool.reconstruction.preparation import CaptureOptions, Preparation, prepare
-from scitool.reconstruction.stream import Numbered, Pipeline, Solved, Statistics, Troubles
+from scitool.reconstruction.stream import Numbered, Pipeline, Solved, Statistics
+from scitool.reconstruction.troubles import Troubles
 from scitool.rendering import export
 from scitool.workflows.invocation import Invocation, raise_for
 
@@ -86,35 +88,36 @@ class Reconstruction:
         stems = captures_named(specs, self.profile)
         if len(stems) > 1 and not self.destination.is_folder:
             raise ScitoolError(f"{len(stems)} captures cannot all go to {self.destination.output}. Give -o a folder.")
-        taken = [formats.split_spec(spec)[0] for spec in stems]
+        check = OutputCheck(formats.split_spec(spec)[0] for spec in stems)
 
         def reconstruct(spec: str) -> None:
-            outcome = self._run_one(spec, stems[spec], taken)
-            taken.extend(outcome.written)
+            outcome = self._run_one(spec, stems[spec], check)
+            check.protect(outcome.written)
             finished(outcome)
 
         raise_for(self.invocation.for_each(list(stems), reconstruct), len(stems), "captures")
 
-    def _run_one(self, spec: str, stem: str, taken: list[Path]) -> Outcome:
-        """`taken` are other files that must not be replaced."""
+    def _run_one(self, spec: str, stem: str, check: OutputCheck) -> Outcome:
         started, force = time.perf_counter(), self.invocation.force
         opened = open_capture(spec, self.profile)
         numbers = snapshot_range(self.snapshots, len(opened.capture), spec)
         settings = methods.choose(self.method, self.method_options, opened.capture.camera)
-        outputs, inputs = self.destination.paths(stem, settings.name), [*opened.paths, *taken, *settings.files]
+        outputs = self.destination.paths(stem, settings.name)
+        check.protect([*opened.paths, *settings.files])
         is_done = self.resume and not force and all(path.exists() for path in outputs)
-        check_outputs(outputs, inputs, force or is_done)
+        check(outputs, force or is_done)
         preparation = prepare(opened.capture, self.capture_options, settings.models_noise, opened.adjacent_patterns)
         pipeline, recipe = preparation.pipeline, _recipe(opened, settings, preparation, numbers)
         if is_done:
             return Outcome(spec, [], _finished_record(outputs[0], recipe))
 
         shape = pipeline.snapshot_shape
-        with open_journal(outputs[0], recipe, shape, len(Statistics._fields), self.resume, force) as journal:
-            check_outputs(outputs, inputs, force)  # Another run may have finished meanwhile.
+        journal = Journal(outputs[0], len(numbers), shape, len(Statistics._fields))
+        with self._noting_progress(spec, journal), journals.opened(journal, outputs[0], recipe, self.resume, force):
+            check(outputs, force)  # Another run may have finished meanwhile.
             with self._solver(pipeline, settings) as (solve, device):
                 self._announce(spec, settings.name, device, numbers[journal.done :], numbers)
-                self._fill(journal, solve, opened.capture.raw, numbers, spec)
+                self._fill(journal, solve, opened.capture.raw, numbers)
             frames, statistics = journal.frames(), [Statistics(*each) for each in journal.statistics]
             totals, troubles = Statistics.total(statistics), Troubles.among(numbers, statistics)
             record = ReconstructionRecord(
@@ -131,8 +134,8 @@ class Reconstruction:
                 seconds=round(time.perf_counter() - started, 3),
                 frame_times_ms=opened.profile.coding.frame_times_ms(numbers, shape[0]),
             )
-            _write(outputs, frames, record, journal.folder)
-        troubles.warn(spec, settings.name)
+            _write(outputs, journal, record, force)
+        troubles.warn(spec, settings.name, preparation.warned_of_clipping)
         if totals.relative_residual > _POOR_RESIDUAL and not pipeline.levels.noise_model:
             warn(f"{spec}: the frames explain the measurement poorly. Check {self._suspects(opened.profile)}.")
         return Outcome(spec, outputs, record)
@@ -159,17 +162,23 @@ class Reconstruction:
             message += f", from snapshot {remaining.start}"
         self.invocation.say(message)
 
-    def _fill(self, journal: Journal, solve: Solve, raw: Stack, numbers: range, spec: str) -> None:
+    def _fill(self, journal: Journal, solve: Solve, raw: Stack, numbers: range) -> None:
         """Add the snapshots that the journal lacks."""
         remaining = numbers[journal.done :]
         solved = solve(read_ahead(zip(remaining, raw.span(remaining.start, remaining.stop).frames(), strict=True)))
         bar = tqdm(solved, total=len(numbers), initial=journal.done, unit="snapshot", leave=False, disable=None)
+        with closing(solved), bar:
+            write_behind(bar, lambda each: journal.append(each.frames, each.statistics))
+
+    @contextmanager
+    def _noting_progress(self, spec: str, journal: Journal) -> Iterator[None]:
         try:
-            with closing(solved), bar:
-                write_behind(bar, lambda each: journal.append(each.frames, each.statistics))
-        except KeyboardInterrupt:
-            advice = " Repeat the command with --resume to go on." if journal.done else ""
-            self.invocation.say(f"{spec}: stopped after {journal.done} snapshots.{advice}")
+            yield
+        except BaseException:
+            if journal.done:
+                self.invocation.say(
+                    f"{spec}: stopped after {journal.done} snapshots. Repeat the command with --resume to go on."
+                )
             raise
 
     def _suspects(self, profile: Profile) -> str:
@@ -187,6 +196,8 @@ def snapshot_range(wanted: slice, count: int, subject: str) -> range:
         raise ScitoolError(
             f"{subject} has {count} snapshots, and --snapshots selects none. Give a range within 0:{count}."
         )
+    if any(end is not None and abs(end) > count for end in (wanted.start, wanted.stop)):
+        warn(f"{subject} has only {count} snapshots, so --snapshots selects {numbers.start}:{numbers.stop}.")
     return numbers
 
 
@@ -211,13 +222,19 @@ def _recipe(opened: OpenedCapture, settings: MethodSettings, preparation: Prepar
     )
 
 
-def _write(outputs: list[Path], frames: Stack, record: ReconstructionRecord, scratch_folder: Path) -> None:
-    with staged(*outputs, within=scratch_folder) as scratches:
-        for scratch in scratches:
-            if scratch.suffix.lower() in export.MOVIE_ENDINGS:
-                export.write(scratch, [export.Panel(frames, times_ms=record.frame_times_ms)], export.Look())
+def _write(outputs: list[Path], journal: Journal, record: ReconstructionRecord, force: bool) -> None:
+    """The result is published last, so the journal stays whole until nothing else can fail."""
+    frames = journal.frames()
+    with staged(
+        *reversed(outputs), force=force, made={outputs[0]: journal.file} if journal.is_in_place else {}
+    ) as files:
+        for file in files:
+            if file == journal.file:
+                journal.add_record(record.text())
+            elif file.suffix.lower() in export.MOVIE_ENDINGS:
+                export.write(file, [export.Panel(frames, times_ms=record.frame_times_ms)], export.Look())
             else:
-                formats.write_frames(scratch, "frames", frames.shape, read_ahead(frames.chunks()), record.text())
+                formats.write_frames(file, "frames", frames.shape, read_ahead(frames.chunks()), record.text())
 
 
 def _finished_record(output: Path, recipe: Recipe) -> ReconstructionRecord:

@@ -77,7 +77,7 @@ class Simulation:
             bayer=sensor.order,
             frames_per_snapshot=bench.masks.frames,
         )
-        with staged(*paths) as scratches:
+        with staged(*paths, force=self.invocation.force) as scratches:
             for scratch, (name, stack) in zip(scratches, stacks.items(), strict=True):
                 frames = tqdm(stack.frames(), scratch.name, len(stack), leave=False, unit="image", disable=None)
                 chunks = read_ahead(frame[None] for frame in frames)

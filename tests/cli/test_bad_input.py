@@ -9,6 +9,7 @@ import tifffile
 from scenes import capture
 
 import scitool
+from scitool.camera import stack
 from scitool.io import formats, records
 from scitool.weights import checkpoint
 
@@ -67,12 +68,14 @@ def test_bad_masks(cli, files):
     assert "--mask" in cli.refuses("reconstruct raw.npy")
 
 
-def test_nan_in_a_late_snapshot_leaves_nothing(cli, files):
-    meas = np.tile(files[0], (1000, 1, 1))
-    meas[2990, 3, 4] = np.nan
+def test_nan_in_a_late_snapshot_is_named_and_leaves_no_result(cli, files, monkeypatch):
+    monkeypatch.setattr(stack, "_VALUES_PER_CHUNK", 1)
+    meas = np.concatenate([files[0]] * 7)
+    meas[19, 3, 4] = np.nan
     np.save("raw.npy", meas)
-    assert "image 2990 at row 3, column 4" in cli.refuses("reconstruct raw.npy --mask mask.npy --method gap-tv")
-    assert sorted(path.name for path in Path().iterdir()) == ["mask.npy", "raw.npy"]
+    stopped = cli.run("reconstruct raw.npy --mask mask.npy --method gap-tv")
+    assert (stopped.code, "first in image 19 at row 3, column 4" in stopped.err) == (1, True)
+    assert not list(Path().glob("raw.gap-tv.*"))
 
 
 @pytest.mark.parametrize(

@@ -120,3 +120,9 @@ def test_lab_scenes_are_seeded_and_change_within_a_snapshot(cli, scene):
     assert np.abs(first - other[..., 1]).max() > 30
     assert np.ptp(first[:8], axis=0).max() > 30
     assert "Give one of them" in cli.refuses(f"simulate a/truth.mat --scene {scene}")
+
+
+def test_compiling_is_announced_once(spawn, long_capture, tmp_path):
+    run = "reconstruct c.npz --method gap-tv --noise 0 -o x.npy --force"
+    first, second = (spawn(run, env={"NUMBA_CACHE_DIR": str(tmp_path / "cache")}).communicate()[1] for _ in range(2))
+    assert (first.count("Compiling"), second.count("Compiling")) == (1, 0)

@@ -263,3 +263,19 @@ def test_a_narrow_preview_grows_until_both_ends_of_its_bar_can_be_read():
     half = narrow.shape[1] // 2
     np.testing.assert_array_equal(narrow[-14:, :half], wide[-14:, :half])
     np.testing.assert_array_equal(narrow[-14:, -half:], wide[-14:, -half:])
+
+
+def test_a_folder_resumes_past_what_is_done_and_replaces_nothing_else(cli, flags):
+    Path("shots").mkdir()
+    for name in "abc":
+        Image.fromarray(np.random.default_rng(ord(name)).integers(0, 255, (48, 64, 3), np.uint8)).save(
+            f"shots/{name}.png"
+        )
+    cli("depth shots/a.png shots/b.png", *flags)
+    Path("depth/b.preview.png").unlink()
+    written = Path("depth/a.tif").stat().st_mtime_ns
+    assert "1 of the inputs are already done" in cli("depth shots --resume --movie", *flags).out
+    assert (Path("depth/a.tif").stat().st_mtime_ns, Path("depth/b.preview.png").exists()) == (written, True)
+    assert len(scitool.load("depth/depth.mp4")) == 3
+    assert "wrote" not in cli("depth shots --resume --movie", *flags).out
+    assert "other inputs or settings" in cli.refuses("depth shots/a.png --resume --focal-length 70", *flags)

@@ -1,6 +1,7 @@
 import csv
 import io
 import json
+import re
 from pathlib import Path
 
 import numpy as np
@@ -79,7 +80,7 @@ def test_csv_json_and_plot_keep_names_as_text(cli):
     assert rows[0]["name"] == "'=$a^$.npy"
     assert "=$a^$.npy" in Path("p.svg").read_text()
     perfect = json.loads(cli("eval truth.npy --truth truth.npy --json").out, parse_constant=pytest.fail)
-    assert perfect["mean"] == {"psnr": None, "ssim": pytest.approx(1)}
+    assert perfect["mean"] == {"psnr": 100, "ssim": pytest.approx(1)}
 
 
 def test_one_bad_result_does_not_stop_the_rest(cli):
@@ -97,6 +98,40 @@ def test_the_table_averages_only_within_a_method(cli):
     cli("reconstruct raw.mat --mask mask.mat -o learned.npy")
     assert "mean" not in cli("eval").out
     cli(f"{GAP_TV} -o second.npy --snapshots 1:")
-    rows = {line.rsplit(None, 2)[0]: float(line.split()[-2]) for line in cli("eval").out.splitlines()[1:]}
+    rows = dict(re.findall(r"^(.+?) +(\d+\.\d+) ", cli("eval").out, re.M))
+    rows = {name: float(psnr) for name, psnr in rows.items()}
     assert list(rows) == ["first.npy", "learned.npy", "second.npy", "mean of gap-tv"]
     assert rows["mean of gap-tv"] == pytest.approx((rows["first.npy"] + rows["second.npy"]) / 2, abs=0.011)
+
+
+@pytest.mark.parametrize(("white", "highest", "peak"), [(255, 256, 255), (1, 1.08, 1), (255, 300, 1023)])
+def test_a_little_overshoot_keeps_the_peak_and_the_peak_is_always_shown(cli, white, highest, peak):
+    truth = capture()[2] / 255 * white
+    truth[0, 0, 0] = highest
+    np.save("truth.npy", truth)
+    np.save("x.npy", noisy(truth))
+    run = "eval x.npy --truth truth.npy"
+    assert scitool.evaluate(noisy(truth), truth).peak == peak
+    assert json.loads(cli(f"{run} --json").out)["results"][0]["peak"] == peak
+    assert cli(run).out.split()[3::4] == ["peak", str(peak)]
+    assert float(next(csv.DictReader(io.StringIO(cli(f"{run} --csv").out)))["peak"]) == peak
+
+
+def test_a_perfect_frame_counts_as_100_db():
+    truth = capture(2)[2]
+    result = np.stack([truth[0], noisy(truth)[1]])
+    assert scitool.evaluate(result, truth)["psnr"] == (100 + scitool.evaluate(result[1], truth[1])["psnr"]) / 2
+
+
+def test_a_sparse_scene_that_came_out_blurred_is_scored():
+    truth, blurred = np.zeros((2, 2, 32, 32))
+    truth[:, 10, 10], blurred[:, 8:13, 8:13] = 250, 10
+    assert scitool.evaluate(blurred, truth)["psnr"] == pytest.approx(
+        10 * np.log10(255**2 / np.mean((blurred - truth) ** 2))
+    )
+
+
+def test_a_truth_that_clipping_cannot_reach_is_named():
+    truth = capture()[2] - 100
+    with pytest.warns(scitool.ScitoolWarning, match="clipped to 0..255"):
+        scitool.evaluate(truth, truth)

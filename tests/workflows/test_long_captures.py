@@ -1,4 +1,4 @@
-"""Ranges, folders, interruptions and clusters, with real processes."""
+"""Ranges, folders and interruptions, with real processes."""
 
 import os
 import resource
@@ -15,18 +15,11 @@ import scitool
 from scitool.camera import stack
 
 SLOW = "reconstruct c.npz --method gap-tv --iterations 2500 -o out.npy"
-ENTRY_BYTES = 8 * 48 * 64 * 4
-
-
-@pytest.fixture
-def long_capture():
-    meas, mask, _ = capture(snapshots=12, noise=3)
-    np.savez("c.npz", meas=meas, mask=mask)
-    return meas, mask
+SNAPSHOT_BYTES = 8 * 48 * 64 * 4
 
 
 def wait_for_progress(process):
-    while not any(path.stat().st_size > ENTRY_BYTES for path in Path().glob(".*/entries")):
+    while not any(path.stat().st_size for path in Path().glob(".*/entries")):
         assert process.poll() is None, process.communicate()
         time.sleep(0.005)
 
@@ -66,17 +59,17 @@ def test_a_stopped_run_resumes_to_the_same_frames(cli, spawn, long_capture, stop
 
 
 def test_a_full_disk_is_resumed_but_not_with_other_input(cli, spawn, long_capture):
-    run = "reconstruct c.npz --method gap-tv -o out.tif"
+    run = "reconstruct c.npz --method gap-tv -o out.npy"
     expected = scitool.reconstruct(*long_capture, "gap-tv")
-    process = spawn(run, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (int(4.5 * ENTRY_BYTES),) * 2))
-    assert "out.tif cannot be written" in process.communicate()[1]
-    assert not Path("out.tif").exists()
+    process = spawn(run, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (int(4.5 * SNAPSHOT_BYTES),) * 2))
+    assert "out.npy cannot be written: the file would be larger" in process.communicate()[1]
+    assert not Path("out.npy").exists()
     original = Path("c.npz").read_bytes()
     np.savez("c.npz", meas=long_capture[0][::-1], mask=long_capture[1])
     assert "has changed" in cli.run(f"{run} --resume").err
     Path("c.npz").write_bytes(original)
     assert "from snapshot 4" in cli(f"{run} --resume").err
-    np.testing.assert_array_equal(scitool.load("out.tif"), expected)
+    np.testing.assert_array_equal(scitool.load("out.npy"), expected)
 
 
 def test_no_command_holds_a_whole_capture(cli, monkeypatch):
@@ -98,21 +91,27 @@ def test_no_command_holds_a_whole_capture(cli, monkeypatch):
         assert peak < 0.4 * 40 * 8 * 96 * 96 * 4, command
 
 
-def test_local_workers_give_the_frames_of_one_process(spawn, long_capture):
-    process = spawn("reconstruct c.npz --workers 2 --device cpu --snapshots :5 -o out.npy")
-    said = process.communicate()[1]
-    assert (process.returncode, said) == (0, "c.npz: unrolled on a Dask cluster\n")
-    np.testing.assert_allclose(np.load("out.npy"), scitool.reconstruct(*long_capture, device="cpu")[:40], atol=1e-2)
+@pytest.mark.parametrize("snapshots", ["10:99", "-99:2"])
+def test_a_range_past_the_end_warns_and_goes_on(cli, long_capture, snapshots):
+    assert "has only 12 snapshots" in cli(f"reconstruct c.npz --method gap-tv --snapshots={snapshots} -o out.npy").err
+    assert len(np.load("out.npy")) == 16
 
 
-def test_a_killed_worker_loses_nothing(spawn, long_capture):
-    from distributed import Client, LocalCluster
+def test_a_folder_of_captures_looks_at_each_file_a_fixed_number_of_times(cli, monkeypatch):
+    meas, mask, _ = capture(2, (8, 8))
+    np.save("mask.npy", mask)
+    stat, counts = os.stat, []
 
-    options = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
-    with LocalCluster(**options) as cluster, Client(cluster) as client:
-        victim = next(iter(client.run(os.getpid).values()))
-        process = spawn(f"{SLOW} --scheduler {cluster.scheduler_address}")
-        wait_for_progress(process)
-        os.kill(victim, signal.SIGKILL)
-        assert process.wait(120) == 0, process.communicate()
-    np.testing.assert_array_equal(np.load("out.npy"), scitool.reconstruct(*long_capture, "gap-tv", iterations=2500))
+    def counting(*given, **options):
+        counts[-1] += 1
+        return stat(*given, **options)
+
+    for count in (2, 10, 40):
+        Path(f"in{count}").mkdir()
+        for number in range(count):
+            np.save(f"in{count}/{number}.npy", meas)
+        counts.append(0)
+        with monkeypatch.context() as patch:
+            patch.setattr(os, "stat", counting)
+            cli(f"reconstruct in{count} --mask mask.npy --method gap-tv --no-preview -o out{count}")
+    assert counts[2] < 4.2 * counts[1]

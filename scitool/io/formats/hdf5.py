@@ -1,12 +1,11 @@
 """HDF5 files."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import h5py
 
-from scitool.core.arrays import Array
 from scitool.io.formats.stored import RECORD_NAME, Container, Stored
 
 _CHUNK_CACHE_BYTES = 2**26  # Compressed chunks often span many snapshots.
@@ -36,11 +35,14 @@ def _text(value: Any) -> str:
     return value.decode(errors="replace") if isinstance(value, bytes) else value
 
 
-def write(path: Path, name: str, shape: tuple[int, ...], chunks: Iterable[Array], record: str) -> None:
+def reserve(path: Path, name: str, shape: tuple[int, ...]) -> int:
+    early = h5py.h5p.create(h5py.h5p.DATASET_CREATE)
+    early.set_alloc_time(h5py.h5d.ALLOC_TIME_EARLY)
+    early.set_fill_time(h5py.h5d.FILL_TIME_NEVER)
     with h5py.File(path, "w", locking=False) as file:
-        dataset = file.create_dataset(name, shape, "float32")
-        done = 0
-        for chunk in chunks:
-            dataset[done : done + len(chunk)] = chunk
-            done += len(chunk)
+        return file.create_dataset(name, shape, "float32", dcpl=early).id.get_offset()
+
+
+def add_record(path: Path, record: str) -> None:
+    with h5py.File(path, "r+", locking=False) as file:
         file.attrs[RECORD_NAME] = record

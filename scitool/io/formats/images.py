@@ -7,7 +7,8 @@ import numpy as np
 from scitool.core import limits
 from scitool.core.arrays import Array, describe_shape
 from scitool.core.errors import ScitoolError
-from scitool.io.formats.stored import Container, Index, Stored, reading
+from scitool.io.formats.numbering import sequence_among
+from scitool.io.formats.stored import Container, Index, Stamp, Stored, reading, unchanged
 
 PICTURE_ENDINGS = (".png", ".bmp", ".jpg", ".jpeg", ".pgm", ".ppm", ".webp")
 NOTE_KEY = "scitool"
@@ -46,14 +47,17 @@ def read_folder(path: Path) -> Container:
     files = pictures_in(path)
     if not files:
         raise ScitoolError(f"{path} holds no PNG or TIFF images. Name a file in it, or another folder.")
+    files = sequence_among(files)
     return Container(path, f"folder of {len(files)} images", [_sequence(path, files)])
 
 
 def _sequence(path: Path, files: list[Path]) -> Stored:
+    stamps = {file: Stamp.of(file) for file in files}
     first = _decode(files[0])
 
     def decode_alike(file: Path) -> Array:
-        picture = first if file == files[0] else _decode(file)
+        with unchanged(file, stamps[file]):
+            picture = first if file == files[0] else _decode(file)
         if (picture.shape, picture.dtype) != (first.shape, first.dtype):
             raise ScitoolError(
                 f"{file} is {describe_shape(picture.shape)} {picture.dtype}, but {files[0].name} is "

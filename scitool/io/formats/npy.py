@@ -71,15 +71,20 @@ def _write_array(file: IO[bytes], shape: tuple[int, ...], chunks: Iterable[Array
         file.write(as_floats(chunk).tobytes())
 
 
-def write_npy(path: Path, name: str, shape: tuple[int, ...], chunks: Iterable[Array], record: str) -> None:
-    with path.open("wb") as file:
-        _write_array(file, shape, chunks)
-        file.write(_RECORD_MARK + record.encode())
-
-
 def write_npz(path: Path, name: str, shape: tuple[int, ...], chunks: Iterable[Array], record: str) -> None:
     with zipfile.ZipFile(path, "w") as archive:
         with archive.open(f"{name}.npy", "w", force_zip64=True) as file:
             _write_array(file, shape, chunks)
         with archive.open(f"{RECORD_NAME}.npy", "w") as file:
             np.save(file, np.array(record))
+
+
+def reserve(path: Path, name: str, shape: tuple[int, ...]) -> int:
+    with path.open("wb") as file:
+        _write_array(file, shape, [])
+        return file.tell()
+
+
+def add_record(path: Path, record: str) -> None:
+    with path.open("ab") as file:
+        file.write(_RECORD_MARK + record.encode())

@@ -21,14 +21,50 @@ Layout = Literal["time first", "time last", "pictures"]
 Index = tuple[slice, ...]
 
 
+@dataclass(frozen=True)
+class Stamp:
+    """What tells that a file has been replaced or written to."""
+
+    inode: int
+    size: int
+    modified_ns: int
+
+    @classmethod
+    def of(cls, path: Path) -> "Stamp":
+        status = path.stat()
+        return cls(status.st_ino, status.st_size, status.st_mtime_ns)
+
+    def check(self, path: Path) -> None:
+        if not path.exists():
+            raise ScitoolError(f"{path} went away while it was being read. Bring it back, and try again.")
+        if Stamp.of(path) != self:
+            raise ScitoolError(
+                f"{path} was replaced or changed while it was being read. Wait until it is whole, and try again."
+            )
+
+
+@contextmanager
+def unchanged(path: Path, stamp: Stamp | None) -> Iterator[None]:
+    """Read a file, and then make sure that it was the stamped one. That also explains a read that failed."""
+    with reading(path):
+        try:
+            yield
+        finally:
+            if stamp:
+                stamp.check(path)
+
+
 @dataclass(frozen=True, eq=False)
 class Stored:
+    """An array as a file has it."""
+
     path: Path
     name: str  # Empty where the format holds one nameless array.
     shape: tuple[int, ...]
     dtype: np.dtype[Any]
     layout: Layout
     fetch: Callable[[Index], Array]
+    stamp: Stamp | None = None
 
     @property
     def label(self) -> str:
@@ -40,12 +76,14 @@ class Stored:
 
     def read(self, axis: int = 0, start: int = 0, stop: int | None = None) -> Array:
         index = tuple(slice(start, stop) if each == axis else slice(None) for each in range(len(self.shape)))
-        with reading(self.path):
+        with unchanged(self.path, self.stamp):
             return self.fetch(index)
 
 
 @dataclass(frozen=True)
 class Container:
+    """A file's arrays, and its texts by name."""
+
     path: Path
     format: str
     arrays: list[Stored]

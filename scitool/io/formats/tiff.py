@@ -17,6 +17,7 @@ from scitool.io.formats.stored import RECORD_NAME, Container, Index, Stored, rea
 
 _RECORD_TAG = 65_000  # In the range that TIFF leaves to private use.
 _CLASSIC_MAX_BYTES = 2**32 - 2**25
+_BYTES_PER_PAGE = 300  # Its directory, and its time in the record.
 
 
 @contextmanager
@@ -91,10 +92,14 @@ def _series(path: Path, name: str, number: int, series: Any) -> Stored:
     return Stored(path, name, shape, series.dtype, "time first", fetch)
 
 
-def write(path: Path, name: str, shape: tuple[int, ...], chunks: Iterable[Array], record: str) -> None:
-    """A result: float32 (T, H, W) or (T, H, W, 3). ImageJ's own format has no float RGB."""
-    pages = (as_floats(frame) for chunk in chunks for frame in chunk)
-    _write_pages(path, pages, shape, {"axes": "TYXS"[: len(shape)]}, record)
+def reserve(path: Path, name: str, shape: tuple[int, ...]) -> int:
+    """For a result: float32 (T, H, W) or (T, H, W, 3). ImageJ's own format has no float RGB."""
+    return _write_pages(path, None, shape, {"axes": "TYXS"[: len(shape)]})
+
+
+def add_record(path: Path, record: str) -> None:
+    with tifffile.TiffFile(path, mode="r+") as file:
+        file.pages.first.tags[_RECORD_TAG].overwrite(record)
 
 
 def write_imagej(
@@ -106,20 +111,22 @@ def write_imagej(
         metadata |= {"axes": "TCYX", "mode": "composite", "Ranges": display * 3}
         frames = (plane for frame in frames for plane in np.moveaxis(frame, -1, 0))
         shape = (shape[0], 3, *shape[1:3])
-    _write_pages(path, map(as_floats, frames), shape, metadata, None)
+    _write_pages(path, map(as_floats, frames), shape, metadata)
 
 
-def _write_pages(
-    path: Path, pages: Iterator[Array], shape: tuple[int, ...], metadata: dict[str, Any], record: str | None
-) -> None:
+def _write_pages(path: Path, pages: Iterator[Array] | None, shape: tuple[int, ...], metadata: dict[str, Any]) -> int:
+    """Without `pages`, room is left for them and a tag for the record. Returns where the values start."""
     page_count = math.prod(side for side, axis in zip(shape, metadata["axes"], strict=True) if axis in "TC")
-    big = math.prod(shape) * 4 + page_count * 256 + len(record or "") > _CLASSIC_MAX_BYTES
+    big = math.prod(shape) * 4 + page_count * _BYTES_PER_PAGE > _CLASSIC_MAX_BYTES
     with tifffile.TiffWriter(path, bigtiff=big, imagej="S" not in metadata["axes"] and not big, ome=False) as writer:
-        writer.write(
+        place = writer.write(
             pages,
             shape=shape,
             dtype="float32",
             photometric="rgb" if "S" in metadata["axes"] else "minisblack",
             metadata=metadata,
-            extratags=[(_RECORD_TAG, "s", 0, record, True)] if record else [],
+            extratags=[] if pages else [(_RECORD_TAG, "s", 0, "unfinished", True)],
+            returnoffset=True,
         )
+    assert place
+    return place[0]

@@ -15,17 +15,16 @@ from scitool.io.formats.stored import Container, Index, Stored
 
 # Naming the containers keeps FFmpeg from following a playlist that only has a video's ending.
 _OPTIONS = {"format_whitelist": "mov,mp4,avi,matroska,webm,gif"}
+_MAX_MISSING_FRAMES = 1.5  # The last frame may have no stated duration.
+_UNSTATED_LENGTH = 2**32 - 1  # Of an AVI that was written to a pipe.
 
 
 def read(path: Path) -> Container:
     with path.open("rb") as file, av.open(file, "r", options=_OPTIONS) as video:
         stream = video.streams.video[0]
-        declared = stream.frames
-        limits.check_stack((declared, stream.height, stream.width), str(path))
-        packets = [packet.is_discard for packet in video.demux(stream) if packet.size]
-        if len(packets) < declared and video.format.name != "avi":  # AVI also counts dropped frames.
-            raise ValueError(f"{len(packets)} of {declared} frames are there")
-    count = packets.count(False)
+        limits.check_stack((stream.frames, stream.height, stream.width), str(path))
+        count = _count_frames(video)
+        _check_ending(path, video.format.name)
     first = next(_decode(path))
     frames, position = _decode(path), 0
 
@@ -43,6 +42,39 @@ def read(path: Path) -> Container:
     return Container(path, "video", [Stored(path, "", (count, *first.shape), first.dtype, "pictures", fetch)])
 
 
+def _count_frames(video: Any) -> int:
+    """FFmpeg reads a file that was cut off as a shorter one, so what is there is held against the header."""
+    stream, count, packets, end = video.streams.video[0], 0, 0, 0.0
+    for packet in video.demux():
+        if packet.size and packet.pts is not None:
+            end = max(end, float((packet.pts + (packet.duration or 0)) * packet.time_base))
+        if packet.size and packet.stream.index == stream.index:
+            packets += 1
+            count += not packet.is_discard
+    if packets < stream.frames and video.format.name != "avi":  # AVI also counts dropped frames.
+        raise ValueError(f"{packets} of {stream.frames} frames are there")
+    if "matroska" in video.format.name and video.duration:
+        declared = video.duration / av.time_base
+        if declared - end > _MAX_MISSING_FRAMES * end / max(packets, 1):
+            raise ValueError(f"{end:.3g} of its {declared:.3g} seconds are there")
+    return count
+
+
+def _check_ending(path: Path, kind: str) -> None:
+    """AVI states its length in bytes, and GIF has a closing mark."""
+    length = path.stat().st_size
+    with path.open("rb") as file:
+        if kind == "gif":
+            file.seek(max(length - 64, 0))
+            if b"\0;" not in file.read():
+                raise ValueError("its end is missing")
+        while kind == "avi" and (header := file.read(8)).startswith(b"RIFF"):
+            stated = int.from_bytes(header[4:], "little")
+            if stated != _UNSTATED_LENGTH and file.tell() + stated > length:
+                raise ValueError("its end is missing")
+            file.seek(stated + stated % 2, 1)
+
+
 def _decode(path: Path) -> Iterator[Array]:
     with path.open("rb") as file, av.open(file, "r", options=_OPTIONS) as video:
         for frame in video.decode(video=0):
@@ -53,7 +85,7 @@ def _decode(path: Path) -> Iterator[Array]:
 
 def write_mp4(path: Path, pictures: Iterable[Array], fps: float) -> None:
     """H.264 in 4:2:0, which every player opens. That needs even sides, so an odd one gains a pixel."""
-    with path.open("wb") as file, av.open(file, "w", format="mp4") as video:
+    with av.open(f"file:{path}", "w", format="mp4") as video:
         rate = Fraction(fps).limit_denominator(1001)
         stream = video.add_stream("libx264", rate, {"crf": "16", "preset": "veryfast"})
         for number, picture in enumerate(pictures):
@@ -69,7 +101,7 @@ def write_gif(path: Path, pictures: Iterable[Array], fps: float) -> None:
     """Through FFmpeg, since Pillow's writer holds every frame in memory."""
     from PIL import Image
 
-    with path.open("wb") as file, av.open(file, "w", format="gif") as video:
+    with av.open(f"file:{path}", "w", format="gif") as video:
         # GIF counts in hundredths of a second, and browsers slow down anything under two.
         stream: Any = video.add_stream("gif", Fraction(100, max(2, round(100 / fps))))
         for number, picture in enumerate(pictures):

@@ -9,6 +9,7 @@ import numba
 import numpy as np
 
 from scitool.core.arrays import Array, Floats, as_floats
+from scitool.reconstruction.compiling import announce_compiling
 
 _SIDE = 8
 _GRID = 16  # At most this many patches each way.
@@ -25,6 +26,7 @@ def _polynomials() -> Floats:
 
 
 _SMOOTH_IMAGES = _polynomials()
+announce_compiling()
 
 
 def patch_statistics(meas: Floats, mask: Floats, step: int = 1) -> Array:

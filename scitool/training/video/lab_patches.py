@@ -119,7 +119,7 @@ def _flashes(footage: Footage, frames: int, side: int, rng: Rng) -> Floats:
         growth = np.exp(rng.choice((0, 0, 0.15)) * (np.arange(frames) - frames / 2) * 8 / frames)
         if kind < 0.6:
             centres = np.broadcast_to(centre, (frames, 1, 2))
-            shape = spots((side, side), centres, log_uniform(rng, 1.2, 30) * growth[:, None], np.ones(1))
+            shape: Array = spots((side, side), centres, log_uniform(rng, 1.2, 30) * growth[:, None], np.ones(1))
         elif kind < 0.8:
             radius, softness = log_uniform(rng, 2, 25), log_uniform(rng, 0.8, 8)
             shape = np.stack([disc((side, side), centre, radius * each, softness) for each in growth])

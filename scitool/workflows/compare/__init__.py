@@ -17,7 +17,7 @@ from scitool.core.errors import ScitoolError, warn
 from scitool.reconstruction import methods
 from scitool.reconstruction.method import MethodOptions
 from scitool.reconstruction.preparation import CaptureOptions, prepare
-from scitool.reconstruction.stream import Troubles
+from scitool.reconstruction.troubles import Troubles
 from scitool.weights.checkpoint import WEIGHTS_ENDINGS
 from scitool.workflows.compare.scenes import Scene, open_scene, scenes_named
 from scitool.workflows.compare.table import Cell, Comparison, Failure
@@ -69,7 +69,8 @@ class Contest:
         options = MethodOptions(weights=Path(typed) if is_weights else None, device=self.device)
         settings = methods.choose("auto" if is_weights else typed, options, scene.capture.camera)
         method = settings.build()
-        pipeline = prepare(scene.capture, CaptureOptions(peak=self.peak), settings.models_noise).pipeline
+        preparation = prepare(scene.capture, CaptureOptions(peak=self.peak), settings.models_noise)
+        pipeline = preparation.pipeline
         images = list(enumerate(scene.capture.raw.read(0, scene.snapshots)))
         if (typed, pipeline.snapshot_shape) not in self._warm:  # Kernels compile at first use, some for each shape.
             list(pipeline.run(method, images[:1]))
@@ -77,7 +78,9 @@ class Contest:
         started = time.perf_counter()
         solved = list(pipeline.run(method, images))
         seconds = (time.perf_counter() - started) / len(images)
-        Troubles.among(range(len(solved)), [each.statistics for each in solved]).warn(name, typed)
+        Troubles.among(range(len(solved)), [each.statistics for each in solved]).warn(
+            name, typed, preparation.warned_of_clipping
+        )
         frames = Stack.of(np.concatenate([each.frames for each in solved]), f"the result of {typed}")
-        scores = score_frames(f"{typed} on {name}", frames, scene.truth, peak, pipeline.camera.bayer)
+        scores = score_frames(f"{typed} on {name}", frames, scene.truth, peak, pipeline.camera.bayer, check_scale=False)
         return Cell(scene=name, method=typed, peak=peak, metrics=scores.mean | {"seconds": seconds})

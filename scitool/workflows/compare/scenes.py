@@ -4,6 +4,9 @@ from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
+
+from scitool.analysis.video_metrics import SCALE_MISMATCH
 from scitool.camera.capture import Capture
 from scitool.camera.profile import Profile
 from scitool.camera.stack import Stack
@@ -18,6 +21,7 @@ from scitool.io.discovery.source import Source, open_mask
 from scitool.io.discovery.truths import cropped, truth_beside, truth_inside
 from scitool.io.formats import images
 from scitool.io.formats.raw import RAW_ENDINGS
+from scitool.simulation.recording import exposures
 from scitool.workflows.invocation import Invocation
 from scitool.workflows.simulate import Simulation
 
@@ -129,4 +133,17 @@ def _with_truth(spec: str, profile: Profile) -> Scene:
             f"{truth.label} is {describe_shape(truth.shape)}, which does not fit the {len(capture)} snapshots of "
             f"{describe_shape((per_snapshot, *capture.raw.size))} in {spec}. {remedy}"
         )
+    _check_scale(capture, truth)
     return Scene(capture, truth.span(0, covered * per_snapshot))
+
+
+def _check_scale(capture: Capture, truth: Stack) -> None:
+    """Against the measurement, so that a method that gets the scale wrong is scored and not refused."""
+    meas, mask, _ = capture.exposure(0)
+    expected = exposures(truth, capture.camera.masks, capture.camera.bayer).read(0, 1)[0] * mask.any(0)
+    measured, true = (float(np.linalg.norm(each.astype(float))) for each in (meas, expected))
+    if measured and true and not 1 / SCALE_MISMATCH**2 < true / measured < SCALE_MISMATCH**2:
+        raise ScitoolError(
+            f"The scales differ: {truth.label} through the mask is about {true / measured:.3g} times "
+            f"{capture.raw.label}. Save them in the same units, or compare on the truth alone with --mask."
+        )

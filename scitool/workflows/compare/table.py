@@ -3,7 +3,7 @@
 import json
 from dataclasses import asdict, dataclass, field
 
-from scitool.analysis.scores import Metrics, mean_of, metric_names, without_infinities
+from scitool.analysis.scores import Metrics, mean_of, metric_names
 from scitool.rendering import tables
 
 
@@ -43,16 +43,22 @@ class Comparison:
         rows = {method: [cell.metrics for cell in self.cells if cell.method == method] for method in self.methods}
         return {method: mean_of(row) for method, row in rows.items() if row and len(row) == len(self.scenes)}
 
+    def peaks(self) -> str:
+        """What PSNR and SSIM were taken at, in words."""
+        peaks = {cell.scene: cell.peak for cell in self.cells}
+        if len(set(peaks.values())) == 1:
+            return f"{self.cells[0].peak:g}"
+        return ", ".join(f"{peak:g} for {scene}" for scene, peak in peaks.items())
+
     def as_json(self) -> str:
         results = [
-            {"scene": cell.scene, "method": cell.method, **without_infinities(cell.metrics), "peak": cell.peak}
-            for cell in self.cells
+            {"scene": cell.scene, "method": cell.method, **cell.metrics, "peak": cell.peak} for cell in self.cells
         ]
-        means = {method: without_infinities(mean) for method, mean in self.means().items()}
+        means = self.means()
         return json.dumps({"results": results, "mean": means, "failures": list(map(asdict, self.failures))}, indent=2)
 
     def as_csv(self) -> str:
-        rows = [(cell.scene, cell.method, cell.metrics) for cell in self.cells]
+        rows = [(cell.scene, cell.method, cell.metrics | {"peak": cell.peak}) for cell in self.cells]
         rows += [("mean", method, mean) for method, mean in self.means().items()]
         names = metric_names([metrics for *_, metrics in rows])
         body = [[scene, method, *(metrics.get(name, "") for name in names)] for scene, method, metrics in rows]

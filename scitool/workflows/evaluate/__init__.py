@@ -50,7 +50,7 @@ class Evaluation:
         if scored:
             show(scored)
         if scored and self.plot:
-            with staged(self.plot) as (scratch,):
+            with staged(self.plot, force=self.invocation.force) as (scratch,):
                 report.plot(scored, scratch)
             self.invocation.say(f"wrote {self.plot}")
         raise_for(failed, len(specs), "results")

@@ -5,7 +5,7 @@ from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
 
-from scitool.analysis.scores import Metrics, Scores, mean_of, metric_names, without_infinities
+from scitool.analysis.scores import Metrics, Scores, mean_of, metric_names
 from scitool.rendering import tables
 from scitool.rendering.plots import plot_curves
 
@@ -24,17 +24,17 @@ class _Row:
 def as_json(results: list[Scores], per_frame: bool) -> str:
     entries = []
     for each in results:
-        entries.append({"name": each.name, **without_infinities(each.mean), **each.details})
+        entries.append({"name": each.name, **each.mean, **each.details})
         if per_frame:
-            entries[-1]["per_frame"] = [without_infinities(row) for row in each.frames]
-    return json.dumps({"results": entries, "mean": without_infinities(_mean(results))}, indent=2)
+            entries[-1]["per_frame"] = each.frames
+    return json.dumps({"results": entries, "mean": _mean(results)}, indent=2)
 
 
 def as_csv(results: list[Scores], per_frame: bool) -> str:
     rows = _rows(results, per_frame)
     if len(results) > 1:
         rows.append(_Row("mean", "mean", _mean(results)))
-    names = metric_names([row.metrics for row in rows])
+    names = _columns(rows)
     body = [[*_texts(row.name, row.frame, per_frame), *(row.metrics.get(name, "") for name in names)] for row in rows]
     return tables.as_csv([_texts("name", "frame", per_frame) + names, *body])  # type: ignore[list-item]
 
@@ -50,7 +50,7 @@ def as_table(results: list[Scores], per_frame: bool) -> list[list[str]]:
             rows.append(
                 _Row("mean" if len(by_method) == 1 else f"mean of {method or 'the others'}", "mean", _mean(group))
             )
-    names = metric_names([row.metrics for row in rows])
+    names = _columns(rows)
     body = [_texts(row.name, row.frame, per_frame) + [_rounded(row.metrics, name) for name in names] for row in rows]
     return [_texts("name", "frame", per_frame) + names, *body]
 
@@ -73,10 +73,15 @@ def _mean(results: list[Scores]) -> Metrics:
 def _rows(results: list[Scores], per_frame: bool) -> list[_Row]:
     rows = []
     for each in results:
+        peak = {"peak": each.details["peak"]} if "peak" in each.details else {}
         if per_frame:
-            rows += [_Row(each.name, str(number), metrics) for number, metrics in enumerate(each.frames)]
-        rows.append(_Row(each.name, "mean", each.mean))
+            rows += [_Row(each.name, str(number), metrics | peak) for number, metrics in enumerate(each.frames)]
+        rows.append(_Row(each.name, "mean", each.mean | peak))
     return rows
+
+
+def _columns(rows: list[_Row]) -> list[str]:
+    return sorted(metric_names([row.metrics for row in rows]), key=lambda name: name == "peak")
 
 
 def _texts(name: str, frame: str, per_frame: bool) -> list[str]:
@@ -84,5 +89,7 @@ def _texts(name: str, frame: str, per_frame: bool) -> list[str]:
 
 
 def _rounded(metrics: Metrics, name: str) -> str:
+    if name == "peak" and name in metrics:
+        return f"{metrics[name]:g}"
     digits = 2 if name.startswith(("psnr", "silog")) else 4
     return f"{metrics[name]:.{digits}f}" if name in metrics else ""

@@ -1,0 +1,23 @@
+"""Saying so when a CPU kernel is compiled, which would otherwise be a long silence."""
+
+import functools
+import logging
+from typing import Any
+
+from numba.core import event
+
+
+class _Announcer(event.Listener):
+    """numba tells of a compilation only when its cache has no such kernel."""
+
+    def on_start(self, event: Any) -> None:
+        if event.data["dispatcher"].py_func.__module__.startswith("scitool."):
+            logging.getLogger("scitool").info("Compiling for this processor. It takes about ten seconds, once.")
+
+    def on_end(self, event: Any) -> None:
+        pass
+
+
+@functools.cache
+def announce_compiling() -> None:
+    event.register("numba:compile", _Announcer())

@@ -1,0 +1,66 @@
+import ast
+import re
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from scenes import capture
+
+import scitool
+from scitool.api.messages import reworded
+
+MEAS, MASK, TRUTH = capture(4, (32, 40))
+SOLVING = ("method", "weights", "bayer", "peak", "noise", "iterations", "tv_weight", "device", "progress")
+CALLS = {
+    scitool.solve: ({"meas": MEAS, "mask": MASK, "method": "gap-tv"}, SOLVING),
+    scitool.simulate: ({"frames": TRUTH, "mask": MASK}, ("bayer", "noise", "seed")),
+    scitool.check_mask: ({"meas": MEAS, "mask": MASK}, ("bayer",)),
+    scitool.evaluate: ({"frames": TRUTH, "truth": TRUTH}, ("peak", "bayer")),
+    scitool.export: ({"frames": TRUTH, "path": "x.gif"}, ("fps",)),
+    scitool.load: ({"path": "x.npy"}, ("role", "profile")),
+    scitool.estimate_depth: ({"rgb": TRUTH[0], "encoder": "nowhere"}, ("focal_length", "weights", "device")),
+}
+
+
+@pytest.mark.parametrize("function", CALLS)
+@pytest.mark.parametrize("bad", ["a", -1, float("nan"), [["a"], [2, 3]], object()])
+def test_any_bad_argument_gets_a_message_with_no_flag(function, bad):
+    given, optional = CALLS[function]
+    for name in {*given, *optional} - ({"path"} if bad == "a" else set()):
+        with pytest.raises(scitool.ScitoolError) as raised:
+            function(**given | {name: bad})
+        assert "--" not in str(raised.value)
+
+
+def test_every_flag_that_a_function_can_reach_is_reworded():
+    package = Path(scitool.__file__).parent
+    files = [*package.glob("reconstruction/**/*.py"), *package.glob("analysis/*.py"), *package.glob("depth/*.py")]
+    files += [package / name for name in ("calibration/mask_fit.py", "core/limits.py", "core/devices.py")]
+    for path in set(files) - {package / "reconstruction/cluster.py"}:
+        for node in ast.walk(ast.parse(path.read_text("utf-8"))):
+            if isinstance(node, ast.JoinedStr | ast.Constant):
+                parts = node.values if isinstance(node, ast.JoinedStr) else []
+                text = "".join(each.value if isinstance(each, ast.Constant) else "3" for each in parts)
+                text = text or (
+                    node.value if isinstance(getattr(node, "value", 0), str) and node.value.endswith(".") else ""
+                )
+                assert not re.search(r"--[a-z]", reworded(text)), path
+
+
+def test_masked_pixels_are_left_out():
+    bad = np.random.default_rng(0).random(MEAS.shape) < 0.05
+    expected = scitool.reconstruct(MEAS * ~bad, MASK * ~bad, "gap-tv", peak=255, noise=0)
+    spoilt_meas = np.ma.array(np.where(bad, np.nan, MEAS), mask=bad)
+    spoilt_mask = np.ma.array(np.where(bad, 99, MASK), mask=np.broadcast_to(bad, MASK.shape))
+    for meas, mask in ((spoilt_meas, MASK), ([spoilt_meas], MASK), (MEAS + 1000 * bad, spoilt_mask)):
+        np.testing.assert_allclose(scitool.reconstruct(meas, mask, "gap-tv", peak=255, noise=0), expected, atol=0.5)
+    with pytest.raises(scitool.ScitoolError, match="truth has masked values"):
+        scitool.evaluate(TRUTH, np.ma.masked_greater(TRUTH, 200))
+
+
+def test_tensors_and_numpy_scalars_do_as_well():
+    expected = scitool.reconstruct(MEAS, MASK, "gap-tv", peak=255, iterations=5)
+    options = {"peak": np.uint8(255), "iterations": np.int64(5), "device": torch.device("cpu")}
+    frames = scitool.reconstruct(torch.tensor(MEAS, requires_grad=True), torch.tensor(MASK) > 0, "gap-tv", **options)
+    np.testing.assert_array_equal(frames, expected)
