@@ -8,10 +8,9 @@ import numpy as np
 
 import scitool
 from benchmarks.baseline import scikit_image_gap_tv
+from benchmarks.first_release import default_of_first_release
 from benchmarks.measure import Table, best_times, command
 from benchmarks.quality import scene
-
-_FIRST_WEIGHTS = Path(__file__).parents[1] / "tests" / "samples" / "v1" / "unrolled-gray.safetensors"
 
 
 def against_scikit_image(data: Path) -> Table:
@@ -22,11 +21,9 @@ def against_scikit_image(data: Path) -> Table:
         "`gap-tv`": partial(scitool.reconstruct, meas[0], mask, "gap-tv"),
         "`gap-tv` at 1920x1080x8, for as many pixels": partial(scitool.reconstruct, large_meas, large_mask, "gap-tv"),
         "`unrolled`": partial(scitool.reconstruct, meas[0], mask, "unrolled", device="cpu"),
-        "`unrolled` with the weights of 0.1.0": partial(
-            scitool.reconstruct, meas[0], mask, weights=_FIRST_WEIGHTS, device="cpu"
-        ),
     }
-    times = best_times(dict(jobs), rounds=6)
+    with default_of_first_release(meas[0], mask) as first_release:
+        times = best_times({**jobs, "the default of 0.1.0": first_release}, rounds=8)
     times["`gap-tv` at 1920x1080x8, for as many pixels"] *= meas[0].size / large_meas.size
     rows = [[name, f"{1000 * each:.1f}", f"{times['scikit-image GAP-TV'] / each:.2f}"] for name, each in times.items()]
     return [["method", "ms", "times as fast"], *rows]

@@ -19,7 +19,7 @@ def reusing_memory() -> Iterator[None]:
     option(_TRIM_THRESHOLD, 2**31 - 1)
     try:
         yield
-    finally:  # To where glibc's own adaptive values end up.
+    finally:  # To where glibc's own adaptive values end up, but keeping a small network's memory for the next call.
         option(_MMAP_MAX, 65536)
         option(_MMAP_THRESHOLD, 2**25)
-        option(_TRIM_THRESHOLD, 2**26)
+        option(_TRIM_THRESHOLD, 2**29)

@@ -26,17 +26,21 @@ def random_problem(count, height, width):
 
 
 @pytest.mark.parametrize(
-    ("count", "height", "width", "speed"), [(5, 16, 20, 2), (1, 4, 4, 1), (8, 8, 12, 9), (3, 8, 8, 0)]
+    ("count", "height", "width", "speed"), [(5, 16, 20, 2), (1, 4, 4, 1), (8, 8, 12, 9), (3, 8, 8, 0), (2, 8, 72, 3)]
 )
 def test_the_kernels_and_their_gradients_match_pytorch(count, height, width, speed):
     torch.manual_seed(0)
     problem = random_problem(count, height, width)
     shifts = speed * torch.randn(2, count, len(REACH), 2, height // 4, width // 4)
+    in_time = torch.rand(shifts[:, :, :, 0].shape)
     slope = torch.randn(3, *problem.start.shape)
 
     def results(links):
         outputs = torch.stack([links.solve(problem), *links.differences(problem.start)])
+        loads = links.loads(in_time, in_time[:, :, :1])
         return (
+            loads,
+            links.mismatches(problem.start.detach()),
             outputs,
             torch.autograd.grad(outputs, problem[:7], slope),
             tuple(links.block_sums(problem.start.detach())),

@@ -10,7 +10,7 @@ from scitool.camera.noise_model import NoiseModel
 from scitool.core.arrays import Array, Floats, as_floats
 
 _BLOCK = 4
-_PATCHES = 400  # Over the whole sample.
+_PATCHES = 256  # Over the whole sample.
 
 
 @dataclass(frozen=True)

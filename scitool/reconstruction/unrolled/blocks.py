@@ -1,13 +1,14 @@
-"""The sixteen values of `lanes.py` as a 4x4 block of pixels, row by row. Nothing checks bounds."""
+"""The sixteen values of `lanes.py` as a 4x4 block of pixels, or as two rows of eight. Nothing checks bounds."""
 
 from typing import Any
 
 from llvmlite import ir
 from numba import types
+from numba.core import cgutils
 
 from scitool.reconstruction.lanes import LANES, LANES_TYPE, binary, intrinsic, window
 
-_ROW = ir.VectorType(ir.FloatType(), 4)
+_PAIR = ir.VectorType(ir.FloatType(), 2)
 
 
 def _shuffle(builder: Any, first: Any, second: Any, lanes: Any) -> Any:
@@ -15,48 +16,66 @@ def _shuffle(builder: Any, first: Any, second: Any, lanes: Any) -> Any:
     return builder.shuffle_vector(first, second, ir.VectorType(ir.IntType(32), len(picked))(picked))
 
 
-def _row_addresses(context: Any, builder: Any, signature: Any, arguments: Any) -> list[Any]:
-    data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
-    offset, stride = arguments[1:3]
-    starts = (builder.add(offset, builder.mul(stride, stride.type(row))) for row in range(4))
-    return [builder.bitcast(builder.gep(data, [start]), _ROW.as_pointer()) for start in starts]
+def _row_access(width: int) -> tuple[Any, Any]:
+    """`load(array, offset, stride)` and `store(array, offset, stride, value)`, for rows this wide."""
+    row_type = ir.VectorType(ir.FloatType(), width)
+
+    def addresses(context: Any, builder: Any, signature: Any, arguments: Any) -> list[Any]:
+        data, offset, stride = (
+            context.make_array(signature.args[0])(context, builder, arguments[0]).data,
+            *arguments[1:3],
+        )
+        starts = (builder.add(offset, builder.mul(stride, stride.type(row))) for row in range(LANES // width))
+        return [builder.bitcast(builder.gep(data, [start]), row_type.as_pointer()) for start in starts]
+
+    @intrinsic
+    def load(typing: Any, array: Any, offset: Any, stride: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            parts = [
+                builder.load(at, align=4, typ=row_type) for at in addresses(context, builder, signature, arguments)
+            ]
+            while len(parts) > 1:
+                pairs = zip(parts[::2], parts[1::2], strict=True)
+                parts = [_shuffle(builder, first, second, range(2 * first.type.count)) for first, second in pairs]
+            return parts[0]
+
+        return LANES_TYPE(array, types.intp, types.intp), emit
+
+    @intrinsic
+    def store(typing: Any, array: Any, offset: Any, stride: Any, value: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+            for row, at in enumerate(addresses(context, builder, signature, arguments)):
+                lanes = range(width * row, width * (row + 1))
+                builder.store(_shuffle(builder, arguments[3], arguments[3], lanes), at, align=4)
+
+        return types.void(array, types.intp, types.intp, LANES_TYPE), emit
+
+    return load, store
+
+
+load_block, store_block = _row_access(4)
+load_rows, store_rows = _row_access(8)
 
 
 @intrinsic
-def load_block(typing: Any, array: Any, offset: Any, stride: Any) -> Any:
+def load_cells(typing: Any, array: Any, offset: Any, stride: Any) -> Any:
+    """2x2 values as a block, each over a cell of 2x2 pixels."""
+
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        rows = [builder.load(at, align=4, typ=_ROW) for at in _row_addresses(context, builder, signature, arguments)]
-        halves = _shuffle(builder, rows[0], rows[1], range(8)), _shuffle(builder, rows[2], rows[3], range(8))
-        return _shuffle(builder, *halves, range(LANES))
+        data, offset, stride = (
+            context.make_array(signature.args[0])(context, builder, arguments[0]).data,
+            *arguments[1:],
+        )
+        starts = (builder.gep(data, [start]) for start in (offset, builder.add(offset, stride)))
+        upper, lower = (builder.load(builder.bitcast(at, _PAIR.as_pointer()), align=4, typ=_PAIR) for at in starts)
+        return _shuffle(builder, upper, lower, (lane // 8 * 2 + lane % 4 // 2 for lane in range(LANES)))
 
     return LANES_TYPE(array, types.intp, types.intp), emit
 
 
 @intrinsic
-def store_block(typing: Any, array: Any, offset: Any, stride: Any, value: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        for row, at in enumerate(_row_addresses(context, builder, signature, arguments)):
-            builder.store(_shuffle(builder, arguments[3], arguments[3], range(4 * row, 4 * row + 4)), at, align=4)
-
-    return types.void(array, types.intp, types.intp, LANES_TYPE), emit
-
-
-@intrinsic
-def fill_cells(typing: Any, top_left: Any, top_right: Any, bottom_left: Any, bottom_right: Any) -> Any:
-    """A block whose four 2x2 cells each hold one value."""
-
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        cells = _ROW(None)
-        for index, value in enumerate(arguments):
-            cells = builder.insert_element(cells, value, ir.IntType(32)(index))
-        return _shuffle(builder, cells, cells, (lane // 8 * 2 + lane % 4 // 2 for lane in range(LANES)))
-
-    return LANES_TYPE(*[types.float32] * 4), emit
-
-
-@intrinsic
 def cell_sums(typing: Any, block: Any) -> Any:
-    """The sum of each 2x2 cell, in the order of `fill_cells`."""
+    """The sum of each 2x2 cell, row by row."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         block = arguments[0]
@@ -68,14 +87,66 @@ def cell_sums(typing: Any, block: Any) -> Any:
     return types.UniTuple(types.float32, 4)(LANES_TYPE), emit
 
 
-# Of two blocks, one above the other: the block that starts this many rows down.
-one_row_down, two_rows_down, three_rows_down = (window(4 * rows) for rows in (1, 2, 3))
+@intrinsic
+def totals(typing: Any, first: Any, second: Any, third: Any) -> Any:
+    """The sum of each of three blocks. Folding them together takes half the steps of doing so one by one."""
+
+    def halved(builder: Any, left: Any, right: Any) -> Any:
+        count = 2 * left.type.count
+        return builder.fadd(*(_shuffle(builder, left, right, range(start, count, 2)) for start in (0, 1)))
+
+    def emit(context: Any, builder: Any, signature: Any, given: Any) -> Any:
+        sums = halved(builder, halved(builder, given[0], given[1]), halved(builder, given[2], given[2]))
+        for _ in range(2):
+            sums = halved(builder, sums, sums)
+        values = [builder.extract_element(sums, ir.IntType(32)(index)) for index in range(3)]
+        return context.make_tuple(builder, signature.return_type, values)
+
+    return types.UniTuple(types.float32, 3)(LANES_TYPE, LANES_TYPE, LANES_TYPE), emit
 
 
-def _columns_right(columns: int) -> Any:
-    lanes = [lane + columns + (12 if lane % 4 + columns > 3 else 0) for lane in range(LANES)]
-    return binary(lambda builder, left, right: _shuffle(builder, left, right, lanes))
+@intrinsic
+def floor(typing: Any, values: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, given: Any) -> Any:
+        kind = ir.FunctionType(given[0].type, [given[0].type])
+        return builder.call(cgutils.get_or_insert_function(builder.module, kind, f"llvm.floor.v{LANES}f32"), given)
+
+    return LANES_TYPE(LANES_TYPE), emit
 
 
-# Of two blocks side by side: the block that starts this many columns to the right.
-one_column_right, two_columns_right, three_columns_right = (_columns_right(columns) for columns in (1, 2, 3))
+@intrinsic
+def if_between(typing: Any, tested: Any, low: Any, high: Any, values: Any) -> Any:
+    """`values` where low <= tested <= high, and -1 elsewhere, as where `tested` is not a number."""
+
+    def emit(context: Any, builder: Any, signature: Any, given: Any) -> Any:
+        above, below = builder.fcmp_ordered(">=", given[0], given[1]), builder.fcmp_ordered("<=", given[0], given[2])
+        return builder.select(builder.and_(above, below), given[3], given[3].type([-1.0] * LANES))
+
+    return LANES_TYPE(*[LANES_TYPE] * 4), emit
+
+
+def _picking(lanes: list[int]) -> Any:
+    """These of the 32 values in two vectors."""
+    return binary(lambda builder, first, second: _shuffle(builder, first, second, lanes))
+
+
+def _spreading(half: int, start: int) -> Any:
+    inside = range(start, start + 4)
+    return _picking(
+        [8 * half + lane // 8 * 4 + lane % 8 - start if lane % 8 in inside else LANES for lane in range(LANES)]
+    )
+
+
+# Of two neighbouring blocks: the block that starts one pixel before the second.
+one_up = window(12)
+one_left = _picking([lane + LANES - 1 if lane % 4 else lane + 3 for lane in range(LANES)])
+
+# Of two pairs of rows: the middle two rows, and the block that starts at each of the first four columns.
+middle_rows = window(8)
+block_at_0, block_at_1, block_at_2, block_at_3 = (
+    _picking([lane // 4 * 8 + lane % 4 + start for lane in range(LANES)]) for start in range(4)
+)
+
+# Of a block and zeros: its upper or lower half as a pair of rows, starting at each of the first four columns.
+upper_at_0, upper_at_1, upper_at_2, upper_at_3 = (_spreading(0, start) for start in range(4))
+lower_at_0, lower_at_1, lower_at_2, lower_at_3 = (_spreading(1, start) for start in range(4))

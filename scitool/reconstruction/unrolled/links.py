@@ -5,7 +5,7 @@ each 4x4 block lies in the frames `REACH` away. A link that leaves the snapshot 
 This is plain PyTorch. `links_on_cpu.py` does the same with kernels, and a test holds the two equal.
 """
 
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import torch
@@ -73,6 +73,33 @@ class Links:
         products = x * x, x * y, y * y, x * t, y * t, t * t
         xx, xy, yy, xt, yt, tt = (_blocks(each).sum((-2, -1)) * linked for each in products)
         return BlockSums(xx, xy, yy, xt, yt, tt, linked)
+
+    def mismatches(self, frames: Tensor) -> tuple[Tensor, Tensor]:
+        """`tt` and `linked` of the block sums."""
+        sums = self.block_sums(frames)
+        return sums.tt, sums.linked
+
+    def loads(self, in_time: Tensor, in_space: Tensor) -> tuple[Tensor, Tensor]:
+        """The weight that meets at each link's busier end, and at each block, in the iterations of its side.
+
+        `in_time` is each block's mean weight for each link, and `in_space` the sum of those of its two others.
+        """
+        batch, count, links, rows, columns = in_time.shape
+        along = partial(torch.arange, device=in_time.device)
+        frame = (along(count)[:, None] + along(links).new_tensor(REACH)).clamp(0, count - 1)
+        plane = 2 * (frame + count * along(batch).view(-1, 1, 1)) + along(links) % 2
+        # The first of the four blocks that each link lands on, and the shares of those after it.
+        x = (along(columns) + self.shifts[:, :, :, 0].nan_to_num() / BLOCK).clamp(0, columns - 1)
+        y = (along(rows)[:, None] + self.shifts[:, :, :, 1].nan_to_num() / BLOCK).clamp(0, rows - 1)
+        corner = ((plane[..., None, None] * (rows + 1) + y.long()) * (columns + 1) + x.long()).flatten()
+        load = functional.pad(in_time.unflatten(2, (-1, 2)).sum(2) + 2 * in_space, (0, 1, 0, 1))
+        for down, row_share in ((0, 1 - y.frac()), (columns + 1, y.frac())):
+            for right, column_share in ((0, 1 - x.frac()), (1, x.frac())):
+                load.view(-1).index_add_(0, corner + down + right, (in_time * row_share * column_share).flatten())
+        at_end = functional.max_pool2d(functional.pad(load.flatten(1, 2), (0, 1, 0, 1)), 2, 1).take(corner)
+        at_start = load[..., :-1, :-1]
+        busier = torch.maximum(at_start.repeat(1, 1, links // 2, 1, 1), at_end.view(in_time.shape))
+        return busier, at_start.amax(2, keepdim=True)
 
     def solve(self, problem: Problem) -> Tensor:
         """Projected gradient descent with momentum. Links back and forth say much the same, so they take turns."""

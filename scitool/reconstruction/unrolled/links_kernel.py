@@ -1,7 +1,7 @@
 """`links.py` on the CPU: one 4x4 block of pixels to a vector, since a block's pixels share one displacement.
 
 Frames come as (N * B, H + 2 * MARGIN, W + 2 * MARGIN), shifts as (N * B, 6, 2, H/4, W/4) and weights as
-(N * B, 8, H/2, W/2). `count` is B.
+(N * B, 8, H/2, W/2). `count` is B. `plan`, from `new_plan`, is room for where a row of blocks lands.
 """
 
 from typing import Any
@@ -10,112 +10,118 @@ import numba
 import numpy as np
 
 from scitool.core.arrays import Floats
-from scitool.reconstruction.lanes import borrowed, fill
-from scitool.reconstruction.unrolled.blocks import (
-    cell_sums,
-    fill_cells,
-    load_block,
-    one_column_right,
-    one_row_down,
-    store_block,
-    three_columns_right,
-    three_rows_down,
-    two_columns_right,
-    two_rows_down,
-)
+from scitool.reconstruction.lanes import LANES, borrowed, fill, load, store
+from scitool.reconstruction.unrolled import blocks
+from scitool.reconstruction.unrolled.blocks import load_block, load_rows, middle_rows, store_block, store_rows
 from scitool.reconstruction.unrolled.links import OVERHANG, REACH, SHARPNESS
 
-MARGIN = OVERHANG + 3  # A block's source starts a pixel before where it lands, and is read 8 wide.
+MARGIN = OVERHANG + 3  # A block's source starts a pixel before where it lands, and is read as 8x8.
+_ACROSS, _DOWN = len(REACH), len(REACH) + 1
+_X_TAPS, _Y_TAPS, _PLACE, _PLAN_ROWS = 0, 4, 8, 9
 
 _kernel: Any = numba.njit(nogil=True, cache=True, error_model="numpy", fastmath={"contract"})
 _inline: Any = numba.njit(forceinline=True, error_model="numpy", fastmath={"contract"})
 
 
-@_inline
-def _taps(fraction: np.float32) -> Any:
-    one, sharpness = np.float32(1), np.float32(SHARPNESS)
-    outer = sharpness * fraction * (one - fraction)
-    first, last = outer * (one - fraction), outer * fraction
-    second = ((sharpness + np.float32(2)) * fraction - (sharpness + np.float32(3))) * fraction * fraction + one
-    return fill(first), fill(second), fill(one - first - second - last), fill(last)
+def new_plan(shifts: Floats) -> Floats:
+    return np.zeros((len(REACH), _PLAN_ROWS, -(-shifts.shape[-1] // LANES) * LANES), np.float32)
 
 
 @_inline
-def _landing(frames: Floats, shifts: Floats, count: int, frame: int, link: int, row: int, column: int) -> Any:
-    """Where a block's 8x8 source starts in `frames`, or -1, and the fractions of a pixel across and down."""
+def _plan_taps(plan: Floats, at: int, part: Any) -> None:
+    step, one = plan.shape[2], fill(1.0)
+    outer = fill(SHARPNESS) * part * (one - part)
+    second = (fill(SHARPNESS + 2) * part - fill(SHARPNESS + 3)) * part * part + one
+    store(plan, at, outer * (one - part))
+    store(plan, at + step, second)
+    store(plan, at + 2 * step, one - outer - second)
+    store(plan, at + 3 * step, outer * part)
+
+
+@_inline
+def _plan_row(plan: Floats, count: int, frames: Floats, shifts: Floats, frame: int, link: int, row: int) -> None:
+    """Each block's taps, and where its source starts in the other frame, or -1. It takes sixteen blocks a step."""
     _, height, width = frames.shape
-    x = np.float32(4 * column + MARGIN) + shifts[frame, link, 0, row, column]
-    y = np.float32(4 * row + MARGIN) + shifts[frame, link, 1, row, column]
-    low, high = MARGIN - OVERHANG, OVERHANG - MARGIN - 4
-    if not (0 <= frame % count + REACH[link] < count and low <= x <= width + high and low <= y <= height + high):
-        return -1, np.float32(0), np.float32(0)
-    left, top = np.int64(x), np.int64(y)
-    return ((frame + REACH[link]) * height + top - 1) * width + left - 1, x - np.float32(left), y - np.float32(top)
+    step, exists = plan.shape[2], 0 <= frame % count + REACH[link] < count
+    for column in range(shifts.shape[4]):  # Copied, since whole vectors would reach past the end of `shifts`.
+        plan[link, _X_TAPS, column] = np.float32(np.int32(4 * column + MARGIN)) + shifts[frame, link, 0, row, column]
+        plan[link, _Y_TAPS, column] = np.float32(4 * row + MARGIN) + shifts[frame, link, 1, row, column]
+    low, one = fill(MARGIN - OVERHANG), fill(1.0)
+    rightmost, lowest = fill(width + OVERHANG - MARGIN - 4), fill(height + OVERHANG - MARGIN - 4 if exists else -1)
+    for at in range(link * _PLAN_ROWS * step, (link * _PLAN_ROWS + 1) * step, LANES):
+        x, y = load(plan, at + _X_TAPS * step), load(plan, at + _Y_TAPS * step)
+        left, top = blocks.floor(x), blocks.floor(y)
+        place = blocks.if_between(x, low, rightmost, (top - one) * fill(width) + left - one)
+        store(plan, at + _PLACE * step, blocks.if_between(y, low, lowest, place))
+        _plan_taps(plan, at + _X_TAPS * step, x - left)
+        _plan_taps(plan, at + _Y_TAPS * step, y - top)
 
 
 @_inline
-def _across(frames: Floats, at: int, width: int, taps: Any) -> Any:
-    left, right = load_block(frames, at, width), load_block(frames, at + 4, width)
-    near = taps[0] * left + taps[1] * one_column_right(left, right)
-    return near + taps[2] * two_columns_right(left, right) + taps[3] * three_columns_right(left, right)
+def _source(plan: Floats, frames: Floats, frame: int, link: int, column: int) -> int:
+    """A tile has fewer than 2**24 pixels, so float32 holds its places exactly."""
+    return (frame + REACH[link]) * frames.shape[1] * frames.shape[2] + np.int64(plan[link, _PLACE, column])
 
 
 @_inline
-def _sample(frames: Floats, at: int, x: np.float32, y: np.float32) -> Any:
-    width, across, down = frames.shape[2], _taps(x), _taps(y)
-    upper, lower = _across(frames, at, width, across), _across(frames, at + 4 * width, width, across)
-    near = down[0] * upper + down[1] * one_row_down(upper, lower)
-    return near + down[2] * two_rows_down(upper, lower) + down[3] * three_rows_down(upper, lower)
-
-
-@_inline
-def _add(frames: Floats, at: int, block: Any) -> None:
-    store_block(frames, at, frames.shape[2], load_block(frames, at, frames.shape[2]) + block)
-
-
-@_inline
-def _scatter_across(frames: Floats, at: int, taps: Any, block: Any) -> None:
-    zero = fill(0.0)
-    left = taps[0] * block + taps[1] * three_columns_right(zero, block)
-    _add(frames, at, left + taps[2] * two_columns_right(zero, block) + taps[3] * one_column_right(zero, block))
-    right = taps[1] * three_columns_right(block, zero) + taps[2] * two_columns_right(block, zero)
-    _add(frames, at + 4, right + taps[3] * one_column_right(block, zero))
-
-
-@_inline
-def _scatter(frames: Floats, at: int, x: np.float32, y: np.float32, block: Any) -> None:
-    """The adjoint of `_sample`."""
-    across, down, zero = _taps(x), _taps(y), fill(0.0)
-    upper = down[0] * block + down[1] * three_rows_down(zero, block)
-    upper = upper + down[2] * two_rows_down(zero, block) + down[3] * one_row_down(zero, block)
-    lower = down[1] * three_rows_down(block, zero) + down[2] * two_rows_down(block, zero)
-    lower = lower + down[3] * one_row_down(block, zero)
-    _scatter_across(frames, at, across, upper)
-    _scatter_across(frames, at + 4 * frames.shape[2], across, lower)
-
-
-@_inline
-def _weight(weights: Floats, frame: int, link: int, row: int, column: int) -> Any:
-    top, left = 2 * row, 2 * column
-    return fill_cells(
-        weights[frame, link, top, left],
-        weights[frame, link, top, left + 1],
-        weights[frame, link, top + 1, left],
-        weights[frame, link, top + 1, left + 1],
+def _taps(plan: Floats, link: int, first: int, column: int) -> Any:
+    own = plan[link]
+    return (
+        fill(own[first, column]),
+        fill(own[first + 1, column]),
+        fill(own[first + 2, column]),
+        fill(own[first + 3, column]),
     )
 
 
 @_inline
-def _add_cells(weights: Floats, frame: int, link: int, row: int, column: int, block: Any) -> None:
-    sums = cell_sums(block)
-    for cell in range(4):
-        weights[frame, link, 2 * row + cell // 2, 2 * column + cell % 2] += sums[cell]
+def _sample(frames: Floats, at: int, plan: Floats, link: int, column: int) -> Any:
+    width, x, y = frames.shape[2], _taps(plan, link, _X_TAPS, column), _taps(plan, link, _Y_TAPS, column)
+    a, b = load_rows(frames, at, width), load_rows(frames, at + 2 * width, width)
+    c, d = load_rows(frames, at + 4 * width, width), load_rows(frames, at + 6 * width, width)
+    upper = (y[0] * a + y[1] * middle_rows(a, b)) + (y[2] * b + y[3] * middle_rows(b, c))
+    lower = (y[0] * b + y[1] * middle_rows(b, c)) + (y[2] * c + y[3] * middle_rows(c, d))
+    near = x[0] * blocks.block_at_0(upper, lower) + x[1] * blocks.block_at_1(upper, lower)
+    return near + (x[2] * blocks.block_at_2(upper, lower) + x[3] * blocks.block_at_3(upper, lower))
 
 
 @_inline
-def _total(block: Any) -> Any:
-    sums = cell_sums(block)
-    return (sums[0] + sums[1]) + (sums[2] + sums[3])
+def _add_rows(frames: Floats, at: int, rows: Any) -> None:
+    store_rows(frames, at, frames.shape[2], load_rows(frames, at, frames.shape[2]) + rows)
+
+
+@_inline
+def _add_block(frames: Floats, at: int, block: Any) -> None:
+    store_block(frames, at, frames.shape[2], load_block(frames, at, frames.shape[2]) + block)
+
+
+@_inline
+def _scatter(frames: Floats, at: int, plan: Floats, link: int, column: int, block: Any) -> None:
+    """The adjoint of `_sample`."""
+    width, x, y = frames.shape[2], _taps(plan, link, _X_TAPS, column), _taps(plan, link, _Y_TAPS, column)
+    zero = fill(0.0)
+    upper = x[0] * blocks.upper_at_0(block, zero) + x[1] * blocks.upper_at_1(block, zero)
+    upper = upper + (x[2] * blocks.upper_at_2(block, zero) + x[3] * blocks.upper_at_3(block, zero))
+    lower = x[0] * blocks.lower_at_0(block, zero) + x[1] * blocks.lower_at_1(block, zero)
+    lower = lower + (x[2] * blocks.lower_at_2(block, zero) + x[3] * blocks.lower_at_3(block, zero))
+    top, middle, bottom = middle_rows(zero, upper), middle_rows(upper, lower), middle_rows(lower, zero)
+    _add_rows(frames, at, y[0] * upper + y[1] * top)
+    _add_rows(frames, at + 2 * width, (y[0] * lower + y[1] * middle) + (y[2] * upper + y[3] * top))
+    _add_rows(frames, at + 4 * width, y[1] * bottom + y[2] * lower + y[3] * middle)
+    _add_rows(frames, at + 6 * width, y[3] * bottom)
+
+
+@_inline
+def _weight(weights: Floats, frame: int, link: int, row: int, column: int) -> Any:
+    _, links, height, width = weights.shape
+    return blocks.load_cells(weights, ((frame * links + link) * height + 2 * row) * width + 2 * column, width)
+
+
+@_inline
+def _add_cells(weights: Floats, frame: int, link: int, row: int, column: int, block: Any) -> None:
+    sums = blocks.cell_sums(block)
+    for cell in range(4):
+        weights[frame, link, 2 * row + cell // 2, 2 * column + cell % 2] += sums[cell]
 
 
 @_inline
@@ -152,107 +158,129 @@ def fold(padded: Floats, frames: Floats) -> None:
                 target[width - 1] += source[MARGIN + width + column]
 
 
+@_inline
+def _tension_in_space(frames: Floats, weights: Floats, frame: int, row: int, column: int) -> Any:
+    """Gathered, since adding to blocks that overlap by a pixel would stall each load on the store before it."""
+    width, home = frames.shape[2], _home(frames, frame, row, column)
+    own = load_block(frames, home, width)
+    right, below = _weight(weights, frame, _ACROSS, row, column), _weight(weights, frame, _DOWN, row, column)
+    left = blocks.one_left(_weight(weights, frame, _ACROSS, row, max(column - 1, 0)), right)
+    above = blocks.one_up(_weight(weights, frame, _DOWN, max(row - 1, 0), column), below)
+    across = right * (own - load_block(frames, home + 1, width)) + left * (own - load_block(frames, home - 1, width))
+    down = below * (own - load_block(frames, home + width, width))
+    return across + down + above * (own - load_block(frames, home - width, width))
+
+
 @_kernel
-def tension(count: int, side: int, frames: Floats, shifts: Floats, weights: Floats, out: Floats) -> None:
+def tension(count: int, side: int, frames: Floats, shifts: Floats, weights: Floats, out: Floats, plan: Floats) -> None:
     """Adds to `out`, which has the margin too."""
-    frames, shifts, weights, out = borrowed((frames, shifts, weights, out))
-    width = frames.shape[2]
-    rows, columns = shifts.shape[3:]
+    frames, shifts, weights, out, plan = borrowed((frames, shifts, weights, out, plan))
     for frame in range(len(frames)):
-        for row in range(rows):
-            for column in range(columns):
+        for row in range(shifts.shape[3]):
+            for link in range(side, len(REACH), 2):
+                _plan_row(plan, count, frames, shifts, frame, link, row)
+            for column in range(shifts.shape[4]):
                 home = _home(frames, frame, row, column)
-                own, total = load_block(frames, home, width), fill(0.0)
+                own = load_block(frames, home, frames.shape[2])
+                total = _tension_in_space(frames, weights, frame, row, column)
                 for link in range(side, len(REACH), 2):
-                    at, x, y = _landing(frames, shifts, count, frame, link, row, column)
-                    if at >= 0:
-                        force = _weight(weights, frame, link, row, column) * (_sample(frames, at, x, y) - own)
-                        _scatter(out, at, x, y, force)
+                    if plan[link, _PLACE, column] >= 0:
+                        at = _source(plan, frames, frame, link, column)
+                        force = _weight(weights, frame, link, row, column) * (
+                            _sample(frames, at, plan, link, column) - own
+                        )
+                        _scatter(out, at, plan, link, column, force)
                         total = total - force
-                for link, step in ((6, 1), (7, width)):
-                    force = _weight(weights, frame, link, row, column) * (load_block(frames, home + step, width) - own)
-                    _add(out, home + step, force)
-                    total = total - force
-                _add(out, home, total)
+                _add_block(out, home, total)
 
 
 @_kernel
 def tension_gradient(
-    count: int, side: int, frames: Floats, given: Floats, shifts: Floats, factor: float, to_weights: Floats
+    count: int,
+    side: int,
+    frames: Floats,
+    given: Floats,
+    shifts: Floats,
+    factor: float,
+    to_weights: Floats,
+    plan: Floats,
 ) -> None:
     """Adds `factor` times the gradient of sum(given * tension(frames)) to `to_weights`."""
-    frames, given, shifts, to_weights = borrowed((frames, given, shifts, to_weights))
+    frames, given, shifts, to_weights, plan = borrowed((frames, given, shifts, to_weights, plan))
     width = frames.shape[2]
-    rows, columns = shifts.shape[3:]
     for frame in range(len(frames)):
-        for row in range(rows):
-            for column in range(columns):
+        for row in range(shifts.shape[3]):
+            for link in range(side, len(REACH), 2):
+                _plan_row(plan, count, frames, shifts, frame, link, row)
+            for column in range(shifts.shape[4]):
                 home = _home(frames, frame, row, column)
                 own, own_given = load_block(frames, home, width), load_block(given, home, width)
                 for link in range(side, len(REACH), 2):
-                    at, x, y = _landing(frames, shifts, count, frame, link, row, column)
-                    if at >= 0:
-                        product = (_sample(frames, at, x, y) - own) * (_sample(given, at, x, y) - own_given)
+                    if plan[link, _PLACE, column] >= 0:
+                        at = _source(plan, frames, frame, link, column)
+                        change = _sample(frames, at, plan, link, column) - own
+                        product = change * (_sample(given, at, plan, link, column) - own_given)
                         _add_cells(to_weights, frame, link, row, column, fill(factor) * product)
-                for link, step in ((6, 1), (7, width)):
+                for link, step in ((_ACROSS, 1), (_DOWN, width)):
                     change = load_block(frames, home + step, width) - own
                     product = change * (load_block(given, home + step, width) - own_given)
                     _add_cells(to_weights, frame, link, row, column, fill(factor) * product)
 
 
 @_kernel
-def differences(count: int, frames: Floats, shifts: Floats, out: Floats) -> None:
-    """`out` is (2, N * B, H, W), for the frame before and the frame after."""
-    frames, shifts, out = borrowed((frames, shifts, out))
+def differences(count: int, frames: Floats, shifts: Floats, out: Floats, plan: Floats) -> None:
+    """`out` is (2 * N, B, H, W), for the frame before and the frame after."""
+    frames, shifts, out, plan = borrowed((frames, shifts, out, plan))
     rows, columns = shifts.shape[3:]
     for link in range(2):
         for frame in range(len(frames)):
             for row in range(rows):
+                _plan_row(plan, count, frames, shifts, frame, link, row)
                 for column in range(columns):
-                    at, x, y = _landing(frames, shifts, count, frame, link, row, column)
-                    own = load_block(frames, _home(frames, frame, row, column), frames.shape[2])
+                    change = fill(0.0)
+                    if plan[link, _PLACE, column] >= 0:
+                        own = load_block(frames, _home(frames, frame, row, column), frames.shape[2])
+                        change = _sample(frames, _source(plan, frames, frame, link, column), plan, link, column) - own
                     place = (((link * len(frames) + frame) * rows + row) * 4 * columns + column) * 4
-                    store_block(out, place, 4 * columns, _sample(frames, at, x, y) - own if at >= 0 else fill(0.0))
+                    store_block(out, place, 4 * columns, change)
 
 
 @_kernel
-def differences_gradient(count: int, shifts: Floats, given: Floats, to_frames: Floats) -> None:
-    shifts, given, to_frames = borrowed((shifts, given, to_frames))
+def differences_gradient(count: int, shifts: Floats, given: Floats, to_frames: Floats, plan: Floats) -> None:
+    shifts, given, to_frames, plan = borrowed((shifts, given, to_frames, plan))
     rows, columns = shifts.shape[3:]
     for link in range(2):
         for frame in range(len(to_frames)):
             for row in range(rows):
+                _plan_row(plan, count, to_frames, shifts, frame, link, row)
                 for column in range(columns):
-                    at, x, y = _landing(to_frames, shifts, count, frame, link, row, column)
-                    if at >= 0:
+                    if plan[link, _PLACE, column] >= 0:
                         place = (((link * len(to_frames) + frame) * rows + row) * 4 * columns + column) * 4
                         gradient = load_block(given, place, 4 * columns)
-                        _scatter(to_frames, at, x, y, gradient)
-                        _add(to_frames, _home(to_frames, frame, row, column), fill(0.0) - gradient)
+                        _scatter(to_frames, _source(plan, to_frames, frame, link, column), plan, link, column, gradient)
+                        _add_block(to_frames, _home(to_frames, frame, row, column), fill(0.0) - gradient)
 
 
 @_kernel
-def block_sums(count: int, frames: Floats, shifts: Floats, out: Floats) -> None:
-    """`out` is zeros of (7, N * B, 6, H/4, W/4), in the order of `links.BlockSums`."""
-    frames, shifts, out = borrowed((frames, shifts, out))
-    width = frames.shape[2]
-    rows, columns = shifts.shape[3:]
+def block_sums(count: int, frames: Floats, shifts: Floats, out: Floats, plan: Floats) -> None:
+    """`out` is zeros of (N * B, 6, 7, H/4, W/4), in the order of `links.BlockSums`. With 2 for 7, only the last two."""
+    frames, shifts, out, plan = borrowed((frames, shifts, out, plan))
+    width, is_whole = frames.shape[2], out.shape[2] > 2
     for frame in range(len(frames)):
         for link in range(len(REACH)):
-            for row in range(rows):
-                for column in range(columns):
-                    at, x, y = _landing(frames, shifts, count, frame, link, row, column)
-                    if at < 0:
+            for row in range(shifts.shape[3]):
+                _plan_row(plan, count, frames, shifts, frame, link, row)
+                sums = out[frame, link, :, row]
+                for column in range(shifts.shape[4]):
+                    if plan[link, _PLACE, column] < 0:
                         continue
-                    home = _home(frames, frame, row, column)
-                    across = fill(0.5) * (load_block(frames, home + 1, width) - load_block(frames, home - 1, width))
-                    down = load_block(frames, home + width, width) - load_block(frames, home - width, width)
-                    down = fill(0.5) * down
-                    change = _sample(frames, at, x, y) - load_block(frames, home, width)
-                    out[0, frame, link, row, column] = _total(across * across)
-                    out[1, frame, link, row, column] = _total(across * down)
-                    out[2, frame, link, row, column] = _total(down * down)
-                    out[3, frame, link, row, column] = _total(across * change)
-                    out[4, frame, link, row, column] = _total(down * change)
-                    out[5, frame, link, row, column] = _total(change * change)
-                    out[6, frame, link, row, column] = 1
+                    home, at = _home(frames, frame, row, column), _source(plan, frames, frame, link, column)
+                    t = _sample(frames, at, plan, link, column) - load_block(frames, home, width)
+                    sums[-1, column] = 1
+                    if not is_whole:
+                        sums[0, column] = blocks.totals(t * t, t, t)[0]
+                        continue
+                    x = fill(0.5) * (load_block(frames, home + 1, width) - load_block(frames, home - 1, width))
+                    y = fill(0.5) * (load_block(frames, home + width, width) - load_block(frames, home - width, width))
+                    sums[0, column], sums[1, column], sums[2, column] = blocks.totals(x * x, x * y, y * y)
+                    sums[3, column], sums[4, column], sums[5, column] = blocks.totals(x * t, y * t, t * t)

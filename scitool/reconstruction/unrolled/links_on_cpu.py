@@ -1,4 +1,7 @@
-"""`links.py` on a CPU, through kernels that have gradients too."""
+"""`links.py` on a CPU, through kernels that have gradients too.
+
+Each takes about 2 ms, too little to share among threads while PyTorch's own still spin.
+"""
 
 from dataclasses import dataclass
 from typing import Any
@@ -6,11 +9,12 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from scitool.core.arrays import Floats
 from scitool.reconstruction.unrolled import links_kernel, solve_kernel
 from scitool.reconstruction.unrolled.links import REACH, BlockSums, Links, Problem
-from scitool.reconstruction.unrolled.links_kernel import MARGIN
+from scitool.reconstruction.unrolled.links_kernel import MARGIN, new_plan
 
 
 class KernelLinks(Links):
@@ -20,10 +24,24 @@ class KernelLinks(Links):
         return list(_Differences.apply(frames, self.shifts).unbind())
 
     def block_sums(self, frames: Tensor) -> BlockSums:
-        sums = torch.zeros(len(BlockSums._fields), *frames.shape[:2], len(REACH), *self.shifts.shape[-2:])
-        padded = links_kernel.pad(_merged(frames))
-        links_kernel.block_sums(frames.shape[1], padded, _merged(self.shifts), sums.flatten(1, 2).numpy())
-        return BlockSums(*sums)
+        return BlockSums(*self._over_blocks(frames, len(BlockSums._fields)))
+
+    def mismatches(self, frames: Tensor) -> tuple[Tensor, Tensor]:
+        squares, linked = self._over_blocks(frames, 2)
+        return squares, linked
+
+    def _over_blocks(self, frames: Tensor, results: int) -> tuple[Tensor, ...]:
+        out, shifts = torch.zeros(*frames.shape[:2], len(REACH), results, *self.shifts.shape[-2:]), _merged(self.shifts)
+        links_kernel.block_sums(
+            frames.shape[1], links_kernel.pad(_merged(frames)), shifts, _merged(out), new_plan(shifts)
+        )
+        return out.unbind(3)
+
+    def loads(self, in_time: Tensor, in_space: Tensor) -> tuple[Tensor, Tensor]:
+        load = functional.pad(in_time.unflatten(2, (-1, 2)).sum(2) + 2 * in_space, (0, 1, 0, 1))
+        busier = in_time.new_empty(in_time.shape)
+        solve_kernel.loads(in_time.shape[1], *map(_merged, (self.shifts, in_time, load, busier)))
+        return busier, load[..., :-1, :-1].amax(2, keepdim=True)
 
     def solve(self, problem: Problem) -> Tensor:
         return _Solve.apply(self.shifts, *problem)
@@ -50,13 +68,15 @@ class _Differences(torch.autograd.Function):
     def forward(context: Any, frames: Tensor, shifts: Tensor) -> Tensor:
         padded, both = links_kernel.pad(_merged(frames)), frames.new_empty(2, *frames.shape)
         context.shifts, context.padded_shape = _merged(shifts), padded.shape
-        links_kernel.differences(frames.shape[1], padded, context.shifts, _merged(both))
+        links_kernel.differences(frames.shape[1], padded, context.shifts, _merged(both), new_plan(context.shifts))
         return both
 
     @staticmethod
     def backward(context: Any, *gradients: Tensor) -> tuple[Tensor, None]:
         shape, padded = gradients[0].shape[1:], np.zeros(context.padded_shape, np.float32)
-        links_kernel.differences_gradient(shape[1], context.shifts, _merged(gradients[0]), padded)
+        links_kernel.differences_gradient(
+            shape[1], context.shifts, _merged(gradients[0]), padded, new_plan(context.shifts)
+        )
         return torch.from_numpy(_folded(padded)).view(shape), None
 
 
@@ -117,7 +137,14 @@ class _Solver:
             solve_kernel.through_projection(given, self.mask, self.inverse, past.residual, to_inverse)
             padded = self._padded(given)
             links_kernel.tension_gradient(
-                self.shape[1], past.side, past.padded, padded, self.shifts, -past.step, to_weights
+                self.shape[1],
+                past.side,
+                past.padded,
+                padded,
+                self.shifts,
+                -past.step,
+                to_weights,
+                new_plan(self.shifts),
             )
             pulled = self._tension(padded, past.side)  # The tension is its own adjoint.
             arrays = given, pulled, carried, past.frames, past.previous, past.tension, self.proposal, self.anchor
@@ -132,7 +159,7 @@ class _Solver:
 
     def _tension(self, padded: Floats, side: int) -> Floats:
         out = np.zeros_like(padded)
-        links_kernel.tension(self.shape[1], side, padded, self.shifts, self.weights, out)
+        links_kernel.tension(self.shape[1], side, padded, self.shifts, self.weights, out, new_plan(self.shifts))
         return _folded(out).reshape(*self.shape[:2], -1)
 
 

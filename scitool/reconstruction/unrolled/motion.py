@@ -3,6 +3,7 @@
 A Bayer mosaic is tracked by its cells' means, and then moves plane by plane.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import torch
@@ -11,11 +12,11 @@ from torch.nn import functional
 
 from scitool.reconstruction.learned.inputs import Projection
 from scitool.reconstruction.unrolled import tracks
-from scitool.reconstruction.unrolled.crowding import relief
 from scitool.reconstruction.unrolled.layers import SpaceConv, zeroed
 from scitool.reconstruction.unrolled.links import BLOCK, LINKS, REACH, Links, Problem, enlarged
 
 _USUAL_MISMATCH = BLOCK**2 * 0.02**2  # A block's sum of squared differences, at the usual contrast.
+_MAX_LOAD = 1.25
 _UNLINKED = 4  # Counts as this large a mismatch.
 # Before training: links by their reach, the two in space, the hold on the proposal, and a share that is left unused.
 _FIRST_SCORES = (0, 0, -0.3, -0.3, -0.6, -0.6, -3, -3, 0.3, 1.0)
@@ -39,15 +40,15 @@ class Motion:
         gain = functional.avg_pool2d(cell_gain, _cells_per_block(is_mosaic))[:, None]
         with torch.autocast(frames.device.type, enabled=False):
             found = tracks.refine(earlier.tracks if earlier else tracks.first_tracks(images), images, gain, kind)
-            sums = kind(found.shifts).block_sums(images)
-        mismatch = (sums.tt * gain.square() / _USUAL_MISMATCH).log1p() + _UNLINKED * (1 - sums.linked)
+            squares, linked = kind(found.shifts).mismatches(images)
+        mismatch = (squares * gain.square() / _USUAL_MISMATCH).log1p() + _UNLINKED * (1 - linked)
         return cls(found, kind(_for_each_plane(found.shifts, is_mosaic)), mismatch, is_mosaic)
 
     def evidence(self) -> Tensor:
-        """Packed as features are: each link's mismatch, the speed, and whether there is any."""
+        """For each block, with channels last: each link's mismatch, the speed, and whether there is any."""
         speed = self.tracks.velocity.square().sum(2, keepdim=True).sqrt()
         views = torch.cat([self.mismatch / 2 - 0.5, speed.log1p(), (8 * speed).tanh() - 0.5], 2)
-        return enlarged(views, _cells_per_block(self.is_mosaic)).movedim(2, -1).contiguous()
+        return views.movedim(2, -1).contiguous()
 
     def neighbours(self, frames: Tensor) -> list[Tensor]:
         """How the frames before and after differ from each frame."""
@@ -74,6 +75,25 @@ def _for_each_plane(values: Tensor, is_mosaic: bool) -> Tensor:
     return values.repeat_interleave(4, 0) if is_mosaic else values
 
 
+def _by_block(cells: Tensor, combine: Callable[[Tensor, Tensor], Tensor], blocks: Tensor) -> Tensor:
+    """Each 2x2 of (..., h, w) with one value of (..., h/2, w/2)."""
+    wide = torch.stack([blocks, blocks], -1).flatten(-2)
+    return combine(cells.unflatten(-2, (-1, 2)), wide[..., None, :]).flatten(-3, -2)
+
+
+@torch.no_grad()
+def _relief(weights: Tensor, links: Links) -> Tensor:
+    """Factors up to 1 for each block's links, which keep a solve stable.
+
+    Where many links meet, as when the flow collapses on a flash, a step would overshoot. Twice the weight that meets
+    at a block bounds the solve's largest eigenvalue, so each link is weakened until neither end carries too much.
+    """
+    rows = weights[..., ::2, :] + weights[..., 1::2, :]
+    in_time, in_space = ((rows[..., ::2] + rows[..., 1::2]) / 4).split([len(REACH), LINKS - len(REACH)], 2)
+    of_links, of_blocks = links.loads(in_time, in_space.sum(2, keepdim=True))
+    return _MAX_LOAD / torch.cat([of_links, of_blocks.expand_as(in_space)], 2).clamp(min=_MAX_LOAD)
+
+
 class LinkedSolve(nn.Module):
     """Shares each cell's trust among its links and its proposal, and takes a few steps of that least-squares problem.
 
@@ -89,6 +109,13 @@ class LinkedSolve(nn.Module):
         self.steps = nn.Parameter(torch.ones(iterations))
         self.momenta = nn.Parameter(torch.full((iterations,), 0.5))
 
+    def inform(self, features: Tensor, motion: Motion) -> Tensor:
+        """The features, with what the links show added to each block's cells."""
+        cells = _cells_per_block(motion.is_mosaic)
+        blocks = features.unflatten(3, (-1, cells)).unflatten(2, (-1, cells))
+        read = self.read(motion.evidence())[:, :, :, None, :, None]
+        return (blocks + read if torch.is_grad_enabled() else blocks.add_(read)).reshape(features.shape)
+
     def forward(
         self, start: Tensor, proposal: Tensor, features: Tensor, motion: Motion, projection: Projection, energy: Tensor
     ) -> Tensor:
@@ -96,14 +123,14 @@ class LinkedSolve(nn.Module):
         scores = self.write(features).float().movedim(-1, 2).contiguous()
         if motion.is_mosaic:
             scores = functional.avg_pool2d(scores.flatten(1, 2), 2).unflatten(1, scores.shape[1:3])
-        penalty = enlarged(motion.mismatch * self.wariness.view(-1, 1, 1), 2)
-        scores = scores - functional.pad(penalty, (0, 0, 0, 0, 0, len(_FIRST_SCORES) - len(REACH)))
+        penalty = motion.mismatch * self.wariness.view(-1, 1, 1)
+        scores = _by_block(scores, torch.sub, functional.pad(penalty, (0, 0, 0, 0, 0, len(_FIRST_SCORES) - len(REACH))))
         weights, anchor, _ = _for_each_plane(scores.softmax(2), motion.is_mosaic).split([LINKS, 1, 1], 2)
         problem = Problem(
             start=motion.planes(start),
             proposal=motion.planes(proposal),
             anchor=enlarged(anchor[:, :, 0], 2),
-            weights=weights * relief(weights, motion.links.shifts),
+            weights=_by_block(weights, torch.mul, _relief(weights, motion.links)),
             inverse_energy=motion.planes(1 / energy),
             steps=self.steps,
             momenta=self.momenta,

@@ -64,7 +64,7 @@ class UnrolledNetwork(VideoNetwork):
             neighbours = []
             if solve:
                 motion = Motion.of(frames, motion, contrast.cell_gain, self.links, is_mosaic)
-                neighbours, features = motion.neighbours(frames), features + solve.read(motion.evidence())
+                neighbours, features = motion.neighbours(frames), solve.inform(features, motion)
             written, features = stage(stage_views(frames, still, correction, openness, neighbours, gain), features)
             proposal = frames.addcmul(written.change, OUTPUT_SCALE / gain)
             for difference, gate in zip(neighbours, written.gates, strict=True):

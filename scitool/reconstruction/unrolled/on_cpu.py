@@ -2,10 +2,13 @@
 
 from collections.abc import Callable
 
+import numba
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from scitool.core.arrays import Array
 from scitool.reconstruction.unrolled.layers import Block, Coarse, Proposal, SpaceConv, Stage
 from scitool.reconstruction.unrolled.links_on_cpu import KernelLinks
 from scitool.reconstruction.unrolled.network import UnrolledNetwork
@@ -69,9 +72,15 @@ def _add_in_strips(features: Tensor, source: Tensor, first: SpaceConv, rest: Cal
     if rows >= height or features.shape[1] != source.shape[1]:
         return rest(first(source)) + features
 
+    blank = torch.zeros_like(source[:, :, :1])
+
     def strip_with_halo(top: int) -> Tensor:
-        part = source[:, :, max(top - 1, 0) : top + rows + 1]
-        return functional.pad(part, (0, 0, 0, 0, int(top == 0), int(top + rows >= height)))
+        parts = [source[:, :, max(top - 1, 0) : top + rows + 1]]
+        if top == 0:
+            parts.insert(0, blank)
+        if top + rows >= height:
+            parts.append(blank)
+        return torch.cat(parts, 2)
 
     coming = strip_with_halo(0)
     for top in range(0, height, rows):
@@ -83,9 +92,19 @@ def _add_in_strips(features: Tensor, source: Tensor, first: SpaceConv, rest: Cal
 
 
 def _pack(images: list[Tensor]) -> Tensor:
-    """As `layers.pack`. Products with permutation matrices move the values faster than a transposing copy does."""
-    rows = torch.stack([each.unflatten(2, (-1, 2)) for each in images], 3).flatten(3, 4)
-    lines, count = rows.flatten(0, 2), rows.shape[3]
-    columns = torch.bmm(lines.mT, torch.eye(count).expand(len(lines), -1, -1))
-    interleave = torch.eye(2 * count).view(count, 2, -1).transpose(0, 1).flatten(0, 1)
-    return columns.view(*rows.shape[:3], -1, 2 * count) @ interleave
+    """As `layers.pack`, which a transposing copy makes five times as slow. Two pixels move as one 64-bit word."""
+    batch, count, height, width = images[0].shape
+    pairs = tuple(each.contiguous().view(-1, width).numpy().view(np.uint64) for each in images)
+    cells = torch.empty(batch * count * height // 2, width // 2, 4 * len(images))
+    _interleave(pairs, cells.numpy().view(np.uint64))
+    return cells.view(batch, count, height // 2, *cells.shape[1:])
+
+
+@numba.njit(nogil=True, cache=True)
+def _interleave(images: tuple[Array, ...], cells: Array) -> None:
+    for row in range(len(cells)):
+        for number in range(len(images)):
+            upper, lower = images[number][2 * row], images[number][2 * row + 1]
+            for column in range(cells.shape[1]):
+                cells[row, column, 2 * number] = upper[column]
+                cells[row, column, 2 * number + 1] = lower[column]

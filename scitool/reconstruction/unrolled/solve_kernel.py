@@ -1,4 +1,4 @@
-"""An iteration of `Links.solve` on the CPU but for its tension, and the gradient of that.
+"""An iteration of `Links.solve` on the CPU but for its tension, the gradient of that, and `Links.loads`.
 
 Frames are (N, B, pixels), and what a snapshot's frames share is (N, pixels).
 """
@@ -9,6 +9,7 @@ import numba
 import numpy as np
 
 from scitool.core.arrays import Floats
+from scitool.reconstruction.unrolled.links import BLOCK, REACH
 
 _kernel: Any = numba.njit(nogil=True, cache=True, error_model="numpy", fastmath={"contract", "reassoc"})
 
@@ -88,3 +89,36 @@ def through_move(
         given[i] = (np.float32(1) - anchor[i] + momentum) * own - step * pulled[i] + carried[i]
         carried[i] = -momentum * own
     return to_step, to_momentum
+
+
+@numba.njit(inline="always")
+def _between(home: int, shift: np.float32, length: int) -> tuple[int, np.float32]:
+    """The first of the two blocks that a link lands on, and the share of the second."""
+    place = np.float32(home) + shift * np.float32(1 / BLOCK)
+    place = min(place, np.float32(length - 1)) if place > 0 else np.float32(0)
+    return int(place), place - np.float32(int(place))
+
+
+@numba.njit(nogil=True, cache=True, error_model="numpy")
+def loads(count: int, shifts: Floats, in_time: Floats, load: Floats, busier: Floats) -> None:
+    """With N and B as one axis. `load`, with a spare row and column, holds what starts at each block on each side."""
+    frames, links, rows, columns = in_time.shape
+    one = np.float32(1)
+    for is_counted in (False, True):
+        for frame in range(frames):
+            for link in range(links):
+                own, time = load[frame, link % 2], frame % count
+                other = load[frame - time + min(max(time + REACH[link], 0), count - 1), link % 2]
+                for row in range(rows):
+                    for column in range(columns):
+                        x, right = _between(column, shifts[frame, link, 0, row, column], columns)
+                        y, down = _between(row, shifts[frame, link, 1, row, column], rows)
+                        if is_counted:
+                            at_end = max(other[y, x], other[y, x + 1], other[y + 1, x], other[y + 1, x + 1])
+                            busier[frame, link, row, column] = max(own[row, column], at_end)
+                            continue
+                        weight = in_time[frame, link, row, column]
+                        other[y, x] += weight * (one - down) * (one - right)
+                        other[y, x + 1] += weight * (one - down) * right
+                        other[y + 1, x] += weight * down * (one - right)
+                        other[y + 1, x + 1] += weight * down * right
