@@ -26,7 +26,7 @@ def random_problem(count, height, width):
 
 
 @pytest.mark.parametrize(
-    ("count", "height", "width", "speed"), [(5, 16, 20, 2), (1, 4, 4, 1), (8, 8, 12, 9), (3, 8, 8, 0), (2, 8, 72, 3)]
+    ("count", "height", "width", "speed"), [(5, 16, 20, 2), (1, 4, 4, 1), (8, 8, 12, 9), (3, 8, 8, 0), (2, 96, 100, 3)]
 )
 def test_the_kernels_and_their_gradients_match_pytorch(count, height, width, speed):
     torch.manual_seed(0)

@@ -53,7 +53,8 @@ def fit_patches(meas: Floats, mask: Floats, step: int, per_side: int) -> Patches
     )
     places = (rows[:, None, :, None] * meas.shape[1] + columns[:, None]).reshape(-1, _SIDE**2)
     values, patterns = meas.ravel()[places].astype(float), mask.reshape(len(mask), -1)[:, places]
-    changes = np.tensordot(_waves(len(mask), min(len(mask), _TIME_TERMS + 1)), patterns, 1)
+    # Not as a matrix product: one this large wakes BLAS's threads, which then spin while the network runs.
+    changes = np.einsum("kb,bpi->kpi", _waves(len(mask), min(len(mask), _TIME_TERMS + 1)), patterns)
     live, images = changes[0] > 0, _images()
     terms = [changes[0] * images[:, None], changes[1:]]
     terms += [each * images[1:3, None] for each in changes[1 : _MOVING_TIME_TERMS + 1]]

@@ -14,6 +14,7 @@ from scitool.reconstruction.lanes import LANES, borrowed, fill, load, store
 from scitool.reconstruction.unrolled import blocks
 from scitool.reconstruction.unrolled.blocks import load_block, load_rows, middle_rows, store_block, store_rows
 from scitool.reconstruction.unrolled.links import OVERHANG, REACH, SHARPNESS
+from scitool.reconstruction.unrolled.parallel import parallel_kernel
 
 MARGIN = OVERHANG + 3  # A block's source starts a pixel before where it lands, and is read as 8x8.
 _ACROSS, _DOWN = len(REACH), len(REACH) + 1
@@ -23,6 +24,7 @@ _kernel: Any = numba.njit(nogil=True, cache=True, error_model="numpy", fastmath=
 _inline: Any = numba.njit(forceinline=True, error_model="numpy", fastmath={"contract"})
 
 
+@_kernel
 def new_plan(shifts: Floats) -> Floats:
     return np.zeros((len(REACH), _PLAN_ROWS, -(-shifts.shape[-1] // LANES) * LANES), np.float32)
 
@@ -129,33 +131,33 @@ def _home(frames: Floats, frame: int, row: int, column: int) -> int:
     return (frame * frames.shape[1] + 4 * row + MARGIN) * frames.shape[2] + 4 * column + MARGIN
 
 
-@_kernel
-def pad(frames: Floats) -> Floats:
+@parallel_kernel
+def pad(frames: Floats, padded: Floats) -> None:
     """Add the margin, by repeating the edges."""
     count, height, width = frames.shape
-    padded = np.empty((count, height + 2 * MARGIN, width + 2 * MARGIN), np.float32)
-    for frame in range(count):
+    for frame in numba.prange(count):
         for row in range(height + 2 * MARGIN):
             source, target = frames[frame, min(max(row - MARGIN, 0), height - 1)], padded[frame, row]
             for column in range(width):
                 target[MARGIN + column] = source[column]
             for column in range(MARGIN):
                 target[column], target[MARGIN + width + column] = source[0], source[width - 1]
-    return padded
 
 
-@_kernel
-def fold(padded: Floats, frames: Floats) -> None:
-    """The adjoint of `pad`, added to `frames`."""
+@parallel_kernel
+def fold(parts: Floats, frames: Floats) -> None:
+    """The adjoint of `pad`, of the sum of several `parts`."""
     count, height, width = frames.shape
-    for frame in range(count):
-        for row in range(height + 2 * MARGIN):
-            source, target = padded[frame, row], frames[frame, min(max(row - MARGIN, 0), height - 1)]
-            for column in range(width):
-                target[column] += source[MARGIN + column]
-            for column in range(MARGIN):
-                target[0] += source[column]
-                target[width - 1] += source[MARGIN + width + column]
+    for frame in numba.prange(count):
+        frames[frame] = 0
+        for part in range(len(parts)):
+            for row in range(height + 2 * MARGIN):
+                source, target = parts[part, frame, row], frames[frame, min(max(row - MARGIN, 0), height - 1)]
+                for column in range(width):
+                    target[column] += source[MARGIN + column]
+                for column in range(MARGIN):
+                    target[0] += source[column]
+                    target[width - 1] += source[MARGIN + width + column]
 
 
 @_inline
@@ -171,12 +173,31 @@ def _tension_in_space(frames: Floats, weights: Floats, frame: int, row: int, col
     return across + down + above * (own - load_block(frames, home - width, width))
 
 
+@parallel_kernel
+def tension(count: int, side: int, frames: Floats, shifts: Floats, weights: Floats, bands: Floats) -> None:
+    """Links lead out of a band of rows, so each band has frames of its own, with the margin, that `fold` adds up."""
+    rows = shifts.shape[3]
+    for band in numba.prange(len(bands)):
+        top, bottom = rows * np.int64(band) // len(bands), rows * (np.int64(band) + 1) // len(bands)
+        bands[band] = 0
+        _add_tension(count, side, frames, shifts, weights, bands[band], new_plan(shifts), top, bottom)
+
+
 @_kernel
-def tension(count: int, side: int, frames: Floats, shifts: Floats, weights: Floats, out: Floats, plan: Floats) -> None:
-    """Adds to `out`, which has the margin too."""
+def _add_tension(
+    count: int,
+    side: int,
+    frames: Floats,
+    shifts: Floats,
+    weights: Floats,
+    out: Floats,
+    plan: Floats,
+    top: int,
+    bottom: int,
+) -> None:
     frames, shifts, weights, out, plan = borrowed((frames, shifts, weights, out, plan))
     for frame in range(len(frames)):
-        for row in range(shifts.shape[3]):
+        for row in range(top, bottom):
             for link in range(side, len(REACH), 2):
                 _plan_row(plan, count, frames, shifts, frame, link, row)
             for column in range(shifts.shape[4]):
@@ -261,26 +282,32 @@ def differences_gradient(count: int, shifts: Floats, given: Floats, to_frames: F
                         _add_block(to_frames, _home(to_frames, frame, row, column), fill(0.0) - gradient)
 
 
+@parallel_kernel
+def block_sums(count: int, frames: Floats, shifts: Floats, out: Floats) -> None:
+    """`out` is (N * B, 6, 7, H/4, W/4), in the order of `links.BlockSums`. With 2 for 7, only the last two."""
+    for frame in numba.prange(len(frames)):
+        out[frame] = 0
+        _sum_blocks(count, frames, shifts, out, new_plan(shifts), np.int64(frame))
+
+
 @_kernel
-def block_sums(count: int, frames: Floats, shifts: Floats, out: Floats, plan: Floats) -> None:
-    """`out` is zeros of (N * B, 6, 7, H/4, W/4), in the order of `links.BlockSums`. With 2 for 7, only the last two."""
+def _sum_blocks(count: int, frames: Floats, shifts: Floats, out: Floats, plan: Floats, frame: int) -> None:
     frames, shifts, out, plan = borrowed((frames, shifts, out, plan))
     width, is_whole = frames.shape[2], out.shape[2] > 2
-    for frame in range(len(frames)):
-        for link in range(len(REACH)):
-            for row in range(shifts.shape[3]):
-                _plan_row(plan, count, frames, shifts, frame, link, row)
-                sums = out[frame, link, :, row]
-                for column in range(shifts.shape[4]):
-                    if plan[link, _PLACE, column] < 0:
-                        continue
-                    home, at = _home(frames, frame, row, column), _source(plan, frames, frame, link, column)
-                    t = _sample(frames, at, plan, link, column) - load_block(frames, home, width)
-                    sums[-1, column] = 1
-                    if not is_whole:
-                        sums[0, column] = blocks.totals(t * t, t, t)[0]
-                        continue
-                    x = fill(0.5) * (load_block(frames, home + 1, width) - load_block(frames, home - 1, width))
-                    y = fill(0.5) * (load_block(frames, home + width, width) - load_block(frames, home - width, width))
-                    sums[0, column], sums[1, column], sums[2, column] = blocks.totals(x * x, x * y, y * y)
-                    sums[3, column], sums[4, column], sums[5, column] = blocks.totals(x * t, y * t, t * t)
+    for link in range(len(REACH)):
+        for row in range(shifts.shape[3]):
+            _plan_row(plan, count, frames, shifts, frame, link, row)
+            sums = out[frame, link, :, row]
+            for column in range(shifts.shape[4]):
+                if plan[link, _PLACE, column] < 0:
+                    continue
+                home, at = _home(frames, frame, row, column), _source(plan, frames, frame, link, column)
+                t = _sample(frames, at, plan, link, column) - load_block(frames, home, width)
+                sums[-1, column] = 1
+                if not is_whole:
+                    sums[0, column] = blocks.totals(t * t, t, t)[0]
+                    continue
+                x = fill(0.5) * (load_block(frames, home + 1, width) - load_block(frames, home - 1, width))
+                y = fill(0.5) * (load_block(frames, home + width, width) - load_block(frames, home - width, width))
+                sums[0, column], sums[1, column], sums[2, column] = blocks.totals(x * x, x * y, y * y)
+                sums[3, column], sums[4, column], sums[5, column] = blocks.totals(x * t, y * t, t * t)

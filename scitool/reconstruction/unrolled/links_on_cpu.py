@@ -1,7 +1,4 @@
-"""`links.py` on a CPU, through kernels that have gradients too.
-
-Each takes about 2 ms, too little to share among threads while PyTorch's own still spin.
-"""
+"""`links.py` on a CPU, through kernels that have gradients too."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -15,6 +12,9 @@ from scitool.core.arrays import Floats
 from scitool.reconstruction.unrolled import links_kernel, solve_kernel
 from scitool.reconstruction.unrolled.links import REACH, BlockSums, Links, Problem
 from scitool.reconstruction.unrolled.links_kernel import MARGIN, new_plan
+
+# The number of bands is fixed, so that their sum does not depend on the machine.
+_BANDS, _LEAST_BANDED = 2, 96**2
 
 
 class KernelLinks(Links):
@@ -31,10 +31,8 @@ class KernelLinks(Links):
         return squares, linked
 
     def _over_blocks(self, frames: Tensor, results: int) -> tuple[Tensor, ...]:
-        out, shifts = torch.zeros(*frames.shape[:2], len(REACH), results, *self.shifts.shape[-2:]), _merged(self.shifts)
-        links_kernel.block_sums(
-            frames.shape[1], links_kernel.pad(_merged(frames)), shifts, _merged(out), new_plan(shifts)
-        )
+        out, shifts = torch.empty(*frames.shape[:2], len(REACH), results, *self.shifts.shape[-2:]), _merged(self.shifts)
+        links_kernel.block_sums(frames.shape[1], _with_margin(_merged(frames)), shifts, _merged(out))
         return out.unbind(3)
 
     def loads(self, in_time: Tensor, in_space: Tensor) -> tuple[Tensor, Tensor]:
@@ -57,16 +55,22 @@ def _pixels(tensor: Tensor) -> Floats:
     return tensor.detach().contiguous().flatten(2).numpy()
 
 
-def _folded(padded: Floats) -> Floats:
-    frames = np.zeros((len(padded), *(side - 2 * MARGIN for side in padded.shape[1:])), np.float32)
-    links_kernel.fold(padded, frames)
+def _with_margin(frames: Floats) -> Floats:
+    padded = np.empty((len(frames), *(side + 2 * MARGIN for side in frames.shape[1:])), np.float32)
+    links_kernel.pad(frames, padded)
+    return padded
+
+
+def _folded(parts: Floats) -> Floats:
+    frames = np.empty((parts.shape[1], *(side - 2 * MARGIN for side in parts.shape[2:])), np.float32)
+    links_kernel.fold(parts, frames)
     return frames
 
 
 class _Differences(torch.autograd.Function):
     @staticmethod
     def forward(context: Any, frames: Tensor, shifts: Tensor) -> Tensor:
-        padded, both = links_kernel.pad(_merged(frames)), frames.new_empty(2, *frames.shape)
+        padded, both = _with_margin(_merged(frames)), frames.new_empty(2, *frames.shape)
         context.shifts, context.padded_shape = _merged(shifts), padded.shape
         links_kernel.differences(frames.shape[1], padded, context.shifts, _merged(both), new_plan(context.shifts))
         return both
@@ -77,7 +81,7 @@ class _Differences(torch.autograd.Function):
         links_kernel.differences_gradient(
             shape[1], context.shifts, _merged(gradients[0]), padded, new_plan(context.shifts)
         )
-        return torch.from_numpy(_folded(padded)).view(shape), None
+        return torch.from_numpy(_folded(padded[None])).view(shape), None
 
 
 @dataclass(frozen=True)
@@ -110,18 +114,9 @@ class _Solver:
         for number, (step, momentum) in enumerate(schedule):
             padded = self._padded(frames)
             tension = self._tension(padded, number % 2)
-            following, residual = solve_kernel.advance(
-                frames,
-                previous,
-                tension,
-                self.proposal,
-                self.anchor,
-                self.meas,
-                self.mask,
-                self.inverse,
-                step,
-                momentum,
-            )
+            following, residual = np.empty_like(frames), np.empty_like(self.meas)
+            given = frames, previous, tension, self.proposal, self.anchor, self.meas, self.mask, self.inverse
+            solve_kernel.advance(*given, step, momentum, following, residual)
             if keep_trail:
                 self.trail.append(_Iteration(number % 2, step, momentum, frames, previous, padded, tension, residual))
             previous, frames = frames, following
@@ -155,12 +150,12 @@ class _Solver:
         return [torch.from_numpy(each).view(field.shape) for each, field in zip(gradients, self.problem, strict=False)]
 
     def _padded(self, frames: Floats) -> Floats:
-        return links_kernel.pad(frames.reshape(-1, *self.shape[2:]))
+        return _with_margin(frames.reshape(-1, *self.shape[2:]))
 
     def _tension(self, padded: Floats, side: int) -> Floats:
-        out = np.zeros_like(padded)
-        links_kernel.tension(self.shape[1], side, padded, self.shifts, self.weights, out, new_plan(self.shifts))
-        return _folded(out).reshape(*self.shape[:2], -1)
+        bands = np.empty((_BANDS if padded[0].size > _LEAST_BANDED else 1, *padded.shape), np.float32)
+        links_kernel.tension(self.shape[1], side, padded, self.shifts, self.weights, bands)
+        return _folded(bands).reshape(*self.shape[:2], -1)
 
 
 class _Solve(torch.autograd.Function):

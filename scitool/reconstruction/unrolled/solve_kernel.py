@@ -10,11 +10,13 @@ import numpy as np
 
 from scitool.core.arrays import Floats
 from scitool.reconstruction.unrolled.links import BLOCK, REACH
+from scitool.reconstruction.unrolled.parallel import parallel_kernel
 
+_CHUNK = 2048  # Pixels, whose frames stay in the cache from the move to the projection.
 _kernel: Any = numba.njit(nogil=True, cache=True, error_model="numpy", fastmath={"contract", "reassoc"})
 
 
-@_kernel
+@parallel_kernel
 def advance(
     frames: Floats,
     previous: Floats,
@@ -26,22 +28,29 @@ def advance(
     inverse: Floats,
     step: np.float32,
     momentum: np.float32,
-) -> tuple[Floats, Floats]:
-    """The next frames, and what the measurement held beyond them before they were projected."""
+    following: Floats,
+    residual: Floats,
+) -> None:
+    """Gives the `following` frames, and the `residual` that the measurement held beyond them before the projection."""
     batch, count, pixels = frames.shape
-    following, residual = np.empty_like(frames), meas.copy()
-    for n in range(batch):
+    chunks = -(-pixels // _CHUNK)
+    for task in numba.prange(batch * chunks):
+        n, chunk = divmod(np.int64(task), chunks)
+        part = slice(chunk * _CHUNK, (chunk + 1) * _CHUNK)
+        left, measured, inverse_part = residual[n, part], meas[n, part], inverse[n, part]
+        for i in range(len(left)):
+            left[i] = measured[i]
         for b in range(count):
-            for i in range(pixels):
-                own = frames[n, b, i]
-                moved = own + anchor[n, b, i] * (proposal[n, b, i] - own) - step * force[n, b, i]
-                following[n, b, i] = moved + momentum * (own - previous[n, b, i])
-            for i in range(pixels):
-                residual[n, i] -= mask[n, b, i] * following[n, b, i]
+            own, past, pull, out = frames[n, b, part], previous[n, b, part], force[n, b, part], following[n, b, part]
+            target, hold, pattern = proposal[n, b, part], anchor[n, b, part], mask[n, b, part]
+            for i in range(len(left)):
+                out[i] = own[i] + hold[i] * (target[i] - own[i]) - step * pull[i] + momentum * (own[i] - past[i])
+            for i in range(len(left)):
+                left[i] -= pattern[i] * out[i]
         for b in range(count):
-            for i in range(pixels):
-                following[n, b, i] += mask[n, b, i] * (residual[n, i] * inverse[n, i])
-    return following, residual
+            out, pattern = following[n, b, part], mask[n, b, part]
+            for i in range(len(left)):
+                out[i] += pattern[i] * (left[i] * inverse_part[i])
 
 
 @_kernel
