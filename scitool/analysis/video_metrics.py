@@ -15,6 +15,7 @@ from scitool.core.overlap import read_ahead
 
 _USUAL_PEAKS = (1, 255, 1023, 4095, 65535)
 _OVERSHOOT = 0.1  # Resampling and noise carry a truth a little past its white.
+_DIM_SHARE = 0.1
 _MAX_PSNR = 100.0  # Or one perfect frame would make the mean infinite.
 _WINDOW = 11
 SCALE_MISMATCH = 1.8
@@ -42,6 +43,8 @@ def usual_peak(truth: Stack) -> float:
     peak = next((each for each in _USUAL_PEAKS if highest <= each * (1 + _OVERSHOOT + 1e-6)), None)
     if peak is None:
         raise ScitoolError(f"{truth.label} goes up to {highest:g}, past any usual white value. Give it with --peak.")
+    if highest < _DIM_SHARE * peak:
+        warn(f"{truth.label} goes up to only {highest:.4g}, so a peak of {peak} flatters the scores. Check --peak.")
     return peak
 
 

@@ -9,11 +9,12 @@ import numpy as np
 
 from scitool.camera.bayer import parse_order
 from scitool.camera.capture import Camera, Capture
-from scitool.camera.coding import select_masks
+from scitool.camera.coding import MAX_TRANSMISSION, select_masks
 from scitool.camera.stack import Stack
 from scitool.core import limits
 from scitool.core.arrays import Array, as_floats, describe_shape, is_tensor
 from scitool.core.errors import ScitoolError, warn
+from scitool.io.discovery.contents import is_mask_like
 
 PathLike = str | os.PathLike[str]
 
@@ -129,6 +130,15 @@ def patterns(mask: Any, other: Stack) -> Stack:
 def capture(meas: Any, mask: Any, bayer: Any) -> Capture:
     array, saturation = _array(meas, "meas"), None
     if np.ma.is_masked(array):
+        if np.ma.getmaskarray(array).all():
+            raise ScitoolError("meas is masked at every pixel. In a masked array, True marks a pixel to leave out.")
         array, saturation = np.where(np.ma.getmaskarray(array), _LEFT_OUT, as_floats(array)), _LEFT_OUT
     raw = stack(array, "meas", colour=False)
-    return Capture(raw, Camera(masks=select_masks(patterns(mask, raw)), bayer=order(bayer), saturation=saturation))
+    given = patterns(mask, raw)
+    if (
+        raw.read(0, 1).max() <= MAX_TRANSMISSION < given.read(0, 1).max()
+        and is_mask_like(raw)
+        and not is_mask_like(given)
+    ):
+        warn("meas looks like a mask, and mask like a measurement. Check that the two are not swapped.")
+    return Capture(raw, Camera(masks=select_masks(given), bayer=order(bayer), saturation=saturation))

@@ -79,7 +79,7 @@ def solve(
     else:
         levels, moved = preparation.pipeline.levels, preparation.alignment
         troubles = Troubles.among(range(len(capture)), statistics)
-        troubles.warn("meas", settings.name, preparation.warned_of_clipping)
+        troubles.warn("meas", settings.name, preparation.exposure.is_clipped)
         return Result(
             frames=frames,
             method=settings.name,

@@ -1,5 +1,7 @@
 """Cheap signs that a measurement is not the sum of its masked frames: clipping, and too much taken off as dark."""
 
+from dataclasses import dataclass
+
 import cv2
 import numpy as np
 
@@ -13,6 +15,14 @@ _BLOCK = 8
 _NEGATIVE_SHARE, _ALL_NEGATIVE_SHARE = 0.05, 0.9
 _LEAST_OFFSET = 0.1  # Of the measurement's root mean square.
 _SURE = 5  # Standard errors.
+
+
+@dataclass(frozen=True)
+class Findings:
+    """What `check_exposure` warned of."""
+
+    is_clipped: bool
+    is_too_dark: bool
 
 
 def clipped_share(raw: Floats, light: Floats, camera: Camera) -> float:
@@ -38,8 +48,8 @@ def warn_of_clipping(subject: str, level: float, share: float) -> None:
     )
 
 
-def check_exposure(capture: Capture) -> bool:
-    """Warn of what the capture's sample shows, and return whether that was clipping."""
+def check_exposure(capture: Capture) -> Findings:
+    """Warn of what the capture's sample shows."""
     camera, label = capture.camera, capture.raw.label
     clippings, offsets = [], []
     for number in capture.sample():
@@ -55,7 +65,7 @@ def check_exposure(capture: Capture) -> bool:
             f"{label} lies about {offset:.3g} below zero where no light falls, so {cause} too high, and the frames "
             "will be wrong. Use a dark frame with no light, at the capture's exposure, and subtract it once."
         )
-    return bool(share)
+    return Findings(is_clipped=bool(share), is_too_dark=offset > 0)
 
 
 def _excess_dark(exposure: Exposure, camera: Camera) -> float:

@@ -57,6 +57,8 @@ def compare(
     if not comparison.cells:
         raise typer.Exit(1)  # Each cause has been named.
     say(f"Scored at a peak of {comparison.peaks()}.")
+    if any("psnr_bayer" in cell.metrics for cell in comparison.cells):
+        say("Colour is scored in RGB. --json and --csv also give the scores on the mosaic, which papers use.")
     table = comparison.as_table()
     if as_json:
         report_lines(comparison.as_json())

@@ -1,7 +1,6 @@
 """`scitool reconstruct`."""
 
 import re
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -16,8 +15,6 @@ if TYPE_CHECKING:
     from scitool.workflows.reconstruct import Outcome
 
 _CAPTURE, _METHOD, _LONG = "The capture", "The method", "Long captures"
-
-_LARGE_RESIDUAL = 0.08
 
 
 def reconstruct(
@@ -64,7 +61,11 @@ def reconstruct(
     ] = False,
     peak: Annotated[
         float | None,
-        typer.Option(metavar="V", help="The scene's white value. Default: estimated.", rich_help_panel=_CAPTURE),
+        typer.Option(
+            metavar="V",
+            help="The scene's white, which the shipped weights ignore. Default: estimated.",
+            rich_help_panel=_CAPTURE,
+        ),
     ] = None,
     noise: Annotated[
         float | None,
@@ -134,7 +135,7 @@ def reconstruct(
         workers=workers,
         scheduler=scheduler,
     )
-    job.run(expanded(raw), partial(_report, noise_is_estimated=noise is None))
+    job.run(expanded(raw), _report)
 
 
 def _span(text: str | None) -> slice:
@@ -144,7 +145,7 @@ def _span(text: str | None) -> slice:
     return slice(*(int(end) if end else None for end in match.groups()))
 
 
-def _report(outcome: "Outcome", noise_is_estimated: bool) -> None:
+def _report(outcome: "Outcome") -> None:
     from scitool.calibration.mask_fit import describe_shift
 
     if not outcome.written:
@@ -162,7 +163,5 @@ def _report(outcome: "Outcome", noise_is_estimated: bool) -> None:
     saturated, dead = record.saturated_pixels, record.dead_pixels
     if saturated or dead:
         report(f"  left out: {saturated} saturated pixels over all snapshots, and {dead} dead pixels")
-    # Only the estimate of one level for all pixels is so easily misled.
-    is_in_doubt = noise_is_estimated and record.noise and not (record.noise_model or record.implausible_snapshots)
-    if is_in_doubt and record.relative_residual > _LARGE_RESIDUAL:
+    if outcome.may_be_oversmoothed:
         report("  that residual is large: if the capture is clean, texture was taken for noise, so give --noise 0")

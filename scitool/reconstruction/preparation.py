@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from scitool.calibration.alignment import Alignment, align
-from scitool.calibration.exposure_checks import check_exposure
+from scitool.calibration.exposure_checks import Findings, check_exposure
 from scitool.calibration.mask_fit import MaskFit, check_fit
 from scitool.camera.capture import Capture
 from scitool.core.arrays import Floats
@@ -37,14 +37,18 @@ class Preparation:
     pipeline: Pipeline
     fit: MaskFit | None
     alignment: Alignment | None
-    warned_of_clipping: bool
+    exposure: Findings
+
+    @property
+    def found_fault(self) -> bool:
+        return self.exposure.is_clipped or self.exposure.is_too_dark or bool(self.fit and self.fit.advice)
 
 
 def prepare(
     capture: Capture, options: CaptureOptions, models_noise: bool, left_out: Sequence[Floats] = ()
 ) -> Preparation:
     """`left_out` are patterns of the mask's file that the capture is said not to have used."""
-    clips = check_exposure(capture)
+    exposure = check_exposure(capture)
     fit = check_fit(capture, left_out) if options.check_fit or options.align else None
     alignment = None
     if fit and options.align:
@@ -56,4 +60,4 @@ def prepare(
     if fit and fit.advice:
         warn(f"{capture.raw.label}: {fit.advice}")
     levels = estimate_levels(capture, options.peak, options.noise, models_noise)
-    return Preparation(Pipeline(capture.camera, levels), fit, alignment, clips)
+    return Preparation(Pipeline(capture.camera, levels), fit, alignment, exposure)

@@ -28,7 +28,7 @@ from scitool.reconstruction.troubles import Troubles
 from scitool.rendering import export
 from scitool.workflows.invocation import Invocation, raise_for
 
-_POOR_RESIDUAL = 0.25
+_LARGE_RESIDUAL, _POOR_RESIDUAL = 0.08, 0.25
 
 Solve = Callable[[Iterable[Numbered]], Generator[Solved, None, None]]
 
@@ -65,6 +65,7 @@ class Outcome:
     spec: str
     written: list[Path]
     record: ReconstructionRecord
+    may_be_oversmoothed: bool = False  # Texture seems to have been taken for noise.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -113,11 +114,14 @@ class Reconstruction:
 
         shape = pipeline.snapshot_shape
         journal = Journal(outputs[0], len(numbers), shape, len(Statistics._fields))
-        with self._noting_progress(spec, journal), journals.opened(journal, outputs[0], recipe, self.resume, force):
+        with (
+            self._solver(pipeline, settings) as (solve, device),  # First, so that a slip in naming it costs nothing.
+            self._noting_progress(spec, journal),
+            journals.opened(journal, outputs[0], recipe, self.resume, force),
+        ):
             check(outputs, force)  # Another run may have finished meanwhile.
-            with self._solver(pipeline, settings) as (solve, device):
-                self._announce(spec, settings.name, device, numbers[journal.done :], numbers)
-                self._fill(journal, solve, opened.capture.raw, numbers)
+            self._announce(spec, settings.name, device, numbers[journal.done :], numbers)
+            self._fill(journal, solve, opened.capture.raw, numbers)
             frames, statistics = journal.frames(), [Statistics(*each) for each in journal.statistics]
             totals, troubles = Statistics.total(statistics), Troubles.among(numbers, statistics)
             record = ReconstructionRecord(
@@ -135,10 +139,14 @@ class Reconstruction:
                 frame_times_ms=opened.profile.coding.frame_times_ms(numbers, shape[0]),
             )
             _write(outputs, journal, record, force)
-        troubles.warn(spec, settings.name, preparation.warned_of_clipping)
+        troubles.warn(spec, settings.name, preparation.exposure.is_clipped)
         if totals.relative_residual > _POOR_RESIDUAL and not pipeline.levels.noise_model:
             warn(f"{spec}: the frames explain the measurement poorly. Check {self._suspects(opened.profile)}.")
-        return Outcome(spec, outputs, record)
+        # Only the estimate of one level for all pixels is so easily misled.
+        is_in_doubt = self.capture_options.noise is None and record.noise > 0 and not record.noise_model
+        has_other_cause = preparation.found_fault or bool(troubles.implausible)
+        is_large = totals.relative_residual > _LARGE_RESIDUAL
+        return Outcome(spec, outputs, record, is_large and is_in_doubt and not has_other_cause)
 
     @contextmanager
     def _solver(self, pipeline: Pipeline, settings: MethodSettings) -> Iterator[tuple[Solve, str | None]]:

@@ -64,3 +64,11 @@ def test_tensors_and_numpy_scalars_do_as_well():
     options = {"peak": np.uint8(255), "iterations": np.int64(5), "device": torch.device("cpu")}
     frames = scitool.reconstruct(torch.tensor(MEAS, requires_grad=True), torch.tensor(MASK) > 0, "gap-tv", **options)
     np.testing.assert_array_equal(frames, expected)
+
+
+def test_swapped_arguments_and_a_wholly_masked_measurement_are_named():
+    with pytest.warns(scitool.ScitoolWarning) as said:
+        scitool.reconstruct(MASK, MEAS, "gap-tv")
+    assert "swapped" in str(said[0].message)
+    with pytest.raises(scitool.ScitoolError, match="masked at every pixel"):
+        scitool.reconstruct(np.ma.array(MEAS, mask=True), MASK)

@@ -177,7 +177,7 @@ def test_a_hot_pixel_does_not_darken_the_picture():
 def test_metres_scale_with_the_focal_length_from_any_source(cli, model, flags):
     exif = Image.Exif()
     exif[ExifTags.Base.Orientation] = 1  # Pillow saves no EXIF whose first table is empty.
-    exif.get_ifd(ExifTags.IFD.Exif)[ExifTags.Base.FocalLengthIn35mmFilm] = 50
+    exif[ExifTags.IFD.Exif] = {ExifTags.Base.FocalLengthIn35mmFilm: 50}
     Image.fromarray(RGB).save("a.png", exif=exif)
     Path("rig.toml").write_text("version = 1\n[lens]\nfocal_length_px = 200")
     at_100 = scitool.estimate_depth(RGB, focal_length=100, **model)

@@ -51,6 +51,7 @@ def test_a_resume_that_fails_loses_nothing(cli, stop, monkeypatch, long_capture,
     run = f"{RUN}.{ending}"
     stop(run)
     assert "not available" in cli.run(f"{run} --resume --device cuda:{torch.cuda.device_count()}").err
+    assert "not a device" in cli.run(f"{run} --force --device banana").err
     with monkeypatch.context() as patch:
         patch.setitem(sys.modules, "distributed", None)
         patch.delitem(sys.modules, "scitool.reconstruction.cluster", raising=False)

@@ -22,7 +22,7 @@ def truth():
 def test_two_exports_to_one_name_cannot_both_succeed(cli, truth):
     with staged(Path("x.gif"), force=False) as (file,):
         file.write_text("first")
-        assert "Another run is writing" in cli.refuses("export truth.npy -o x.gif")
+        assert "Another run is writing" in cli.run("export truth.npy -o x.gif").err
     assert Path("x.gif").read_text() == "first"
     with pytest.raises(scitool.ScitoolError, match="already exists"), staged(Path("y.gif"), force=False) as (file,):
         file.write_text("ours")

@@ -88,7 +88,7 @@ def test_inputs_are_not_changed():
         (lambda y, m: (y, m, {"peak": 1e-40}), "not finite"),
         (lambda y, m: (y, m, {"iterations": 0}), "iterations"),
         (lambda y, m: (y, m, {"bayer": "RGB"}), "Bayer order"),
-        (lambda y, m: (y, m, {"device": "cuda:99"}), "--device cpu"),
+        (lambda y, m: (y, m, {"device": "cuda:99"}), 'device="cpu"'),
     ],
 )
 def test_bad_arguments_are_named(change, message):

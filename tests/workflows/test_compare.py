@@ -103,3 +103,31 @@ def test_names_stay_text_in_each_form(cli, scenes):
     escaped = r"=a\_b\textbar{}\&\%\$\#\{\}\textasciitilde{}\textasciicircum{}\textless{}i\textgreater{}.npz"
     assert f"& {escaped} &" in cli(f"{line} --latex").out
     assert "one of them" in cli.refuses(f"{line} --latex --csv")
+
+
+def test_methods_keep_their_own_neighbours(cli, scenes):
+    for folder, gain in (("v1", 1), ("v2", 0.8)):
+        Path(folder).mkdir()
+        Path(folder, "model.py").write_text(f"GAIN = {gain}")
+        body = "    from model import GAIN\n    return GAIN * (mask * 0 + meas / mask.sum(0).clip(0.01))"
+        Path(folder, "run.py").write_text(f"import model\ndef solve(meas, mask):\n{body}")
+    rows = compared(cli, "scenes --method v1/run.py:solve --method v2/run.py:solve")["results"]
+    assert all(first["psnr"] > second["psnr"] + 1 for first, second in zip(rows[::2], rows[1::2], strict=True))
+
+
+def test_simulated_folders_bring_their_masks_and_a_strangers_truth_is_named(cli):
+    for folder, scene in (("a", "default"), ("b", "cells")):
+        cli(f"simulate --size 48x48 --snapshots 1 --noise 20 --scene {scene} -o {folder}")
+    assert "warning" not in cli("compare a b --method gap-tv").err
+    np.save("flipped.npy", scitool.load("a/truth.mat")[:, ::-1])
+    cli("simulate flipped.npy -o c")
+    Path("c/raw.mat").rename("a/other.mat")
+    assert "another scene's truth" in cli("compare a/other.mat --method gap-tv").err
+
+
+def test_a_file_of_truth_and_mask_is_a_scene_and_another_size_is_named(cli):
+    _, mask, truth = capture()
+    np.savez("both.npz", orig=truth, mask=mask)
+    assert compared(cli, "both.npz --method gap-tv")["mean"]["gap-tv"]["psnr"] > 25
+    np.save("narrow.npy", truth[..., :40])
+    assert "narrow.npy has frames of 48x40" in cli.refuses("compare narrow.npy --mask both.npz --method gap-tv")

@@ -135,3 +135,9 @@ def test_a_truth_that_clipping_cannot_reach_is_named():
     truth = capture()[2] - 100
     with pytest.warns(scitool.ScitoolWarning, match="clipped to 0..255"):
         scitool.evaluate(truth, truth)
+
+
+def test_a_peak_far_above_the_truth_is_named():
+    truth = capture()[2] / 200
+    with pytest.warns(scitool.ScitoolWarning, match="a peak of 255 flatters"):
+        scitool.evaluate(noisy(truth), truth)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from scitool.core.errors import ScitoolError
+from scitool.core.errors import ScitoolError, warn
 from scitool.reconstruction.custom.loading import NamedFunction
 from scitool.reconstruction.custom.method import CustomMethod, Solver
 from scitool.reconstruction.guard import Guarded
@@ -40,4 +40,6 @@ class CustomSettings:
 def choose(method: str | Solver, options: MethodOptions) -> CustomSettings:
     if options.weights:
         raise ScitoolError("--weights is for scitool's own networks. Leave it out, and load yours in your function.")
+    if options.device.strip().lower() not in ("auto", "cpu"):
+        warn("A method of your own chooses its own device, so --device does not reach it.")
     return CustomSettings(method if callable(method) else NamedFunction.find(method))

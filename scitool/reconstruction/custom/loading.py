@@ -14,6 +14,7 @@ from scitool.io.formats import check_file
 from scitool.io.formats.stored import reading
 from scitool.io.hashes import sha256_of
 from scitool.reconstruction.custom.method import Solver, running
+from scitool.reconstruction.custom.neighbours import use_folder
 
 
 @dataclass(frozen=True)
@@ -66,8 +67,7 @@ class NamedFunction:
         return found
 
     def _module(self) -> ModuleType:
-        if str(self.folder) not in sys.path:
-            sys.path.append(str(self.folder))  # Last, so that a stray file there cannot stand in for a library.
+        use_folder(self.folder)
         try:
             with running(self.home):
                 if self.script is None:

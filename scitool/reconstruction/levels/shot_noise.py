@@ -17,6 +17,7 @@ from scitool.core.arrays import Array, Floats
 _SIDE = 8
 _FINEST_WAVE = 6  # Of the 14 steps of frequency that a patch can show, down and across together.
 _TIME_TERMS, _MOVING_TIME_TERMS = 4, 2  # Slow changes of brightness, and how many of them may also slope in space.
+_LEAST_FLICKER, _MAX_FLICKERING_FRAMES = 0.2, 64
 _QUIET_SHARE = 0.05
 _STILL_QUIET = 2.0  # Patches up to this many times the noise's variance count for its shape.
 _FLOOR_SHARES = np.array([1, 0.8, 0.6, 0.4, 0.25, 0.12, 0.05, 0.02, 0.005])  # Of the variance at the mean signal.
@@ -42,21 +43,25 @@ def _images() -> Array:
     return np.array([np.outer(waves[down], waves[across]).ravel() for down, across in pairs])
 
 
+def _grid(length: int, step: int, most: int) -> Array:
+    """Along one axis, the pixels of each patch."""
+    count = min(most, length // _SIDE) if length >= _SIDE * step else 0
+    return np.linspace(0, length - _SIDE * step, count).astype(int)[:, None] + step * np.arange(_SIDE)
+
+
 def fit_patches(meas: Floats, mask: Floats, step: int, per_side: int) -> Patches:
     """Of a grid of patches. `step` is 2 for a Bayer mosaic, so that a patch has one colour."""
-    rows, columns = (
-        np.linspace(0, length - _SIDE * step, min(per_side, length // _SIDE) * (length >= _SIDE * step)).astype(int)[
-            :, None
-        ]
-        + step * np.arange(_SIDE)
-        for length in meas.shape
-    )
+    rows, columns = (_grid(length, step, per_side) for length in meas.shape)
     places = (rows[:, None, :, None] * meas.shape[1] + columns[:, None]).reshape(-1, _SIDE**2)
     values, patterns = meas.ravel()[places].astype(float), mask.reshape(len(mask), -1)[:, places]
     # Not as a matrix product: one this large wakes BLAS's threads, which then spin while the network runs.
     changes = np.einsum("kb,bpi->kpi", _waves(len(mask), min(len(mask), _TIME_TERMS + 1)), patterns)
     live, images = changes[0] > 0, _images()
-    terms = [changes[0] * images[:, None], changes[1:]]
+    brightness = _brightness_over_time(values, patterns)
+    if np.abs(brightness - 1).max() < _LEAST_FLICKER:
+        terms = [changes[0] * images[:, None], changes[1:]]
+    else:  # Under a strobe or a flickering light, the image shows through the bright frames' patterns.
+        terms = [np.einsum("b,bpi->pi", brightness, patterns) * images[:, None], changes]
     terms += [each * images[1:3, None] for each in changes[1 : _MOVING_TIME_TERMS + 1]]
     basis = np.concatenate(terms).transpose(1, 2, 0)
     # A patch says nothing when it is mostly dead, or constant as when saturated.
@@ -68,6 +73,18 @@ def fit_patches(meas: Floats, mask: Floats, step: int, per_side: int) -> Patches
     residuals = np.einsum("pij,pj->pi", leaves, values)
     shares, signal = leaves**2, np.maximum(values - residuals, 0)
     return Patches(residuals**2, shares.sum(2), np.einsum("pij,pj->pi", shares, signal))
+
+
+def _brightness_over_time(values: Array, patterns: Array) -> Array:
+    """Each frame's over all patches, with a mean of 1."""
+    count, means = len(patterns), values.mean(1, keepdims=True)
+    if count > _MAX_FLICKERING_FRAMES or not means.any():
+        return np.ones(count)
+    # What each pattern would add to a patch of even brightness, beyond its share of the mean.
+    terms = ((patterns - patterns.mean(2, keepdims=True)) * (means / np.abs(means).max())).reshape(count, -1)
+    gram, seen = np.einsum("ai,bi->ab", terms, terms), np.einsum("bi,i->b", terms, (values - means).ravel())
+    found = np.linalg.solve(gram + (1e-4 * np.trace(gram) / count + 1e-30) * np.eye(count), seen)
+    return found / found.mean() if found.mean() > 0 else np.ones(count)
 
 
 def noise_model(parts: list[Patches]) -> NoiseModel:

@@ -79,7 +79,7 @@ class Contest:
         solved = list(pipeline.run(method, images))
         seconds = (time.perf_counter() - started) / len(images)
         Troubles.among(range(len(solved)), [each.statistics for each in solved]).warn(
-            name, typed, preparation.warned_of_clipping
+            name, typed, preparation.exposure.is_clipped
         )
         frames = Stack.of(np.concatenate([each.frames for each in solved]), f"the result of {typed}")
         scores = score_frames(f"{typed} on {name}", frames, scene.truth, peak, pipeline.camera.bayer, check_scale=False)

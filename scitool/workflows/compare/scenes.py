@@ -4,6 +4,7 @@ from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
+import cv2
 import numpy as np
 
 from scitool.analysis.video_metrics import SCALE_MISMATCH
@@ -12,12 +13,12 @@ from scitool.camera.profile import Profile
 from scitool.camera.stack import Stack
 from scitool.core import limits
 from scitool.core.arrays import describe_shape
-from scitool.core.errors import ScitoolError
+from scitool.core.errors import ScitoolError, warn
 from scitool.io import formats
 from scitool.io.captures import open_capture
 from scitool.io.discovery.batches import CALIBRATION_STEMS
 from scitool.io.discovery.contents import is_modulated_by
-from scitool.io.discovery.source import Source, open_mask
+from scitool.io.discovery.source import Source, open_frames, open_mask
 from scitool.io.discovery.truths import cropped, truth_beside, truth_inside
 from scitool.io.formats import images
 from scitool.io.formats.raw import RAW_ENDINGS
@@ -26,6 +27,8 @@ from scitool.workflows.invocation import Invocation
 from scitool.workflows.simulate import Simulation
 
 _SCENE_ENDINGS = (*formats.ARRAY_ENDINGS, *formats.VIDEO_ENDINGS, *RAW_ENDINGS)
+_NOISE_WINDOW = 8  # Noise averages away over this many pixels a side, and another scene does not.
+_MAX_MISFIT = 0.05
 
 
 @dataclass(frozen=True)
@@ -87,15 +90,34 @@ def _is_result(path: Path) -> bool:
 
 
 def open_scene(spec: str, profile: Profile, invocation: Invocation) -> Scene:
-    if _is_capture(Source.open(spec, profile.sensor), profile):
+    source = Source.open(spec, profile.sensor)
+    profile = profile.overridden(calibration={"mask": profile.calibration.mask or _own_mask(source)})
+    if _is_capture(source, profile):
         scene = _with_truth(spec, profile)
     elif profile.calibration.mask:
+        mask = open_mask(profile.calibration.mask)
+        if not profile.sensor.size and (frames := open_frames(spec, mask.size)).size != mask.size:
+            raise ScitoolError(
+                f"{spec} has frames of {describe_shape(frames.size)}, and {mask.label} has "
+                f"{describe_shape(mask.size)}. Crop one to the other, or use `scitool simulate --size`."
+            )
         bench, truth = Simulation(invocation=invocation, source=spec, profile=profile).set_up()
         scene = Scene(Capture(bench.capture(truth), bench.camera()), truth)
     else:
         raise ScitoolError(f"{spec} holds no measurement with its mask. Give --mask FILE.")
     limits.check_values(scene.truth.shape, scene.truth.label)
     return scene
+
+
+def _own_mask(source: Source) -> str | None:
+    """The one named so in the scene's file, or the one that `simulate` wrote beside it."""
+    path = source.container.path
+    if any(source.stated_role(each) == "mask" for each in source.container.arrays):
+        return str(path)
+    if source.kind != "simulation":
+        return None
+    beside = (path.with_name(f"mask{ending}") for ending in (path.suffix, ".mat"))
+    return next((str(each) for each in beside if each.is_file()), None)
 
 
 def _is_capture(source: Source, profile: Profile) -> bool:
@@ -133,11 +155,11 @@ def _with_truth(spec: str, profile: Profile) -> Scene:
             f"{truth.label} is {describe_shape(truth.shape)}, which does not fit the {len(capture)} snapshots of "
             f"{describe_shape((per_snapshot, *capture.raw.size))} in {spec}. {remedy}"
         )
-    _check_scale(capture, truth)
+    _check_truth(capture, truth)
     return Scene(capture, truth.span(0, covered * per_snapshot))
 
 
-def _check_scale(capture: Capture, truth: Stack) -> None:
+def _check_truth(capture: Capture, truth: Stack) -> None:
     """Against the measurement, so that a method that gets the scale wrong is scored and not refused."""
     meas, mask, _ = capture.exposure(0)
     expected = exposures(truth, capture.camera.masks, capture.camera.bayer).read(0, 1)[0] * mask.any(0)
@@ -146,4 +168,11 @@ def _check_scale(capture: Capture, truth: Stack) -> None:
         raise ScitoolError(
             f"The scales differ: {truth.label} through the mask is about {true / measured:.3g} times "
             f"{capture.raw.label}. Save them in the same units, or compare on the truth alone with --mask."
+        )
+    misfit = (meas - expected).astype(float)
+    lasting = float(np.linalg.norm(cv2.blur(misfit, (_NOISE_WINDOW, _NOISE_WINDOW))))
+    if measured and lasting > max(_MAX_MISFIT * measured, 0.5 * float(np.linalg.norm(misfit))):
+        warn(
+            f"{truth.label} through the mask is {lasting / measured:.0%} away from {capture.raw.label}, so it may be "
+            "another scene's truth. Keep each capture's truth in its file, or in a folder of its own with it."
         )

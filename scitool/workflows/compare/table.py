@@ -71,7 +71,7 @@ class Comparison:
         for method in self.methods:
             scores = [_scores(found[method, scene]) if (method, scene) in found else "failed" for scene in self.scenes]
             mean = means.get(method)
-            rows.append([method, *scores, *((_scores(mean), f"{mean['seconds']:.3f}") if mean else ("-", "-"))])
+            rows.append([method, *scores, *((_scores(mean), f"{mean['seconds']:.4f}") if mean else ("-", "-"))])
         return rows
 
 
