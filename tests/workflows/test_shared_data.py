@@ -29,8 +29,8 @@ def test_gap_tv_reaches_the_published_quality(cli, shared):
 def test_the_default_keeps_its_score(cli, shared):
     scenes = [shared / "benchmark" / f"{name}8_cacti.mat" for name in ("runner", "drop")]
     scores = json.loads(cli("compare --method auto --json", *scenes).out)["results"]
-    assert scores[0]["psnr"] > 37.3
-    assert scores[1]["psnr"] > 41.6
+    assert scores[0]["psnr"] > 38.7
+    assert scores[1]["psnr"] > 42.45
 
 
 def test_other_groups_files_work_as_sources_and_masks(cli, shared):
@@ -66,3 +66,11 @@ def test_published_stformer_checkpoints_match_the_authors_output(cli, shared, na
     ).err
     np.testing.assert_allclose(scitool.load("out.npy"), np.load(folder / f"{name}.expected.npy"), atol=1e-4)
     assert ("trained on binary" in said) == (name == "gray10")
+
+
+def test_the_default_never_loses_to_gap_tv_on_lab_scenes(cli, shared):
+    result = cli("compare --method gap-tv --method auto --peak 4095 --json", *sorted(shared.glob("lab/*.mat")))
+    plain, learned = np.reshape([each["psnr"] for each in json.loads(result.out)["results"]], (-1, 2)).T
+    assert (learned > plain).all()
+    assert np.mean(learned - plain) > 4
+    assert "diverged" not in result.err
