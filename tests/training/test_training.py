@@ -25,6 +25,7 @@ from scitool.training.video.task import VideoTask
 from scitool.weights import checkpoint
 
 SMALL = "clips -o run --patch-size 16 --frames 4 --device cpu"
+SAMPLES = Path(__file__).parents[1] / "samples" / "v1"
 pytestmark = pytest.mark.usefixtures("clips")
 
 
@@ -56,6 +57,8 @@ def test_the_run_says_which_weights_it_kept(cli, monkeypatch, scores, kept):
     [
         ("unrolled --mask mask.npy", None),
         ("unrolled --bayer GRBG", "GRBG"),
+        ("unrolled --weights first.safetensors", None),
+        ("unrolled --weights first.safetensors --upgrade --bayer RGGB --relative-noise 0.01", "RGGB"),
         ("stformer", None),
         ("stformer --bayer RGGB", "RGGB"),
         ("stformer --preset paper", None),
@@ -65,9 +68,11 @@ def test_the_run_says_which_weights_it_kept(cli, monkeypatch, scores, kept):
 def test_each_start_trains_and_loads(cli, arguments, bayer):
     meas, mask, truth = capture(4, bayer=bayer)
     np.save("mask.npy", mask)
+    shutil.copy(SAMPLES / "unrolled-flow.safetensors", "first.safetensors")
     torch.save(STFormer(Architecture(4, 1, 4)).state_dict(), "w.pth")
     cli(f"train {arguments} {SMALL} --steps 2")
     assert saved().training["steps"] == 2
+    assert bool(saved().config.get("linked")) == ("unrolled" in arguments and not arguments.endswith("safetensors"))
     assert scitool.reconstruct(meas, mask, weights="run/checkpoint.safetensors", bayer=bayer).shape == truth.shape
 
 
@@ -146,7 +151,7 @@ def test_legs_and_workers_give_the_weights_of_one_unbroken_process(cli):
 
 def test_a_run_of_the_first_release_resumes_with_its_optimiser(cli):
     Path("run").mkdir()
-    shutil.copy(Path(__file__).parents[1] / "samples/v1/unfinished-training.safetensors", "run/checkpoint.safetensors")
+    shutil.copy(SAMPLES / "unfinished-training.safetensors", "run/checkpoint.safetensors")
     before = saved()
     stored = {name.removeprefix("optimiser/"): each for name, each in before.tensors.items() if "optimiser/" in name}
     optimiser = Optimiser(load_network(before), half_precision=False)

@@ -21,10 +21,8 @@ def _row_access(width: int) -> tuple[Any, Any]:
     row_type = ir.VectorType(ir.FloatType(), width)
 
     def addresses(context: Any, builder: Any, signature: Any, arguments: Any) -> list[Any]:
-        data, offset, stride = (
-            context.make_array(signature.args[0])(context, builder, arguments[0]).data,
-            *arguments[1:3],
-        )
+        data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
+        offset, stride = arguments[1], arguments[2]
         starts = (builder.add(offset, builder.mul(stride, stride.type(row))) for row in range(LANES // width))
         return [builder.bitcast(builder.gep(data, [start]), row_type.as_pointer()) for start in starts]
 
@@ -62,10 +60,8 @@ def load_cells(typing: Any, array: Any, offset: Any, stride: Any) -> Any:
     """2x2 values as a block, each over a cell of 2x2 pixels."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        data, offset, stride = (
-            context.make_array(signature.args[0])(context, builder, arguments[0]).data,
-            *arguments[1:],
-        )
+        data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
+        offset, stride = arguments[1], arguments[2]
         starts = (builder.gep(data, [start]) for start in (offset, builder.add(offset, stride)))
         upper, lower = (builder.load(builder.bitcast(at, _PAIR.as_pointer()), align=4, typ=_PAIR) for at in starts)
         return _shuffle(builder, upper, lower, (lane // 8 * 2 + lane % 4 // 2 for lane in range(LANES)))
