@@ -2,6 +2,8 @@
 
 import math
 import os
+from collections.abc import Mapping
+from numbers import Integral
 from pathlib import Path
 from typing import Any
 
@@ -56,6 +58,14 @@ def path(value: Any, name: str) -> str:
 
 def optional_path(value: Any, name: str) -> Path | None:
     return None if value is None or (isinstance(value, str) and not value) else Path(path(value, name))
+
+
+def selection(select: Any) -> dict[str, int]:
+    from scitool.camera.profile import axis_letter
+
+    if not isinstance(select, Mapping) or not all(isinstance(n, Integral) and int(n) >= 0 for n in select.values()):
+        raise ScitoolError(f"select cannot be {select!r}. Give an entry, from 0, of each axis, as in {{'C': 1}}.")
+    return {axis_letter(str(axis)): int(number) for axis, number in select.items()}
 
 
 def generator(seed: Any) -> np.random.Generator:

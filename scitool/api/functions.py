@@ -1,5 +1,6 @@
 """The public functions around a reconstruction: simulating, checking, scoring, depth and files."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
@@ -108,17 +109,21 @@ def evaluate(frames: ArrayLike, truth: ArrayLike, *, peak: float | None = None, 
 
 
 @public
-def load(path: PathLike, role: str = "frames", *, profile: PathLike | None = None) -> Floats:
+def load(
+    path: PathLike, role: str = "frames", *, profile: PathLike | None = None, select: Mapping[str, int] | None = None
+) -> Floats:
     """The `frames`, `measurement` or `mask` in a file or a folder of images, time first, with its values as stored.
 
-    `FILE:NAME` picks an array. A headerless file needs its `profile`.
+    `FILE:NAME` picks an array. A headerless file needs its `profile`. In a hyperstack, `select` picks one
+    entry, from 0, of a channel, slice or position axis, as in `{"C": 1, "Z": 0}`.
     """
     from scitool.io import profiles
     from scitool.io.discovery.source import Source
 
     if arguments.text(role, "role") not in _ROLES:
         raise ScitoolError(f"role cannot be {role!r}. Use one of {', '.join(_ROLES)}.")
-    sensor = profiles.load(arguments.path(profile, "profile") if profile else None).sensor
+    rig = profiles.load(arguments.path(profile, "profile") if profile else None)
+    sensor = rig.overridden(sensor={"select": arguments.selection(select) if select else None}).sensor
     stack = Source.open(arguments.path(path, "path"), sensor).find(*_ROLES[role]).stack(sensor.size)
     limits.check_values(stack.shape, stack.label)
     return np.require(stack.read(), requirements="W")

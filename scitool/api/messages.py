@@ -21,10 +21,13 @@ _REWORDINGS = {
     r"own truth with --truth": "own truth",
     r"give the factor with --scale": "multiply the frames by that factor",
     r"Add --bgr for a BGR truth": "Give truth[..., ::-1] for a BGR truth",
+    r"--select (\w+)=(\w+) --select (\w+)=(\w+)": r'select={"\1": \2, "\3": \4}',
+    r"--select (\w+)=(\w+)": r'select={"\1": \2}',
+    r"Give --dark": "Subtract a dark frame",
     r"--(align|force)\b": r"\1=True",
     r"--(method|device) (gap-tv|unrolled|stformer|cpu)\b": r'\1="\2"',
     r"--tv-weight\b": "`tv_weight`",
-    r"--(bayer|device|encoder|iterations|method|noise|peak|profile|weights)\b": r"`\1`",
+    r"--(bayer|device|encoder|iterations|method|noise|peak|profile|select|weights)\b": r"`\1`",
 }
 
 

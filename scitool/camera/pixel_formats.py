@@ -13,9 +13,11 @@ _DEPTHS = {
     "8": (8, 1, 1),
     "10": (10, 2, 1),
     "12": (12, 2, 1),
+    "14": (14, 2, 1),
     "16": (16, 2, 1),
     "10p": (10, 5, 4),
     "12p": (12, 3, 2),
+    "10Packed": (10, 3, 2),
     "12Packed": (12, 3, 2),
 }
 
@@ -42,7 +44,8 @@ class PixelFormat:
             return data.view(f"<u{self.run_bytes}").astype(np.uint16)
         runs = _in_runs(data, self.run_bytes).astype(np.uint16)
         if self.name.endswith("Packed"):
-            values = [runs[:, 0] << 4 | runs[:, 1] & 15, runs[:, 2] << 4 | runs[:, 1] >> 4]
+            low, low_mask = self.bits - 8, self.max_value >> 8
+            values = [runs[:, 0] << low | runs[:, 1] & low_mask, runs[:, 2] << low | runs[:, 1] >> 4 & low_mask]
         else:
             places = (divmod(pixel * self.bits, 8) for pixel in range(self.run_pixels))
             values = [(runs[:, byte] | runs[:, byte + 1] << 8) >> bit & self.max_value for byte, bit in places]
@@ -54,7 +57,8 @@ class PixelFormat:
             return values.astype(f"<u{self.run_bytes}").tobytes()
         runs = _in_runs(values.astype(np.uint16).ravel(), self.run_pixels)
         if self.name.endswith("Packed"):
-            data = np.stack([runs[:, 0] >> 4, runs[:, 0] & 15 | runs[:, 1] << 4, runs[:, 1] >> 4], 1)
+            high, low = runs >> (self.bits - 8), runs & (self.max_value >> 8)
+            data = np.stack([high[:, 0], low[:, 0] | low[:, 1] << 4, high[:, 1]], 1)
         else:
             data = np.zeros((len(runs), self.run_bytes), np.uint16)
             for pixel in range(self.run_pixels):

@@ -18,9 +18,22 @@ def _pixel_format_name(text: str) -> str:
     if text.strip().lower() not in PIXEL_FORMATS:
         raise ValueError(
             f"{text!r} is not a known pixel format. Use Mono, BayerRG, BayerBG, BayerGR or BayerGB, followed by "
-            "8, 10, 12, 16, 10p, 12p or 12Packed."
+            "8, 10, 12, 14, 16, 10p, 12p, 10Packed or 12Packed."
         )
     return PIXEL_FORMATS[text.strip().lower()].name
+
+
+AXIS_NAMES = {"T": "time", "C": "channel", "Z": "slice", "P": "position"}
+
+
+def axis_letter(name: str) -> str:
+    """An axis that a file does not name goes by its number."""
+    letters = {word.upper(): letter for letter, word in AXIS_NAMES.items()} | {"R": "P"}
+    letter = letters.get(name.strip().upper(), name.strip().upper())
+    if letter not in AXIS_NAMES and not letter.isdecimal():
+        known = ", ".join(f"{letter} or {word}" for letter, word in AXIS_NAMES.items())
+        raise ScitoolError(f"{name!r} is not an axis. Use {known}, or the number of an unnamed one.")
+    return letter
 
 
 def _whole(value: Any) -> Any:
@@ -64,6 +77,8 @@ class Sensor(_Section):
     read_noise: NotNegative = 0
     full_well: Positive | None = None
     roi: Annotated[list[Whole], Field(min_length=4, max_length=4)] | None = None
+    pixel_size_um: Positive | None = None
+    select: dict[Annotated[str, AfterValidator(axis_letter)], Whole] = {}
 
     @property
     def size(self) -> tuple[int, int] | None:

@@ -49,6 +49,7 @@ def calibrate(
         int | None, typer.Option(min=1, metavar="N", help="Captures of each pattern, if all are in one stack.")
     ] = None,
     profile: options.ProfileName = None,
+    select: options.Select = None,
     frames: options.FrameCount = None,
     bayer: options.Bayer = None,
     output: Annotated[Path, typer.Option("-o", "--output", metavar="DIR", help="The folder to write in.")] = Path(
@@ -57,9 +58,10 @@ def calibrate(
     force: options.Force = False,
 ) -> None:
     """Turn captures of each pattern under uniform light into a mask and a ready profile."""
-    from scitool.workflows.calibrate import open_shots, write_calibration
+    from scitool.workflows.calibrate import open_shots, with_shots_sensor, write_calibration
 
-    rig = options.rig(profile, bayer=bayer, frames=frames)
+    rig = options.rig(profile, bayer=bayer, frames=frames, select=select)
+    rig = with_shots_sensor(rig, all_on)
     shots = open_shots(expanded(captures), dark, all_on, repeats, rig.sensor)
     outcome = write_calibration(shots, rig, profile, output, invocation(context, force))
     result = outcome.calibrated

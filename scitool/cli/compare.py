@@ -28,6 +28,7 @@ def compare(
     ],
     mask: Annotated[str | None, typer.Option(metavar="FILE", help="The mask. Default: the one in each scene.")] = None,
     profile: options.ProfileName = None,
+    select: options.Select = None,
     bayer: options.Bayer = None,
     frames: options.FrameCount = None,
     first_pattern: options.FirstPattern = None,
@@ -50,7 +51,7 @@ def compare(
 
     if sum([as_json, as_csv, markdown, latex]) > 1:
         raise ScitoolError("--json, --csv, --markdown and --latex all print to standard output. Give one of them.")
-    rig = options.rig(profile, mask=mask, bayer=bayer, frames=frames, first_pattern=first_pattern)
+    rig = options.rig(profile, mask=mask, bayer=bayer, frames=frames, first_pattern=first_pattern, select=select)
     comparison = Contest(invocation=invocation(context), profile=rig, methods=method, peak=peak, device=device).run(
         expanded(scenes)
     )

@@ -42,6 +42,7 @@ def evaluate(
         Path | None, typer.Option(metavar="FILE", help="Plot each frame's scores, as PNG, PDF or SVG.")
     ] = None,
     bayer: options.Bayer = None,
+    select: options.Select = None,
     scale: Annotated[
         float, typer.Option(callback=options.positive, metavar="K", help="Multiply the results by this first.")
     ] = 1.0,
@@ -67,7 +68,14 @@ def evaluate(
 
     evaluation = Evaluation(
         invocation=invocation(context, force),
-        scorer=VideoScorer(truth=truth, peak=peak, bayer=bayer and parse_order(bayer), scale=scale, bgr=bgr),
+        scorer=VideoScorer(
+            truth=truth,
+            peak=peak,
+            bayer=bayer and parse_order(bayer),
+            scale=scale,
+            bgr=bgr,
+            sensor=options.rig(None, select=select).sensor,
+        ),
         protocol=protocol.value if protocol else None,
         plot=plot,
     )

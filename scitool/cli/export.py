@@ -41,15 +41,15 @@ def export(
     ] = 1.0,
     times: Annotated[bool, typer.Option(help="Show frame times, where a result has them.")] = True,
     profile: options.ProfileName = None,
+    select: options.Select = None,
     force: options.Force = False,
 ) -> None:
     """Make a movie, a PNG sequence, an ImageJ stack or a contact sheet."""
-    from scitool.io import profiles
     from scitool.rendering.export import Look
     from scitool.workflows.export import export_files
 
     look = Look(fps=fps, display=_range(display) if display else None, gamma=gamma, times=times)
-    export_files(expanded(frames), label or [], output, look, profiles.load(profile).sensor, force)
+    export_files(expanded(frames), label or [], output, look, options.rig(profile, select=select).sensor, force)
     report(f"wrote {output}")
 
 

@@ -15,13 +15,13 @@ def info(
         str, typer.Argument(metavar="FILE", help="A capture, a mask, a result, a folder of images, or weights.")
     ],
     profile: options.ProfileName = None,
+    select: options.Select = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
 ) -> None:
     """Show what a file holds, how scitool would read it, and how a result was made."""
-    from scitool.io import profiles
     from scitool.workflows.info import describe
 
-    about = describe(file, profiles.load(profile).sensor)
+    about = describe(file, options.rig(profile, select=select).sensor)
     if as_json:
         print(json.dumps(about, indent=2))
         return
@@ -29,7 +29,10 @@ def info(
     if about["arrays"]:
         header = ("name", "shape", "type", "range", "role", "read as")
         print_table(header, map(_row, about["arrays"]), len(header))
-    for name, value in _flattened({**about["texts"], **about["record"]}):
+    for array in about["arrays"]:
+        if array.get("note"):
+            report(array["note"])
+    for name, value in _flattened({**about["stated"], **about["texts"], **about["record"]}):
         report(f"{name}: {value}")
 
 

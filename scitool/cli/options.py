@@ -50,6 +50,10 @@ SequenceLength = Annotated[
         min=1, metavar="P", help="The modulator cycles through P patterns, and each snapshot takes the next B."
     ),
 ]
+Select = Annotated[
+    list[str] | None,
+    typer.Option(metavar="AXIS=N", help="In a hyperstack, one channel (C), slice (Z) or position (P), from 0."),
+]
 ProfileName = Annotated[
     str | None, typer.Option("--profile", metavar="P", help="A hardware profile: a TOML file or a built-in name.")
 ]
@@ -63,16 +67,26 @@ def rig(
     frames: int | None = None,
     first_pattern: int | None = None,
     sequence_length: int | None = None,
+    select: list[str] | None = None,
 ) -> "Profile":
     """The profile, with the flags in place of its values."""
     from scitool.camera.bayer import parse_order
     from scitool.io import profiles
 
     return profiles.load(profile).overridden(
-        sensor={"bayer": parse_order(bayer) if bayer else None},
+        sensor={"bayer": parse_order(bayer) if bayer else None, "select": _selection(select) if select else None},
         coding={"frames": frames, "first_pattern": first_pattern, "sequence_length": sequence_length},
         calibration={"mask": mask},
     )
+
+
+def _selection(texts: list[str]) -> dict[str, int]:
+    from scitool.camera.profile import axis_letter
+
+    pairs = [each.partition("=") for text in texts for each in text.split(",")]
+    if not all(number.strip().isdecimal() for *_, number in pairs):
+        raise ScitoolError(f"--select cannot be {' '.join(texts)!r}. Give an axis and a number from 0, as in C=1.")
+    return {axis_letter(axis): int(number) for axis, _, number in pairs}
 
 
 def size(text: str | None) -> tuple[int, int] | None:

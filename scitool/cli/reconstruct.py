@@ -26,7 +26,10 @@ def reconstruct(
     output: Annotated[
         str | None,
         typer.Option(
-            "-o", "--output", metavar="OUT", help="A .tif, .mat, .h5, .npy, .npz, .mp4 or .gif file, or a folder."
+            "-o",
+            "--output",
+            metavar="OUT",
+            help="A .tif, .ome.tif, .mat, .h5, .npy, .npz, .mp4 or .gif file, or a folder.",
         ),
     ] = None,
     preview: Annotated[
@@ -38,6 +41,7 @@ def reconstruct(
     frames: options.FrameCount = None,
     first_pattern: options.FirstPattern = None,
     sequence_length: options.SequenceLength = None,
+    select: options.Select = None,
     roi: Annotated[
         str | None, typer.Option(metavar="X,Y,W,H", help="Use only this region.", rich_help_panel=_CAPTURE)
     ] = None,
@@ -118,7 +122,13 @@ def reconstruct(
     from scitool.workflows.reconstruct import Destination, Reconstruction
 
     rig = options.rig(
-        profile, mask=mask, bayer=bayer, frames=frames, first_pattern=first_pattern, sequence_length=sequence_length
+        profile,
+        mask=mask,
+        bayer=bayer,
+        frames=frames,
+        first_pattern=first_pattern,
+        sequence_length=sequence_length,
+        select=select,
     ).overridden(
         sensor={"roi": roi and options.numbers(roi, ",", 4, "--roi", "X,Y,W,H"), "white_level": white_level},
         calibration={"dark": dark, "flat": flat},
@@ -147,6 +157,7 @@ def _span(text: str | None) -> slice:
 
 def _report(outcome: "Outcome") -> None:
     from scitool.calibration.mask_fit import describe_shift
+    from scitool.io.formats import images
 
     if not outcome.written:
         report(f"{outcome.spec} is already done")
@@ -156,6 +167,8 @@ def _report(outcome: "Outcome") -> None:
     kind = f"RGB (from {record.bayer})" if colour else "gray"
     names = " and ".join(map(str, outcome.written))
     report(f"wrote {names}: {count} {kind} frames of {width}x{height} in {record.seconds:.1f} s")
+    if colour and outcome.written[0].suffix.lower() in images.TIFF_ENDINGS and not images.is_ome(outcome.written[0]):
+        report("  ImageJ cannot open float RGB: for Fiji, use -o NAME.ome.tif, or `scitool export` to a .tif")
     levels = f"peak {record.peak:.4g}, noise {record.noise:.3g}"
     report(f"  residual {record.relative_residual:.2%} of the measurement, {levels}")
     if moved := record.alignment:

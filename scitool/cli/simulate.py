@@ -63,6 +63,7 @@ def simulate(
     sequence_length: options.SequenceLength = None,
     bayer: options.Bayer = None,
     profile: options.ProfileName = None,
+    select: options.Select = None,
     size: Annotated[str | None, typer.Option(metavar="WxH", help="Crop and scale the source to this size.")] = None,
     snapshots: Annotated[
         int | None, typer.Option(min=1, metavar="N", help="How many. Default: all of a source, or 4 of the scene.")
@@ -115,7 +116,13 @@ def simulate(
     from scitool.workflows.simulate import Simulation
 
     rig = options.rig(
-        profile, mask=mask, bayer=bayer, frames=frames, first_pattern=first_pattern, sequence_length=sequence_length
+        profile,
+        mask=mask,
+        bayer=bayer,
+        frames=frames,
+        first_pattern=first_pattern,
+        sequence_length=sequence_length,
+        select=select,
     )
     rig = rig.overridden(coding={"mask_kind": mask_kind and mask_kind.value})
     simulation = Simulation(

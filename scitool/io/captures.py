@@ -17,6 +17,7 @@ from scitool.core.errors import ScitoolError, warn
 from scitool.io.discovery.contents import is_mask_like
 from scitool.io.discovery.source import Found, Source
 from scitool.io.formats.stored import Stored
+from scitool.io.stated import with_stated_sensor, with_stated_timing
 
 
 @dataclass(frozen=True)
@@ -57,6 +58,7 @@ def open_capture(spec: str, profile: Profile) -> OpenedCapture:
         check_region(sensor.roi, raw.size, f"{raw.label}: the region")
 
     profile = _with_stated(profile, source, inputs["measurement"])
+    sensor = profile.sensor
     window = _window(mask, raw, sensor)
     masks = masks_for(mask, profile)
     masks = masks.with_patterns(masks.patterns[:, *window])
@@ -140,7 +142,7 @@ def _find_mask(raw: Found, profile: Profile) -> Found:
             )
         return mask
     whole = replace(raw.source, named=None)
-    if not [each for each in whole.candidates("mask", likeliest.size) if each is not meas]:
+    if not [each for each in whole.candidates("mask", likeliest.size) if each.name != meas.name]:
         raise ScitoolError(f"{meas.path} holds no mask. Give one with --mask FILE, or in a --profile.")
     return whole.find("mask", size=likeliest.size)
 
@@ -162,11 +164,8 @@ def _window(stack: Stack, raw: Stack, sensor: Sensor) -> tuple[slice, slice]:
 
 
 def _with_stated(profile: Profile, source: Source, meas: Stored) -> Profile:
-    """The Bayer order that the file states applies where the user gave none."""
-    if profile.sensor.order:
+    profile = with_stated_timing(with_stated_sensor(profile, source), source)
+    if profile.sensor.order or "bayer" not in meas.name.lower():
         return profile
-    order = source.bayer_order()
-    if not order and "bayer" in meas.name.lower():
-        order = "RGGB"
-        warn(f"{meas.label} is named as a Bayer mosaic, so RGGB is assumed. If the colours are wrong, give --bayer.")
-    return profile.overridden(sensor={"bayer": order})
+    warn(f"{meas.label} is named as a Bayer mosaic, so RGGB is assumed. If the colours are wrong, give --bayer.")
+    return profile.overridden(sensor={"bayer": "RGGB"})

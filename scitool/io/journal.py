@@ -18,6 +18,8 @@ from scitool.camera.stack import Stack
 from scitool.core.arrays import Array, Floats, as_floats
 from scitool.core.errors import ScitoolError
 from scitool.io import formats, scratch
+from scitool.io.formats import images
+from scitool.io.formats.stored import UNSPACED, Spacing
 from scitool.io.outputs import writing
 from scitool.io.records import Recipe
 
@@ -25,10 +27,18 @@ from scitool.io.records import Recipe
 class Journal:
     """The frames and statistics of the snapshots that are done."""
 
-    def __init__(self, output: Path, snapshots: int, snapshot_shape: tuple[int, ...], statistics: int) -> None:
+    def __init__(
+        self,
+        output: Path,
+        snapshots: int,
+        snapshot_shape: tuple[int, ...],
+        statistics: int,
+        spacing: Spacing = UNSPACED,
+    ) -> None:
         self.folder = output.with_name(f".{output.name[:50]}.{scratch.short_name(output)}.unfinished")
-        self.is_in_place = output.suffix.lower() in formats.FILLABLE_ENDINGS
-        self.file = self.folder / (f"frames{output.suffix}" if self.is_in_place else "frames")
+        self.is_in_place, self.spacing = formats.is_fillable(output, snapshot_shape), spacing
+        ending = f".ome{output.suffix}" if images.is_ome(output) else output.suffix
+        self.file = self.folder / (f"frames{ending}" if self.is_in_place else "frames")
         self.statistics: list[Sequence[float]] = []
         self._shape = (snapshots * snapshot_shape[0], *snapshot_shape[1:])
         self._per_snapshot, self._snapshot_bytes = snapshot_shape[0], 4 * math.prod(snapshot_shape)
@@ -46,7 +56,7 @@ class Journal:
 
     def begin(self, recipe: Recipe) -> None:
         scratch.empty(self.folder)
-        self._start = formats.reserve_frames(self.file, "frames", self._shape) if self.is_in_place else 0
+        self._start = formats.reserve_frames(self.file, "frames", self._shape, self.spacing) if self.is_in_place else 0
         with self.file.open("ab+") as file:
             self._length = max(file.tell(), self._start + 4 * math.prod(self._shape))
             file.seek(0)

@@ -8,6 +8,7 @@ from typing import SupportsFloat
 import numpy as np
 from PIL import ExifTags, Image
 
+from scitool.camera.profile import Sensor
 from scitool.camera.stack import Stack
 from scitool.core.arrays import Array
 from scitool.core.errors import ScitoolError
@@ -15,7 +16,8 @@ from scitool.io import formats
 from scitool.io.discovery.source import Source
 from scitool.io.formats import images
 from scitool.io.formats.stored import reading
-from scitool.io.records import ReconstructionRecord, SimulationRecord, frame_times_ms
+from scitool.io.records import ReconstructionRecord, SimulationRecord
+from scitool.io.stated import spacing_of
 
 _FILM_DIAGONAL_MM = math.hypot(36, 24)
 _MM_PER_UNIT = {2: 25.4, 3: 10.0, 4: 1.0}
@@ -48,17 +50,21 @@ def is_depth_output(path: Path) -> bool:
         return False
 
 
-def open_photographs(spec: str) -> Photographs:
+def open_photographs(spec: str, sensor: Sensor | None = None) -> Photographs:
     """One picture, a video or a stack of frames."""
-    found = Source.open(spec).find_photographs()
+    found = Source.open(spec, sensor).find_photographs()
     if is_depth_output(found.path):
         raise ScitoolError(f"{spec} is an output of `scitool depth`. Name the picture that it came from.")
     stack, focal_px, record = found.stack(), None, found.source.record
     if len(stack) == 1 and found.path.suffix.lower() in images.PICTURE_ENDINGS + images.TIFF_ENDINGS:
         stack, focal_px = _with_exif(found.path, stack)
+    if turns := found.source.container.stated.quarter_turns:
+        size = stack.size[:: -1 if turns % 2 else 1]
+        stack = stack.map(lambda frames: np.rot90(frames, turns, (1, 2)), (*size, *stack.shape[3:]))
     if not focal_px and isinstance(record, ReconstructionRecord | SimulationRecord):
         focal_px = record.profile.get("lens", {}).get("focal_length_px")
-    return Photographs(stack, focal_px, frame_times_ms(record))
+    times = spacing_of(found.source, len(stack)).times_ms
+    return Photographs(stack, focal_px, list(times) if times else None)
 
 
 def _with_exif(path: Path, stack: Stack) -> tuple[Stack, float | None]:

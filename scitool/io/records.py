@@ -11,6 +11,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict, Field
 
 from scitool import __version__
+from scitool.camera.profile import Coding
 from scitool.core.errors import ScitoolError
 from scitool.io.formats.stored import RECORD_NAME, Container, reading
 from scitool.io.hashes import sha256_of
@@ -143,4 +144,7 @@ def record_of(container: Container) -> Record | None:
 
 
 def frame_times_ms(record: Record | None) -> list[float] | None:
+    if isinstance(record, SimulationRecord) and record.role == "truth":
+        snapshots, coding = record.shape[0] // record.frames_per_snapshot, record.profile.get("coding", {})
+        return Coding.model_construct(**coding).frame_times_ms(range(snapshots), record.frames_per_snapshot)
     return record.frame_times_ms if isinstance(record, ReconstructionRecord | DepthRecord) else None

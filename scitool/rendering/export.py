@@ -13,6 +13,7 @@ from scitool.core.arrays import Array, Floats, as_floats
 from scitool.core.errors import ScitoolError, warn
 from scitool.core.overlap import read_ahead
 from scitool.io.formats import images
+from scitool.io.formats.stored import UNSPACED, Spacing
 from scitool.rendering.overlays import stamp, stamp_time, with_banner
 
 MOVIE_ENDINGS = (".mp4", ".gif")
@@ -31,7 +32,7 @@ class Panel:
 
     stack: Stack
     label: str | None = None
-    times_ms: Sequence[float] | None = None
+    spacing: Spacing = UNSPACED
     is_measurement: bool = False
 
 
@@ -64,11 +65,12 @@ def write(path: Path, panels: list[Panel], look: Look) -> None:
     ranges = [look.display] * len(panels) if look.display else _ranges(panels)
     count = len(panels[0].stack)
     if ending in images.TIFF_ENDINGS:
-        from scitool.io.formats import tiff
+        from scitool.io.formats import tiff_writer
 
         rows = zip(*(panel.stack.frames() for panel in panels), strict=True)
         first = _side_by_side([panel.stack.read(0, 1)[0] for panel in panels], 0)
-        tiff.write_imagej(path, (count, *first.shape), (_side_by_side(row, 0) for row in rows), look.fps, ranges[0])
+        frames, spacing = (_side_by_side(row, 0) for row in rows), _spacing(panels)
+        tiff_writer.write_for_fiji(path, (count, *first.shape), frames, spacing, fps=look.fps, display=ranges[0])
     elif ending in SHEET_ENDINGS:
         images.write_picture(path, _contact_sheet(panels, ranges, look))
     elif ending:
@@ -86,8 +88,12 @@ def _in_step(panels: list[Panel]) -> list[Panel]:
     """A measurement stays up for all of its frames. Sequences of other lengths end with the shortest."""
     longest = max(len(panel.stack) for panel in panels)
     held = [
-        replace(panel, stack=_held(panel.stack, longest // len(panel.stack)))
-        if (panel.is_measurement or len(panel.stack) == 1) and longest % len(panel.stack) == 0
+        replace(
+            panel, stack=_held(panel.stack, longest // len(panel.stack)), spacing=replace(panel.spacing, times_ms=None)
+        )
+        if (panel.is_measurement or len(panel.stack) == 1)
+        and longest % len(panel.stack) == 0
+        and len(panel.stack) < longest
         else panel
         for panel in panels
     ]
@@ -95,6 +101,13 @@ def _in_step(panels: list[Panel]) -> list[Panel]:
     if len(shortest) < longest:
         warn(f"{shortest.label} has only {len(shortest)} frames, so the export stops there, short of {longest}.")
     return [replace(panel, stack=panel.stack.span(0, len(shortest))) for panel in held]
+
+
+def _spacing(panels: list[Panel]) -> Spacing:
+    """The first that is known of each."""
+    count = len(panels[0].stack)
+    times = (panel.spacing.times_ms[:count] for panel in panels if panel.spacing.times_ms)
+    return Spacing(next(times, None), next(filter(None, (panel.spacing.pixel_size_um for panel in panels)), None))
 
 
 def _held(stack: Stack, times: int) -> Stack:
@@ -128,8 +141,8 @@ def _picture(frames: Sequence[Floats], number: int, panels: list[Panel], ranges:
     for frame, panel, (low, high) in zip(frames, panels, ranges, strict=True):
         shade = ((frame - np.float32(low)) / np.float32(high - low)).clip(0, 1)
         picture = ((shade if look.gamma == 1 else shade ** np.float32(1 / look.gamma)) * 255 + 0.5).astype(np.uint8)
-        if look.times and panel.times_ms:
-            stamp_time(picture, panel.times_ms, number)
+        if look.times and panel.spacing.times_ms:
+            stamp_time(picture, panel.spacing.times_ms, number)
         pictures.append(with_banner(picture, panel.label or "", panels[0].stack.size) if has_labels else picture)
     return _side_by_side(pictures, _GAP)
 

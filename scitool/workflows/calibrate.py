@@ -17,6 +17,7 @@ from scitool.io.formats import images
 from scitool.io.formats.raw import RAW_ENDINGS
 from scitool.io.outputs import check_outputs, staged
 from scitool.io.records import CalibrationRecord, Fingerprint
+from scitool.io.stated import with_stated_sensor
 from scitool.rendering.plots import plot_calibration
 from scitool.workflows.invocation import Invocation
 
@@ -45,6 +46,12 @@ def _clipping_level(all_on: Stack) -> float | None:
     image = all_on.read(0, 1)[0]
     top = float(image.max())
     return top if top >= 255 and np.log2(top + 1).is_integer() and 1 < (image == top).sum() < image.size else None
+
+
+def with_shots_sensor(rig: Profile, all_on: str) -> Profile:
+    """With the levels and the Bayer order that a camera's own file states."""
+    source = Source.open(all_on, rig.sensor)
+    return rig if source.record else with_stated_sensor(rig, source)
 
 
 def open_shots(specs: list[str], dark: str, all_on: str, repeats: int | None, sensor: Sensor) -> Shots:

@@ -6,7 +6,7 @@ from scitool.camera.profile import Sensor
 from scitool.core.errors import ScitoolError
 from scitool.io.discovery.source import Source
 from scitool.io.outputs import check_outputs, staged
-from scitool.io.records import frame_times_ms
+from scitool.io.stated import spacing_of
 from scitool.rendering import export
 from scitool.rendering.export import Look, Panel
 
@@ -38,5 +38,5 @@ def _names(specs: list[str]) -> list[str]:
 def _panel(source: Source, label: str) -> Panel:
     stored = source.pick("result", "truth", "measurement", "mask")
     role = source.stated_role(stored)
-    stack, times = source.read_as(stored, role).stack(), frame_times_ms(source.record)
-    return Panel(stack, label, times if times and len(times) == len(stack) else None, role == "measurement")
+    stack = source.read_as(stored, role).stack()
+    return Panel(stack, label, spacing_of(source, len(stack)), role == "measurement")

@@ -21,7 +21,8 @@ _MAX_READS = 256
 def describe(spec: str, sensor: Sensor) -> dict[str, Any]:
     """As `info --json` prints it."""
     if Path(spec).suffix.lower() in checkpoint.WEIGHTS_ENDINGS:
-        return {"file": spec, "format": "weights", "arrays": [], "texts": {}, "record": _describe_weights(Path(spec))}
+        record = _describe_weights(Path(spec))
+        return {"file": spec, "format": "weights", "arrays": [], "stated": {}, "texts": {}, "record": record}
     return _describe_arrays(Source.open(spec, sensor))
 
 
@@ -46,11 +47,12 @@ def _describe_arrays(source: Source) -> dict[str, Any]:
         "file": str(container.path),
         "format": container.format,
         "arrays": [
-            {"name": stored.name, "shape": stored.shape, "type": stored.dtype.name}
+            {"name": stored.name, "shape": stored.shape, "type": stored.dtype.name, "axes": stored.axes or None}
             | _value_range(stored)
             | _use(source, stored, [role for role, found in candidates.items() if stored in found])
             for stored in arrays
         ],
+        "stated": container.stated.known(),
         "texts": {name: text[:200] for name, text in container.texts.items() if name != RECORD_NAME},
         "record": source.record.model_dump(mode="json", exclude_unset=True) if source.record else {},
     }
@@ -86,6 +88,8 @@ def _use(source: Source, stored: Stored, roles: list[str]) -> dict[str, Any]:
     role = role or (roles[0] if len(roles) == 1 else "any")
     try:
         stack = source.read_as(stored, role).stack()
-    except ScitoolError:
-        return {"role": None}
+    except ScitoolError as error:
+        if source.select:
+            raise
+        return {"role": None, "note": str(error)}
     return {"role": role, "read_as": stack.shape}

@@ -17,6 +17,7 @@ from scitool.io import formats
 from scitool.io import journal as journals
 from scitool.io.captures import OpenedCapture, open_capture
 from scitool.io.discovery.batches import captures_named
+from scitool.io.formats.stored import Spacing
 from scitool.io.journal import Journal, first_difference
 from scitool.io.outputs import OutputCheck, staged
 from scitool.io.records import ArrayFingerprint, Fingerprint, Recipe, ReconstructionRecord, record_of
@@ -113,7 +114,9 @@ class Reconstruction:
             return Outcome(spec, [], _finished_record(outputs[0], recipe))
 
         shape = pipeline.snapshot_shape
-        journal = Journal(outputs[0], len(numbers), shape, len(Statistics._fields))
+        times_ms = opened.profile.coding.frame_times_ms(numbers, shape[0])
+        spacing = Spacing(times_ms, opened.profile.sensor.pixel_size_um)
+        journal = Journal(outputs[0], len(numbers), shape, len(Statistics._fields), spacing)
         with (
             self._solver(pipeline, settings) as (solve, device),  # First, so that a slip in naming it costs nothing.
             self._noting_progress(spec, journal),
@@ -136,7 +139,7 @@ class Reconstruction:
                 solved_by_gap_tv=troubles.solved_by_gap_tv,
                 implausible_snapshots=troubles.implausible,
                 seconds=round(time.perf_counter() - started, 3),
-                frame_times_ms=opened.profile.coding.frame_times_ms(numbers, shape[0]),
+                frame_times_ms=times_ms,
             )
             _write(outputs, journal, record, force)
         troubles.warn(spec, settings.name, preparation.exposure.is_clipped)
@@ -240,9 +243,11 @@ def _write(outputs: list[Path], journal: Journal, record: ReconstructionRecord, 
             if file == journal.file:
                 journal.add_record(record.text())
             elif file.suffix.lower() in export.MOVIE_ENDINGS:
-                export.write(file, [export.Panel(frames, times_ms=record.frame_times_ms)], export.Look())
+                export.write(file, [export.Panel(frames, spacing=journal.spacing)], export.Look())
             else:
-                formats.write_frames(file, "frames", frames.shape, read_ahead(frames.chunks()), record.text())
+                formats.write_frames(
+                    file, "frames", frames.shape, read_ahead(frames.chunks()), record.text(), journal.spacing
+                )
 
 
 def _finished_record(output: Path, recipe: Recipe) -> ReconstructionRecord:

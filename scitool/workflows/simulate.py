@@ -16,11 +16,11 @@ from scitool.camera.sensor import usable_range
 from scitool.camera.stack import Stack
 from scitool.core import limits
 from scitool.core.arrays import Array, Floats, as_floats, describe_shape
-from scitool.core.errors import ScitoolError
+from scitool.core.errors import ScitoolError, warn
 from scitool.core.overlap import read_ahead
 from scitool.io import formats
 from scitool.io.captures import masks_for, mean_image, open_calibration
-from scitool.io.discovery.source import open_frames, open_mask
+from scitool.io.discovery.source import Source, open_frames, open_mask
 from scitool.io.formats import raw
 from scitool.io.outputs import check_outputs, staged
 from scitool.io.records import Fingerprint, SimulationRecord
@@ -71,7 +71,7 @@ class Simulation:
             SimulationRecord,
             command=self.invocation.command,
             inputs={role: Fingerprint.of(path) for role, path in inputs.items()},
-            profile=self.profile.stated(),
+            profile=self._with_source_times(bench.masks.frames).stated(),
             seed=self.seed,
             noise=self.noise,
             bayer=sensor.order,
@@ -88,6 +88,17 @@ class Simulation:
                     formats.write_frames(scratch, _VARIABLES.get(name, name), stack.shape, chunks, text)
         return dict(zip(paths, stacks.values(), strict=True))
 
+    def _with_source_times(self, frames: int) -> Profile:
+        """A snapshot lasts as long as its frames of a high-speed recording did."""
+        if not self.source:
+            return self.profile
+        stated = Source.open(self.source, self.profile.sensor).container.stated
+        if stated.bayer:
+            warn(f"{self.source} is a Bayer mosaic, and is taken as a gray scene. Demosaic it first for colour.")
+        if self.profile.coding.exposure_ms or not stated.period_ms:
+            return self.profile
+        return self.profile.overridden(coding={"exposure_ms": frames * stated.period_ms})
+
     def set_up(self) -> tuple[Bench, Stack]:
         """The rig, and the truth in the measurement's units."""
         sensor, files = self.profile.sensor, self.profile.calibration
@@ -96,10 +107,10 @@ class Simulation:
         if self.source and self.scene:
             raise ScitoolError(f"--scene picks a generated scene, and {self.source} is a source. Give one of them.")
         size = self.size or sensor.size
-        frames = open_frames(self.source) if self.source else None
+        frames = open_frames(self.source, sensor=sensor) if self.source else None
         stored = open_mask(files.mask, size or (frames.size if frames else None)) if files.mask else None
         if self.source and stored and not size:
-            frames = open_frames(self.source, stored.size)
+            frames = open_frames(self.source, stored.size, sensor)
         size = size or (frames.size if frames else stored.size if stored else _DEFAULT_SIZE)
         limits.check_stack((1, *size), "The frame")
         masks = self._masks(stored, size)

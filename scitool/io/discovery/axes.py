@@ -8,6 +8,7 @@ from scitool.camera.stack import Stack
 from scitool.core import limits
 from scitool.core.arrays import Array, describe_shape
 from scitool.core.errors import ScitoolError
+from scitool.io.discovery import selection
 from scitool.io.formats.stored import Stored
 
 # The stored axes of time (None for one image), rows, columns and, for colour, channels.
@@ -21,8 +22,11 @@ def readings(stored: Stored, colour: bool) -> list[Stack]:
 
     Without `colour`, as for a measurement or a mask, a third axis is time even when its length is 3.
     """
+    if _is_hyperstack(stored, colour):
+        raise selection.needs_selecting(stored)
     if stored.layout == "pictures":
-        stack = as_stack(stored, (0, *range(1, len(stored.shape))))
+        is_single = stored.axes.startswith("Y") or len(stored.shape) == 2  # As after --select T=N.
+        stack = as_stack(stored, ((None,) if is_single else ()) + tuple(range(len(stored.shape))))
         return [stack if colour or not stack.is_colour else _without_colour(stack)]
     axes = [axis for axis, side in enumerate(stored.shape) if side > 1]
     options: list[Reading] = []
@@ -38,12 +42,22 @@ def readings(stored: Stored, colour: bool) -> list[Stack]:
         options = [each for each in ((a, b, c, d), (a, c, d, b), (d, a, b, c), (c, a, b, d)) if _is_rgb(stored, each)]
     if not options:
         expected = "gray or RGB frames" if colour else "rows, columns and at most a time axis, with no colour axis"
-        raise ScitoolError(f"{stored.label} is {describe_shape(stored.shape)}. Save it as {expected}.")
+        remedy = f"Save it as {expected}, or pick one entry of an axis with --select AXIS=N, both counted from 0."
+        raise ScitoolError(f"{stored.label} is {describe_shape(stored.shape)}. {remedy}")
     return [as_stack(stored, each) for each in _ranked(stored, options)]
 
 
+def _is_hyperstack(stored: Stored, colour: bool) -> bool:
+    others = selection.other_axes(stored)
+    if len(others) < 2:
+        return False
+    is_named = any(not letter.isdecimal() for letter in others)
+    may_be_colour = others.get("C") == 3 if is_named else bool({3, 4} & set(stored.shape))
+    return len(others) > 2 or stored.layout == "pictures" or not (may_be_colour and (colour or not is_named))
+
+
 def _is_rgb(stored: Stored, reading: Reading) -> bool:
-    return stored.shape[reading[3]] in (3, 4)
+    return stored.shape[reading[3]] in (3, 4) and stored.axes[reading[3] :][:1] not in ("T", "Z")
 
 
 def _ranked(stored: Stored, options: list[Reading]) -> list[Reading]:
@@ -84,7 +98,8 @@ def _without_colour(stack: Stack) -> Stack:
         if np.any(pictures != pictures[..., :1]):
             raise ScitoolError(
                 f"{stack.label} is in colour, but a measurement or a mask has one value a pixel. "
-                "Save the sensor's values before demosaicing, and give --bayer."
+                "Save the sensor's values before demosaicing, and give --bayer. If its channels are frames, save "
+                "them as a stack, time first."
             )
         return pictures[..., 0]
 

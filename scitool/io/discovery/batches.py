@@ -9,7 +9,6 @@ from scitool.io import formats
 from scitool.io.discovery.roles import role_by_name
 from scitool.io.discovery.source import Source
 from scitool.io.formats import images
-from scitool.io.formats.raw import RAW_ENDINGS
 
 CALIBRATION_STEMS = ("mask", "patterns", "dark", "flat", "all_on")
 
@@ -41,9 +40,9 @@ def distinct_stems(specs: list[str]) -> dict[str, str]:
 
 def _in_folder(folder: Path, calibration: set[Path]) -> list[str]:
     """A folder of single images is one capture. Otherwise each file is, except results and calibration files."""
-    files = [path for path in images.listing(folder) if path.suffix.lower() in formats.ARRAY_ENDINGS + RAW_ENDINGS]
+    files = [path for path in images.listing(folder) if path.suffix.lower() in formats.CAPTURE_ENDINGS]
     captures = [path for path in files if path.resolve() not in calibration and _may_be_capture(path)]
-    if all(path.suffix.lower() in images.TIFF_ENDINGS for path in captures) and images.is_sequence(folder):
+    if all(path.suffix.lower() in images.SINGLE_OR_STACK_ENDINGS for path in captures) and images.is_sequence(folder):
         return [str(folder)]
     if not captures:
         raise ScitoolError(f"{folder} holds no capture. Name a file in it, or another folder.")

@@ -1,7 +1,8 @@
 """A file as the user named it. Here an array is described, given a role and axes, and handed on as a stack."""
 
 import re
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -10,7 +11,7 @@ from scitool.camera import bayer
 from scitool.camera.stack import Stack
 from scitool.core.errors import ScitoolError
 from scitool.io import formats
-from scitool.io.discovery import axes, roles
+from scitool.io.discovery import axes, roles, selection
 from scitool.io.discovery.roles import Role
 from scitool.io.formats.stored import Container, Stored
 from scitool.io.records import CalibrationRecord, ReconstructionRecord, Record, SimulationRecord, record_of
@@ -50,11 +51,14 @@ class Source:
 
     container: Container
     named: Stored | None
+    select: Mapping[str, int] = field(default_factory=dict)
 
     @classmethod
     def open(cls, spec: str, sensor: "Sensor | None" = None) -> "Source":
         path, name = formats.split_spec(spec)
-        whole = cls(formats.open_container(path, sensor), None)
+        whole = cls(formats.open_container(path, sensor), None, sensor.select if sensor else {})
+        if name is None and "P" in whole.select and all(each.name.startswith("series") for each in whole._images()):
+            name = f"series{whole.select['P']}"  # OME-TIFF has a series for each position.
         if name is None:
             return whole
         arrays = whole.container.arrays
@@ -62,7 +66,7 @@ class Source:
         matches = exact or [each for each in arrays if name.lower() in (each.name.lower(), roles.leaf_name(each))]
         if len(matches) != 1 or not matches[0].holds_images:
             raise ScitoolError(f"{path} has no array of images named {name!r}. {whole._inventory()}")
-        return cls(whole.container, matches[0])
+        return replace(whole, named=matches[0])
 
     @cached_property
     def record(self) -> Record | None:
@@ -115,6 +119,10 @@ class Source:
     def read_as(self, stored: Stored, role: str | None) -> Found:
         """What a sensor gives has no colour axis. A file that scitool wrote has only one reading."""
         colour = role in (None, "any", "truth", "result", "depth")
+        is_main = colour or role == "measurement"
+        if is_main:
+            selection.check_used(stored, self.select)
+        stored = selection.selected(stored, self.select, keep_one_axis=not is_main)
         shape = self.record.shape if self.record else ()
         if shape and (colour or len(shape) == 3) and (stack := axes.as_written(stored, shape)):
             return Found(self, stored, [stack])
@@ -123,13 +131,19 @@ class Source:
     def find_photographs(self) -> Found:
         """Frames, where a third axis of length 3 or 4 is one picture's colour."""
         stored = self.pick("result", "truth")
-        if not self.record and len(stored.shape) == 3 and stored.shape[2] in (3, 4) and stored.layout != "pictures":
+        if (
+            not (self.record or self.select)
+            and len(stored.shape) == 3
+            and stored.shape[2] in (3, 4)
+            and stored.layout != "pictures"
+        ):
             return Found(self, stored, [axes.as_stack(stored, (None, 0, 1, 2))])
         return self.read_as(stored, "result")
 
     def bayer_order(self) -> str | None:
         """The order that the file states, if it does."""
         stated = [text for name, text in self.container.texts.items() if re.search("bayer|cfa", name.lower())]
+        stated.append(self.container.stated.bayer or "")
         if isinstance(self.record, SimulationRecord | ReconstructionRecord):
             stated.append(self.record.bayer or "")
         return next((text.strip().upper() for text in stated if text.strip().upper() in bayer.ORDERS), None)
@@ -147,9 +161,9 @@ class Source:
         return f"It holds {names}: choose one, as in {arrays[0].label}."
 
 
-def open_frames(spec: str, size: Size | None = None) -> Stack:
+def open_frames(spec: str, size: Size | None = None, sensor: "Sensor | None" = None) -> Stack:
     """Gray or RGB frames. `size` settles the axes where the shape alone does not."""
-    return Source.open(spec).find("truth", "result").stack(size)
+    return Source.open(spec, sensor).find("truth", "result").stack(size)
 
 
 def open_mask(spec: str, size: Size | None = None) -> Stack:

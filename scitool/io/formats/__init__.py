@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 from scitool.core.arrays import Array, as_floats
 from scitool.core.errors import ScitoolError
-from scitool.io.formats import images, npy, raw
-from scitool.io.formats.stored import Container, Stamp, reading
+from scitool.io.formats import cameras, images, npy, raw
+from scitool.io.formats.stored import UNSPACED, Container, Spacing, Stamp, reading
 
 if TYPE_CHECKING:
     from scitool.camera.profile import Sensor
@@ -17,9 +17,8 @@ if TYPE_CHECKING:
 HDF5_ENDINGS = (".h5", ".hdf5", ".hdf", ".he5")
 VIDEO_ENDINGS = (".mp4", ".mov", ".avi", ".mkv", ".webm", ".m4v", ".gif")
 ARRAY_ENDINGS = (*images.TIFF_ENDINGS, ".mat", *HDF5_ENDINGS, ".npy", ".npz")
-# These hold their frames end to end, so a file can be laid out first and filled in over several runs.
-FILLABLE_ENDINGS = (*images.TIFF_ENDINGS, *HDF5_ENDINGS, ".npy")
-READABLE_ENDINGS = (*ARRAY_ENDINGS, *images.PICTURE_ENDINGS, *VIDEO_ENDINGS)
+CAPTURE_ENDINGS = (*ARRAY_ENDINGS, *cameras.ENDINGS, *raw.RAW_ENDINGS)
+READABLE_ENDINGS = (*ARRAY_ENDINGS, *cameras.ENDINGS, *images.PICTURE_ENDINGS, *VIDEO_ENDINGS)
 
 
 def _module(ending: str) -> Any:
@@ -36,9 +35,15 @@ def _module(ending: str) -> Any:
 def split_spec(spec: str) -> tuple[Path, str | None]:
     """`FILE:NAME` -> the file and the name. A path that exists is taken whole, colons and all."""
     file, colon, name = spec.rpartition(":")
-    if colon and Path(file).suffix.lower() in ARRAY_ENDINGS and not Path(spec).exists():
+    if colon and Path(file).suffix.lower() in ARRAY_ENDINGS + cameras.FITS_ENDINGS and not Path(spec).exists():
         return Path(file), name
-    return Path(spec), None
+    return _pixels_of(Path(spec)), None
+
+
+def _pixels_of(path: Path) -> Path:
+    """A Photron header stands for the file of pixels beside it."""
+    is_header = path.suffix.lower() in cameras.PHOTRON_HEADER_ENDINGS and path.is_file()
+    return cameras.beside(path, (".mraw",)) if is_header else path
 
 
 def check_file(path: Path) -> None:
@@ -66,32 +71,56 @@ def _read(path: Path, sensor: "Sensor | None") -> Container:
     if ending in raw.RAW_ENDINGS:
         return raw.read(path, sensor)
     if ending not in READABLE_ENDINGS:
-        raise ScitoolError(f"{path} has an unknown ending. Save it as MAT, HDF5, TIFF, NPY, NPZ, PNG, MP4 or RAW.")
+        raise ScitoolError(
+            f"{path} has an unknown ending. Save it as MAT, HDF5, TIFF, NPY, NPZ, PNG, MP4 or RAW, or in the camera's "
+            f"own format: {', '.join(cameras.ENDINGS)}."
+        )
+    if ending in cameras.ENDINGS:
+        return cameras.read(path)
     if ending in images.PICTURE_ENDINGS:
         return images.read_picture(path)
     reader = {".npy": npy.read_npy, ".npz": npy.read_npz}.get(ending) or _module(ending).read
     return reader(path)
 
 
-def reserve_frames(path: Path, name: str, shape: tuple[int, ...]) -> int:
-    """Lay out a file with one of FILLABLE_ENDINGS, and return the byte at which its float32 values go."""
+def is_fillable(path: Path, shape: tuple[int, ...]) -> bool:
+    """Whether its frames lie end to end, so that it can be laid out first and filled in over several runs."""
+    if images.is_ome(path) and len(shape) == 4:
+        return False  # It has a page for each colour.
+    return path.suffix.lower() in (*images.TIFF_ENDINGS, *HDF5_ENDINGS, ".npy")
+
+
+def reserve_frames(path: Path, name: str, shape: tuple[int, ...], spacing: Spacing) -> int:
+    """Lay out a fillable file, and return the byte at which its float32 values go."""
+    if path.suffix.lower() in images.TIFF_ENDINGS:
+        return _tiff_writer().reserve(path, shape, spacing)
     return _module(path.suffix.lower()).reserve(path, name, shape)
 
 
 def add_record(path: Path, record: str) -> None:
     """Finish a file that was laid out and filled."""
-    _module(path.suffix.lower()).add_record(path, record)
+    ending = path.suffix.lower()
+    (_tiff_writer() if ending in images.TIFF_ENDINGS else _module(ending)).add_record(path, record)
 
 
-def write_frames(path: Path, name: str, shape: tuple[int, ...], chunks: Iterable[Array], record: str) -> None:
+def write_frames(
+    path: Path, name: str, shape: tuple[int, ...], chunks: Iterable[Array], record: str, spacing: Spacing = UNSPACED
+) -> None:
     """Write time-first chunks as float32."""
     ending = path.suffix.lower()
-    if ending not in FILLABLE_ENDINGS:
+    if is_fillable(path, shape):
+        start = reserve_frames(path, name, shape, spacing)
+        with path.open("rb+") as file:
+            file.seek(start)
+            file.writelines(as_floats(chunk).data for chunk in chunks)
+        add_record(path, record)
+    elif ending in images.TIFF_ENDINGS:
+        frames = (frame for chunk in chunks for frame in chunk)
+        _tiff_writer().write_for_fiji(path, shape, frames, spacing, record=record)
+    else:
         writer = npy.write_npz if ending == ".npz" else _module(ending).write
         writer(path, name, shape, chunks, record)
-        return
-    start = reserve_frames(path, name, shape)
-    with path.open("rb+") as file:
-        file.seek(start)
-        file.writelines(as_floats(chunk).data for chunk in chunks)
-    add_record(path, record)
+
+
+def _tiff_writer() -> Any:
+    return importlib.import_module(f"{__name__}.tiff_writer")

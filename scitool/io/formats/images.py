@@ -7,12 +7,18 @@ import numpy as np
 from scitool.core import limits
 from scitool.core.arrays import Array, describe_shape
 from scitool.core.errors import ScitoolError
+from scitool.io.formats import cameras
 from scitool.io.formats.numbering import sequence_among
-from scitool.io.formats.stored import Container, Index, Stamp, Stored, reading, unchanged
+from scitool.io.formats.stored import Container, Index, Stamp, Stated, Stored, reading, unchanged
 
 PICTURE_ENDINGS = (".png", ".bmp", ".jpg", ".jpeg", ".pgm", ".ppm", ".webp")
 NOTE_KEY = "scitool"
 TIFF_ENDINGS = (".tif", ".tiff", ".btf")
+SINGLE_OR_STACK_ENDINGS = (*TIFF_ENDINGS, *cameras.FITS_ENDINGS, ".dng")
+
+
+def is_ome(path: Path) -> bool:
+    return path.suffix.lower() in TIFF_ENDINGS and path.stem.lower().endswith(".ome")
 
 
 def listing(folder: Path) -> list[Path]:
@@ -25,7 +31,7 @@ def listing(folder: Path) -> list[Path]:
 
 
 def pictures_in(folder: Path) -> list[Path]:
-    return [path for path in listing(folder) if path.suffix.lower() in PICTURE_ENDINGS + TIFF_ENDINGS]
+    return [path for path in listing(folder) if path.suffix.lower() in PICTURE_ENDINGS + SINGLE_OR_STACK_ENDINGS]
 
 
 def is_sequence(folder: Path) -> bool:
@@ -48,7 +54,8 @@ def read_folder(path: Path) -> Container:
     if not files:
         raise ScitoolError(f"{path} holds no PNG or TIFF images. Name a file in it, or another folder.")
     files = sequence_among(files)
-    return Container(path, f"folder of {len(files)} images", [_sequence(path, files)])
+    stated = cameras.read(files[0]).stated if files[0].suffix.lower() in cameras.ENDINGS else Stated()
+    return Container(path, f"folder of {len(files)} images", [_sequence(path, files)], stated=stated)
 
 
 def _sequence(path: Path, files: list[Path]) -> Stored:
@@ -74,16 +81,16 @@ def _sequence(path: Path, files: list[Path]) -> Stored:
 def _decode(path: Path) -> Array:
     """(H, W), or (H, W, 3) in RGB."""
     with reading(path):
-        picture = _decode_tiff(path) if path.suffix.lower() in TIFF_ENDINGS else _decode_picture(path)
+        picture = _decode_picture(path) if path.suffix.lower() in PICTURE_ENDINGS else _decode_single(path)
     if picture.ndim == 3:
         return picture[..., :3] if picture.shape[2] >= 3 else picture[..., 0]
     return picture
 
 
-def _decode_tiff(path: Path) -> Array:
+def _decode_single(path: Path) -> Array:
     from scitool.io.formats import tiff
 
-    stored = tiff.read(path).arrays[0]
+    stored = (tiff.read if path.suffix.lower() in TIFF_ENDINGS else cameras.read)(path).arrays[0]
     shape = tuple(side for side in stored.shape if side > 1)
     if len(shape) != 2 and shape[2:] not in ((3,), (4,)):
         raise ScitoolError(
@@ -104,6 +111,12 @@ def _decode_picture(path: Path) -> Array:
             import imagecodecs
 
             return imagecodecs.png_decode(path.read_bytes())  # Pillow would cut 16-bit colour to 8.
+        if image.format == "PPM":
+            import cv2
+
+            # Pillow would stretch 12 bits to 16.
+            values = np.asarray(cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_UNCHANGED))
+            return values[..., ::-1] if values.ndim == 3 else values.reshape(image.height, image.width)
         return np.asarray(image.convert("RGB") if image.mode in ("P", "PA", "CMYK") else image)
 
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from scitool.core import limits
 from scitool.core.arrays import Array
-from scitool.io.formats.stored import Container, Index, Stored
+from scitool.io.formats.stored import Container, Index, Stated, Stored
 
 # Naming the containers keeps FFmpeg from following a playlist that only has a video's ending.
 _OPTIONS = {"format_whitelist": "mov,mp4,avi,matroska,webm,gif"}
@@ -25,7 +25,7 @@ def read(path: Path) -> Container:
         limits.check_stack((stream.frames, stream.height, stream.width), str(path))
         count = _count_frames(video)
         _check_ending(path, video.format.name)
-    first = next(_decode(path))
+    first, turns = next(_decode(path)), _quarter_turns(path)
     frames, position = _decode(path), 0
 
     def fetch(index: Index) -> Array:
@@ -39,7 +39,13 @@ def read(path: Path) -> Container:
         position = stop
         return np.stack(chunk)
 
-    return Container(path, "video", [Stored(path, "", (count, *first.shape), first.dtype, "pictures", fetch)])
+    stored = Stored(path, "", (count, *first.shape), first.dtype, "pictures", fetch)
+    return Container(path, "video", [stored], stated=Stated(quarter_turns=turns))
+
+
+def _quarter_turns(path: Path) -> int:
+    with path.open("rb") as file, av.open(file, "r", options=_OPTIONS) as video:
+        return round(next(video.decode(video=0)).rotation / 90) % 4
 
 
 def _count_frames(video: Any) -> int:
@@ -78,9 +84,10 @@ def _check_ending(path: Path, kind: str) -> None:
 def _decode(path: Path) -> Iterator[Array]:
     with path.open("rb") as file, av.open(file, "r", options=_OPTIONS) as video:
         for frame in video.decode(video=0):
-            gray = frame.format.name.startswith("gray")
-            deep = frame.format.components[0].bits > 8
-            yield frame.to_ndarray(format=("gray16le" if deep else "gray") if gray else "rgb24")
+            bits = frame.format.components[0].bits
+            depth = f"{min(bits, 16)}le" if bits > 8 else ""
+            colours = "gray" if frame.format.name.startswith("gray") else "gbrp" if depth else "rgb24"
+            yield frame.to_ndarray(format=colours + depth)  # As RGB, whichever order the planes have.
 
 
 def write_mp4(path: Path, pictures: Iterable[Array], fps: float) -> None:

@@ -21,12 +21,11 @@ from scitool.io.discovery.contents import is_modulated_by
 from scitool.io.discovery.source import Source, open_frames, open_mask
 from scitool.io.discovery.truths import cropped, truth_beside, truth_inside
 from scitool.io.formats import images
-from scitool.io.formats.raw import RAW_ENDINGS
 from scitool.simulation.recording import exposures
 from scitool.workflows.invocation import Invocation
 from scitool.workflows.simulate import Simulation
 
-_SCENE_ENDINGS = (*formats.ARRAY_ENDINGS, *formats.VIDEO_ENDINGS, *RAW_ENDINGS)
+_SCENE_ENDINGS = (*formats.CAPTURE_ENDINGS, *formats.VIDEO_ENDINGS)
 _NOISE_WINDOW = 8  # Noise averages away over this many pixels a side, and another scene does not.
 _MAX_MISFIT = 0.05
 
@@ -58,7 +57,7 @@ def _is_collection(path: Path) -> bool:
     """A folder of images is one scene, but a stray picture among array files does not make one."""
     if not path.is_dir():
         return False
-    endings = {each.suffix.lower() for each in images.listing(path)} - set(images.TIFF_ENDINGS)
+    endings = {each.suffix.lower() for each in images.listing(path)} - set(images.SINGLE_OR_STACK_ENDINGS)
     return bool(endings & set(_SCENE_ENDINGS)) or not images.is_sequence(path)
 
 
@@ -96,7 +95,7 @@ def open_scene(spec: str, profile: Profile, invocation: Invocation) -> Scene:
         scene = _with_truth(spec, profile)
     elif profile.calibration.mask:
         mask = open_mask(profile.calibration.mask)
-        if not profile.sensor.size and (frames := open_frames(spec, mask.size)).size != mask.size:
+        if not profile.sensor.size and (frames := open_frames(spec, mask.size, profile.sensor)).size != mask.size:
             raise ScitoolError(
                 f"{spec} has frames of {describe_shape(frames.size)}, and {mask.label} has "
                 f"{describe_shape(mask.size)}. Crop one to the other, or use `scitool simulate --size`."

@@ -8,6 +8,7 @@ import numpy as np
 from scitool.analysis.scores import Scores
 from scitool.analysis.video_metrics import score_frames, usual_peak
 from scitool.camera.bayer import shift_order
+from scitool.camera.profile import Sensor
 from scitool.camera.stack import Stack
 from scitool.core.errors import ScitoolError, warn
 from scitool.io import formats
@@ -57,6 +58,7 @@ class VideoScorer:
     bayer: str | None = None
     scale: float = 1.0
     bgr: bool = False
+    sensor: Sensor | None = None  # Selects in the truth.
 
     def score(self, spec: str) -> Scores:
         source = Source.open(spec)
@@ -64,7 +66,9 @@ class VideoScorer:
             raise ScitoolError(f"{spec} is a depth map. Add --protocol nyu or --protocol kitti.")
         result = source.find("result", "truth")
         record = source.record if isinstance(source.record, ReconstructionRecord) else None
-        found_truth = Source.open(self.truth).find("truth", "result") if self.truth else _truth_for(result, record)
+        found_truth = (
+            Source.open(self.truth, self.sensor).find("truth", "result") if self.truth else _truth_for(result, record)
+        )
         truth = found_truth.stack(result.stack().size)
         frames = result.stack(truth.size)
         if self.scale != 1:

@@ -1,0 +1,30 @@
+"""NorPix's SEQ files, through pims."""
+
+from pathlib import Path
+
+import pims
+
+from scitool.core.arrays import Array
+from scitool.core.errors import ScitoolError, warn
+from scitool.io.formats.stored import Container, Stated, pictures
+
+_GRAY, _MOSAIC = 100, 101
+
+
+def read(path: Path) -> Container:
+    movie = pims.NorpixSeq(str(path), as_raw=True)
+    header = movie.header_dict
+    if header["image_format"] not in (_GRAY, _MOSAIC) or header["bit_depth"] not in (8, 16, 32):
+        raise ScitoolError(f"{path} is in colour, packed or compressed. Export it as uncompressed gray or raw Bayer.")
+    if header["image_format"] == _MOSAIC:
+        warn(f"{path} is a Bayer mosaic, and is read as gray unless you give --bayer.")
+    count = header["allocated_frames"] or len(movie)
+    if len(movie) < count:
+        raise ValueError(f"{len(movie)} of {count} frames are there")
+
+    def picture(number: int) -> Array:
+        rows = movie.get_frame(number).view(f"<u{header['bit_depth'] // 8}")
+        return rows[:, : header["width"]]
+
+    stated = Stated(frame_rate=movie.frame_rate, white_level=movie.metadata["gamut"])
+    return Container(path, "NorPix SEQ", [pictures(path, count, picture)], stated=stated)
