@@ -25,7 +25,7 @@ def test_frames(capture, bayer, method):
 @pytest.mark.parametrize("weights", ["sidert-dinov2", "sidert-swin-t"])
 def test_metres(weights):
     try:
-        metres = scitool.estimate_depth(PINNED["picture"], weights=weights, device="cpu")
+        metres = scitool.estimate_depth(PINNED["picture"], weights=SAMPLES / f"{weights}.safetensors", device="cpu")
     except scitool.ScitoolError as error:
         if "could not be downloaded" not in str(error):
             raise

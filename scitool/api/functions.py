@@ -62,13 +62,19 @@ def estimate_depth(
     weights: PathLike = "sidert-dinov2",
     encoder: PathLike | None = None,
     device: str = "auto",
+    scenery: str | None = None,
+    steady: bool | None = None,
+    precision: str = "auto",
 ) -> Floats:
     """Metres for each pixel of (H, W), (H, W, 3) or (H, W, 4), or of a sequence (T, H, W[, 3]), in any units.
 
     Without `focal_length`, in pixels, the metres are those of the training camera's field of view, and so a guess.
     `encoder` is a local copy of the pretrained encoder, which is otherwise downloaded at first use.
+    `scenery` is indoor or outdoor. Default: chosen for each picture.
+    `steady` holds a sequence's metres steady within each shot. Default: yes, except with weights of scitool 0.1.0.
+    `precision` is auto, for bfloat16 where the device has it, or float32.
     """
-    from scitool.depth.predictor import Picture, Predictor, white_of
+    from scitool.depth.predictor import Predictor, check_focal_length, pictures_of, warn_of_unfamiliar, white_of
 
     focal_length = arguments.optional_number(focal_length, "focal_length", "it in pixels")
     array = arguments.numbers(rgb, "rgb")
@@ -76,9 +82,16 @@ def estimate_depth(
     is_single = array.ndim == 2 + has_channels
     array = (array[..., 0] if array.shape[-1] == 1 else array[..., :3]) if has_channels else array
     stack = arguments.stack(array[None] if is_single else array, "rgb", colour=None)
-    white = white_of(stack.frames())
-    predictor = Predictor(arguments.path(weights, "weights"), arguments.optional_path(encoder, "encoder"), str(device))
-    metres = np.stack(list(predictor.predict(Picture(frame, white, focal_length) for frame in stack.frames())))
+    if focal_length:
+        check_focal_length(focal_length, stack.size, "rgb")
+    folder = arguments.optional_path(encoder, "encoder")
+    predictor = Predictor(arguments.path(weights, "weights"), folder, str(device), str(precision))
+    is_steadied = len(stack) > 1 and (predictor.steadies if steady is None else bool(steady))
+    pictures = pictures_of(stack, white_of(stack.frames()), focal_length, is_steadied)
+    estimates = list(predictor.predict(pictures, None if scenery is None else arguments.text(scenery, "scenery")))
+    if 2 * sum(each.is_unfamiliar for each in estimates) >= len(estimates):
+        warn_of_unfamiliar("rgb is")
+    metres = np.stack([each.metres for each in estimates])
     return metres[0] if is_single else metres
 
 

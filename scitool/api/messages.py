@@ -27,7 +27,7 @@ _REWORDINGS = {
     r"--(align|force)\b": r"\1=True",
     r"--(method|device) (gap-tv|unrolled|stformer|cpu)\b": r'\1="\2"',
     r"--tv-weight\b": "`tv_weight`",
-    r"--(bayer|device|encoder|iterations|method|noise|peak|profile|select|weights)\b": r"`\1`",
+    r"--(bayer|device|encoder|iterations|method|noise|peak|profile|scenery|select|weights)\b": r"`\1`",
 }
 
 

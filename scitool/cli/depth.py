@@ -19,7 +19,7 @@ def depth(
         "depth"
     ),
     weights: Annotated[
-        str, typer.Option(metavar="W", help="sidert-dinov2, sidert-swin-t or a file.")
+        str, typer.Option(metavar="W", help="sidert-dinov2, sidert-dinov2-base, sidert-swin-t or a file.")
     ] = "sidert-dinov2",
     focal_length: Annotated[
         float | None,
@@ -28,6 +28,13 @@ def depth(
         ),
     ] = None,
     profile: options.ProfileName = None,
+    select: options.Select = None,
+    scenery: Annotated[
+        str | None, typer.Option(metavar="NAME", help="indoor or outdoor. Default: chosen for each picture.")
+    ] = None,
+    steady: Annotated[
+        bool | None, typer.Option("--steady/--no-steady", help="Hold a video's metres steady. Default: on.")
+    ] = None,
     png: Annotated[bool, typer.Option("--png", help="Also write 16-bit PNG, in millimetres.")] = False,
     ply: Annotated[bool, typer.Option("--ply", help="Also write a point cloud.")] = False,
     movie: Annotated[
@@ -38,23 +45,30 @@ def depth(
         Path | None, typer.Option(metavar="DIR", help="A local copy of the encoder, for use offline.")
     ] = None,
     device: options.Device = "auto",
+    precision: options.Precision = "auto",
     resume: Annotated[bool, typer.Option("--resume", help="Pass over the inputs that are already done.")] = False,
     force: options.Force = False,
 ) -> None:
     """Estimate metres for every pixel. Writes STEM.tif and STEM.preview.png for each input."""
-    from scitool.io import profiles
     from scitool.rendering.export import Look
-    from scitool.workflows.depth import Outputs, estimate_depths
+    from scitool.workflows.depth import DepthOptions, Outputs, estimate_depths
     from scitool.workflows.invocation import raise_for
 
+    rig = options.rig(profile, select=select)
     outcome = estimate_depths(
         expanded(images),
         Outputs(folder=output, png=png, ply=ply, movie=Look(fps) if movie else None),
         invocation(context, force),
-        weights=weights,
-        encoder=encoder,
-        device=device,
-        focal_px=focal_length or profiles.load(profile).lens.focal_length_px,
+        DepthOptions(
+            weights=weights,
+            encoder=encoder,
+            device=device,
+            precision=precision,
+            focal_px=focal_length or rig.lens.focal_length_px,
+            sensor=rig.sensor,
+            scenery=scenery,
+            steady=steady,
+        ),
         resume=resume,
     )
     if outcome.already_done:
@@ -63,6 +77,8 @@ def depth(
         beside = [name for name, is_written in (("a preview", True), ("PNG", png), ("PLY", ply)) if is_written]
         others = f"; the same for {len(outcome.maps) - 1} more of the inputs" if len(outcome.maps) > 1 else ""
         report(f"wrote {outcome.maps[0]}, in metres, with {', '.join(beside)}{others}")
+    if outcome.sceneries:
+        report(f"  taken as {', '.join(f'{name}: {count}' for name, count in outcome.sceneries.most_common())}")
     if outcome.movie:
         report(f"wrote {outcome.movie}")
     raise_for(outcome.failed, len(outcome.maps) + outcome.already_done + len(outcome.failed), "inputs")

@@ -31,6 +31,25 @@ def choose_device(requested: str) -> str:
     return f"cuda:{index}" if ":" in name else name
 
 
+def parse_precision(text: str) -> str:
+    name = text.strip().lower()
+    if name not in ("auto", "float32"):
+        raise ScitoolError(f"{text!r} is not a precision. Use auto or float32.")
+    return name
+
+
+def has_bfloat16(device: str) -> bool:
+    """In hardware, where it is faster than float32."""
+    if device == "cpu":
+        from llvmlite import binding
+
+        return bool(binding.get_host_cpu_features().get("avx512bf16"))
+
+    import torch
+
+    return torch.cuda.is_bf16_supported(including_emulation=False)
+
+
 def to_device(tensor: "torch.Tensor", device: "str | torch.device") -> "torch.Tensor":
     """From pinned memory, a copy to a GPU does not wait for the work that is queued there."""
     return tensor if str(device) == "cpu" else tensor.pin_memory().to(device, non_blocking=True)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from typing import cast
 
 import torch
 from torch import Tensor, nn
@@ -75,6 +76,11 @@ class Decoder(nn.Module):
         )
         steps = [*reversed(widths), *_TAIL_WIDTHS, _TAIL_WIDTHS[-1]]
         self.refinements = nn.ModuleList(_Refinement(*steps[n : n + 2]) for n in range(len(steps) - 1))
+
+    @torch.no_grad()
+    def scale_depths(self, factor: float) -> None:
+        """A start for scenes of another size."""
+        cast(_Refinement, self.refinements[0]).depth.bias += math.log(factor)
 
     def forward(self, maps: Sequence[Tensor], size: Sequence[int]) -> list[Tensor]:
         """Log depth (N, h, w) at each scale, the coarsest first and the last of the input's size."""

@@ -24,6 +24,7 @@ class Published:
 
 ENCODERS = {
     "dinov2": Published("facebook/dinov2-small", "ed25f3a31f01632728cabb09d1542f84ab7b0056"),
+    "dinov2-base": Published("facebook/dinov2-base", "f9e44c814b77203eaa57a6bdbbd535f21ede1415"),
     "swin-t": Published("microsoft/swin-tiny-patch4-window7-224", "d00d478bfaf1f417d34a1186673ad4b4be264c51"),
     "swin-s": Published("microsoft/swin-small-patch4-window7-224", "main"),
     "swin-b": Published("microsoft/swin-base-patch4-window7-224", "20d6c26ef6455d36c0a78671d787c5da57513d4b"),

@@ -3,32 +3,48 @@
 import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from itertools import groupby, islice
 from pathlib import Path
 
 import cv2
 import numpy as np
 import torch
+from torch import Tensor
 
+from scitool.camera.stack import Stack
 from scitool.core.arrays import Array, Floats, as_floats
-from scitool.core.devices import choose_device
-from scitool.depth.sidert import load_sidert, locate
+from scitool.core.devices import choose_device, has_bfloat16, parse_precision
+from scitool.core.errors import ScitoolError, warn
+from scitool.depth.sidert import Head, load_sidert, locate
+from scitool.depth.steady import Steadier
 from scitool.weights import checkpoint
 
 _MIN_DEPTH = 0.01
+_WIDEST_DEGREES = 140
+_LEAST_FAMILIARITY = 0.5
 _BATCH_SIZES = {"cpu": 2, "cuda": 16}
 
 
 @dataclass(frozen=True)
 class Picture:
+    """A photograph, or a frame of a video."""
+
     values: Floats  # (H, W), or (H, W, 3) in RGB
     white: float
     focal_px: float | None = None
+    leads: bool = False  # It is the first frame of a video that is to be steadied...
+    follows: bool = False  # ...or a later one.
 
     def rgb(self, size: tuple[int, ...] | None = None) -> Floats:
         """In 0..1."""
         image = resized(self.values, size or self.values.shape[:2]) / np.float32(self.white if self.white > 0 else 1)
         return as_floats((image if image.ndim == 3 else np.dstack([image] * 3)).clip(0, 1))
+
+
+def pictures_of(stack: Stack, white: float, focal_px: float | None, steady: bool) -> Iterator[Picture]:
+    for number, frame in enumerate(stack.frames()):
+        yield Picture(frame, white, focal_px, leads=steady and number == 0, follows=steady and number > 0)
 
 
 def white_of(frames: Iterable[Floats]) -> float:
@@ -41,23 +57,85 @@ def resized(image: Array, size: tuple[int, ...]) -> Array:
     return cv2.resize(image, (size[1], size[0]), interpolation=cv2.INTER_AREA if shrinks else cv2.INTER_LINEAR)
 
 
+def check_focal_length(focal_px: float, size: tuple[int, ...], subject: str) -> None:
+    degrees = 2 * math.degrees(math.atan(max(size) / 2 / focal_px))
+    if degrees > _WIDEST_DEGREES:
+        raise ScitoolError(
+            f"A focal length of {focal_px:g} pixels gives {subject} a field of view of {degrees:.0f}°, which no lens "
+            "without strong distortion has. If it is in millimetres, multiply it by the picture's width in pixels and "
+            f"divide by the sensor's width in millimetres: on a 36 mm sensor, {focal_px * max(size) / 36:.0f}."
+        )
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """One picture's depth."""
+
+    metres: Floats
+    scenery: str  # Of the head that gave it, or empty.
+    is_unfamiliar: bool
+    focal_px: float  # As given, or that of the head's own camera.
+
+
 class Predictor:
-    def __init__(self, weights: str, encoder_folder: Path | None, device: str) -> None:
+    """A checkpoint, ready on a device."""
+
+    def __init__(self, weights: str, encoder_folder: Path | None, device: str, precision: str = "auto") -> None:
         self.device = choose_device(device)
         self.batch_size = _BATCH_SIZES[torch.device(self.device).type]
         self.weights = checkpoint.load(locate(weights))
         self.model = load_sidert(self.weights, encoder_folder).eval().to(self.device)
+        # Checkpoints of 0.1.0 must give the maps that they gave.
+        self.steadies = self.model.setup.remembers
+        is_half = parse_precision(precision) == "auto" and self.model.setup.remembers and has_bfloat16(self.device)
+        self.precision = "bfloat16" if is_half else "float32"
 
-    def assumed_focal_px(self, size: tuple[int, ...]) -> float:
-        """The focal length, in this picture's pixels, at which the network's own metres are right."""
-        return self.model.setup.focal_px * math.sqrt(size[0] * size[1] / math.prod(self.model.input_size(size)))
+    def predict(self, pictures: Iterable[Picture], scenery: str | None = None) -> Iterator[Estimate]:
+        """Without a `scenery`, each picture takes the head that has seen its like, and a shot keeps its first."""
+        heads, steadier, last = self._heads(scenery), Steadier(), None
+        for picture, rgb, maps in self._encoded(pictures):
+            change = steadier.compare(rgb) if picture.follows or picture.leads else None
+            change = change if picture.follows else None
+            with torch.inference_mode():
+                familiarities = [_familiarity(head, maps[-1]) for head in heads]
+                head = last if change and last else heads[int(np.argmax(familiarities))]
+                log_depth = head.decoder(maps, rgb.shape[:2])[-1][0].cpu().numpy()
+            log_depth = steadier.steady(log_depth.clip(math.log(_MIN_DEPTH), math.log(head.max_depth)), change)
+            size, last = picture.values.shape[:2], head
+            own_focal_px = head.focal_px * math.sqrt(math.prod(size) / log_depth.size)
+            focal_px = picture.focal_px or own_focal_px
+            metres = as_floats(resized(np.exp(log_depth), size) * (focal_px / own_focal_px))
+            yield Estimate(metres, head.scenery, max(familiarities) < _LEAST_FAMILIARITY, focal_px)
 
-    def predict(self, pictures: Iterable[Picture]) -> Iterator[Floats]:
+    def _heads(self, scenery: str | None) -> list[Head]:
+        heads = self.model.heads()
+        chosen = [head for head in heads if scenery is None or head.scenery == scenery.strip().lower()]
+        if not chosen:
+            known = " or ".join(head.scenery for head in heads if head.scenery)
+            remedy = f"Give --scenery {known}, or leave it out." if known else "Leave out --scenery."
+            raise ScitoolError(f"{self.weights.path.name} has no head for {scenery!r} scenes. {remedy}")
+        return chosen
+
+    def _encoded(self, pictures: Iterable[Picture]) -> Iterator[tuple[Picture, Floats, list[Tensor]]]:
+        half = partial(torch.autocast, torch.device(self.device).type, torch.bfloat16, self.precision != "float32")
         for size, alike in groupby(pictures, lambda picture: self.model.input_size(picture.values.shape)):
             while batch := list(islice(alike, self.batch_size)):
-                images = torch.from_numpy(np.stack([picture.rgb(size) for picture in batch])).to(self.device)
-                with torch.inference_mode():
-                    depths = self.model(images, size)[-1].exp().clamp(_MIN_DEPTH, self.model.setup.max_depth)
-                for picture, depth in zip(batch, depths.cpu().numpy(), strict=True):
-                    assumed = self.assumed_focal_px(picture.values.shape)
-                    yield as_floats(resized(depth, picture.values.shape) * ((picture.focal_px or assumed) / assumed))
+                images = np.stack([picture.rgb(size) for picture in batch])
+                with torch.inference_mode(), half():
+                    maps = [each.float() for each in self.model.encode(torch.from_numpy(images).to(self.device))]
+                for number, picture in enumerate(batch):
+                    yield picture, images[number], [each[number : number + 1] for each in maps]
+
+
+def _familiarity(head: Head, summary: Tensor) -> float:
+    """1 for a picture as like the head's training as its validation pictures were, and where that is unknown."""
+    if not (head.memory and head.memory.usual > 0):
+        return 1.0
+    return float(head.memory.likeness(summary) / head.memory.usual)
+
+
+def warn_of_unfamiliar(subject: str) -> None:
+    warn(
+        f"{subject} unlike the pictures that these weights were trained on, so the metres may be wrong by any factor, "
+        "as they are for a close-up or a microscope. Take the map as an ordering at best."
+    )

@@ -2,9 +2,10 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from copy import deepcopy
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch import Tensor, nn
@@ -14,18 +15,21 @@ from scitool.depth import taps
 from scitool.depth.decoder import Decoder
 from scitool.depth.encoders import Published, fetch, load_encoder
 from scitool.depth.low_rank import adapt
+from scitool.depth.memory import Memory
 from scitool.io.formats.stored import reading
 from scitool.weights import checkpoint
 from scitool.weights.checkpoint import Checkpoint
 
-SHIPPED = ("sidert-dinov2", "sidert-swin-t")
+SHIPPED = ("sidert-dinov2", "sidert-dinov2-base", "sidert-swin-t")
 _WIDTHS = {"dinov2": (96, 128, 160, 192), "swin": (48, 64, 112, 160)}
 _IMAGENET_MEAN, _IMAGENET_SPREAD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
-MAX_PIXELS, _MAX_RANK = 2**22, 256
+MAX_PIXELS, _MAX_RANK, _MAX_OTHER_HEADS = 2**22, 256, 8
 
 
 @dataclass(frozen=True)
 class Setup:
+    """A checkpoint's config. `focal_px`, `max_depth` and `scenery` are those of its first head."""
+
     repository: str | None  # None for an encoder that came from a folder.
     revision: str | None
     encoder_signature: float  # Tells the pretrained encoder from another of its shape.
@@ -34,6 +38,20 @@ class Setup:
     focal_px: float  # The training camera's focal length at that scale.
     max_depth: float
     rank: int = 0  # Of the encoder's low-rank updates.
+    remembers: bool = False  # Each head has a memory. Checkpoints of 0.1.0 have none.
+    scenery: str = ""  # Such as indoor.
+    others: Sequence[dict[str, Any]] = ()  # The scenery, focal_px and max_depth of each further head.
+
+
+@dataclass(frozen=True)
+class Head:
+    """A decoder for one kind of scene, and the camera that its metres belong to."""
+
+    scenery: str
+    focal_px: float
+    max_depth: float
+    decoder: Decoder
+    memory: Memory | None
 
 
 def signature(encoder: nn.Module) -> float:
@@ -49,6 +67,10 @@ class SideRT(nn.Module):
         self.channels = taps.channels(encoder)
         self.updates = adapt(encoder, setup.rank)
         self.decoder = Decoder(self.channels, _WIDTHS[encoder.config.model_type])
+        self.memory = Memory(self.channels[-1]) if setup.remembers else None
+        self.others = nn.ModuleList(
+            nn.ModuleList([deepcopy(self.decoder), Memory(self.channels[-1])]) for _ in setup.others
+        ).requires_grad_(False)
         self.side_multiple = encoder.config.patch_size * (8 if encoder.config.model_type == "swin" else 1)
         # A frozen encoder is kept out of the module's state, and so out of its checkpoints.
         self.trained_encoder = encoder if setup.encoder_trained else None
@@ -57,6 +79,30 @@ class SideRT(nn.Module):
     @property
     def encoder(self) -> Any:
         return self._encoders[0]
+
+    def heads(self) -> list[Head]:
+        """Only the first is ever trained."""
+        setup, others = self.setup, cast(Any, self.others)
+        first = Head(setup.scenery, setup.focal_px, setup.max_depth, self.decoder, self.memory)
+        return [
+            first,
+            *(Head(**about, decoder=pair[0], memory=pair[1]) for about, pair in zip(setup.others, others, strict=True)),
+        ]
+
+    def rearrange(self, first: Head, others: list[Head]) -> None:
+        self.decoder, self.memory = first.decoder.requires_grad_(True), first.memory
+        pairs = (nn.ModuleList([each.decoder, cast(Memory, each.memory)]) for each in others)
+        self.others = nn.ModuleList(pairs).requires_grad_(False)
+        self.setup = replace(
+            self.setup,
+            remembers=first.memory is not None,
+            scenery=first.scenery,
+            focal_px=first.focal_px,
+            max_depth=first.max_depth,
+            others=[
+                {"scenery": each.scenery, "focal_px": each.focal_px, "max_depth": each.max_depth} for each in others
+            ],
+        )
 
     def input_size(self, size: tuple[int, ...]) -> tuple[int, int]:
         scale = math.sqrt(self.setup.pixels / (size[0] * size[1])) / self.side_multiple
@@ -74,6 +120,7 @@ class SideRT(nn.Module):
     ) -> list[Tensor]:
         """Log depth at each scale, from images or from their feature maps. Training drops channels with `gains`."""
         maps = self.encode(source) if isinstance(source, torch.Tensor) else source
+        self.last_summaries = maps[-1].detach()  # For the trainer, which keeps the memory.
         return self.decoder([each * gain for each, gain in zip(maps, gains, strict=True)] if gains else maps, size)
 
 
@@ -92,8 +139,8 @@ def load_sidert(weights: Checkpoint, encoder_folder: Path | None) -> SideRT:
         if not (
             0 < setup.pixels <= MAX_PIXELS
             and 0 <= setup.rank <= _MAX_RANK
-            and setup.focal_px > 0
-            and setup.max_depth > 0
+            and len(setup.others) <= _MAX_OTHER_HEADS
+            and all(each["focal_px"] > 0 and each["max_depth"] > 0 for each in (weights.config, *setup.others))
         ):
             raise ValueError("its settings are out of range")
     if not encoder_folder:

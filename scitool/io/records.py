@@ -86,6 +86,11 @@ class DepthRecord(Record):
     unit: Literal["metres"] = "metres"
     focal_length_px: float
     focal_length_is_a_guess: bool
+    precision: str = "float32"
+    steadied: bool = False
+    scenery_given: str | None = None
+    sceneries: list[str] = []  # Of the heads that were used, the commonest first.
+    unfamiliar_frames: int = 0  # How many were unlike the training data.
     frame_times_ms: list[float] | None
 
 

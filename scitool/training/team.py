@@ -7,10 +7,9 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 import torch
-from llvmlite import binding as llvm
 from torch import distributed, nn
 
-from scitool.core.devices import choose_device
+from scitool.core.devices import choose_device, has_bfloat16
 
 
 @dataclass(frozen=True)
@@ -38,9 +37,7 @@ class Team:
         return float(shared)
 
     def gains_from_bfloat16(self) -> bool:
-        if self.device.type == "cuda":
-            return torch.cuda.is_bf16_supported(including_emulation=False)
-        return bool(llvm.get_host_cpu_features().get("avx512bf16"))
+        return has_bfloat16(self.device.type)
 
 
 @contextmanager

@@ -1,6 +1,6 @@
 """Pictures, videos and reconstructions to depth files."""
 
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from itertools import chain, islice
@@ -8,16 +8,26 @@ from pathlib import Path
 
 from tqdm import tqdm
 
+from scitool.camera.profile import Sensor
 from scitool.core.allocator import reusing_memory
-from scitool.core.arrays import Array, Floats
+from scitool.core.arrays import Array
 from scitool.core.errors import ScitoolError, warn
 from scitool.core.overlap import read_ahead
-from scitool.depth.predictor import Picture, Predictor, resized, white_of
-from scitool.depth.sidert import SHIPPED
+from scitool.depth.predictor import (
+    Estimate,
+    Picture,
+    Predictor,
+    check_focal_length,
+    pictures_of,
+    resized,
+    warn_of_unfamiliar,
+    white_of,
+)
 from scitool.io import depth_maps, formats
 from scitool.io.discovery.batches import distinct_stems
 from scitool.io.discovery.source import Source, open_frames
 from scitool.io.formats import images
+from scitool.io.formats.stored import Spacing
 from scitool.io.outputs import check_outputs, staged
 from scitool.io.photographs import Photographs, open_photographs, photographs_named
 from scitool.io.records import DepthRecord, Fingerprint
@@ -53,6 +63,20 @@ class Outputs:
         return [*self.of(stem), *self.extras(stem, False).values(), *self.extras(stem, True).values()]
 
 
+@dataclass(frozen=True, kw_only=True)
+class DepthOptions:
+    """What a user may say about the network and the camera."""
+
+    weights: str
+    encoder: Path | None
+    device: str
+    precision: str
+    focal_px: float | None
+    sensor: Sensor
+    scenery: str | None
+    steady: bool | None
+
+
 @dataclass(frozen=True)
 class _Opened:
     """An input that has been read through once."""
@@ -66,7 +90,7 @@ class _Opened:
     force: bool
 
     def pictures(self) -> Iterator[Picture]:
-        return (Picture(frame, self.white, self.focal_px) for frame in self.photographs.stack.frames())
+        return pictures_of(self.photographs.stack, self.white, self.focal_px, self.record.steadied)
 
 
 @dataclass(frozen=True)
@@ -77,28 +101,25 @@ class Outcome:
     already_done: int
     movie: Path | None
     failed: list[str]
+    sceneries: Counter[str]  # How many inputs were taken for each.
 
 
 def estimate_depths(
-    specs: list[str],
-    outputs: Outputs,
-    invocation: Invocation,
-    *,
-    weights: str,
-    encoder: Path | None,
-    device: str,
-    focal_px: float | None,
-    resume: bool,
+    specs: list[str], outputs: Outputs, invocation: Invocation, options: DepthOptions, *, resume: bool
 ) -> Outcome:
     stems = distinct_stems(photographs_named(specs))
     planned = [path for stem in stems.values() for path in outputs.all_possible(stem)]
     if outputs.movie:
         planned.append(outputs.folder / MOVIE_NAME)
     check_outputs(planned, [formats.split_spec(spec)[0] for spec in stems], invocation.force or resume)
-    job = _Job(Predictor(weights, encoder, device), outputs, focal_px, invocation, resume)
-    known = " These weights know indoor scenes up to 10 m." if weights.lower() in SHIPPED else ""
-    invocation.say(f"{weights} on {job.predictor.device}.{known}")
+    predictor = Predictor(options.weights, options.encoder, options.device, options.precision)
+    job = _Job(predictor, outputs, options, invocation, resume)
+    invocation.say(f"{options.weights} on {predictor.device}.")
     job.run(stems)
+    if unfamiliar := [spec for spec, made in job.done.items() if made.is_unfamiliar]:
+        warn_of_unfamiliar(
+            f"{unfamiliar[0]} and {len(unfamiliar) - 1} more are" if unfamiliar[1:] else f"{unfamiliar[0]} is"
+        )
     if job.guessed:
         warn(
             f"The metres are a guess for {job.guessed} of {len(job.done)} inputs, whose focal length "
@@ -113,6 +134,7 @@ def estimate_depths(
         already_done=len(job.passed_over),
         movie=movie if job.done and outputs.movie and not is_movie_done else None,
         failed=job.failed,
+        sceneries=Counter(made.record.sceneries[0] for made in job.done.values() if made.record.sceneries),
     )
 
 
@@ -121,7 +143,11 @@ class _Made:
     """An input's maps on disk."""
 
     path: Path
-    times_ms: list[float] | None
+    record: DepthRecord
+
+    @property
+    def is_unfamiliar(self) -> bool:
+        return 2 * self.record.unfamiliar_frames >= self.record.shape[0]
 
 
 @dataclass
@@ -130,7 +156,7 @@ class _Job:
 
     predictor: Predictor
     outputs: Outputs
-    focal_px: float | None
+    options: DepthOptions
     invocation: Invocation
     resume: bool
     done: dict[str, _Made] = field(default_factory=dict)
@@ -150,22 +176,22 @@ class _Job:
     def _open_each(self, stems: dict[str, str]) -> Iterator[_Opened]:
         for spec, stem in stems.items():
             try:
-                photographs = open_photographs(spec)
+                photographs = open_photographs(spec, self.options.sensor)
                 record = self._record(spec, photographs)
                 paths = [*self.outputs.of(stem), *self.outputs.extras(stem, len(photographs.stack) > 1).values()]
-                is_begun = self.resume and _holds(paths[0], record)
-                if is_begun and all(path.exists() for path in paths):
-                    self._note(spec, paths[0], record)
+                begun = _record_like(record, paths[0]) if self.resume else None
+                if begun and all(path.exists() for path in paths):
+                    self._note(spec, paths[0], begun)
                     self.passed_over.add(spec)
                     continue
-                force = self.invocation.force or is_begun
+                force = self.invocation.force or bool(begun)
                 if self.resume and not force and (other := next(filter(Path.exists, paths), None)):
                     raise ScitoolError(
                         f"{other} already exists, from other inputs or settings. Add --force to replace it."
                     )
                 # Reading it all now also finds any fault before its frames join a batch.
                 white = white_of(photographs.stack.frames())
-                yield _Opened(spec, stem, photographs, white, self.focal_px or photographs.focal_px, record, force)
+                yield _Opened(spec, stem, photographs, white, record.focal_length_px or None, record, force)
             except ScitoolError as error:
                 if len(stems) == 1:
                     raise
@@ -180,52 +206,62 @@ class _Job:
                 waiting.append(picture)
                 yield picture
 
-        def results() -> Iterator[tuple[Picture, Floats]]:
-            for metres in self.predictor.predict(pictures()):
+        def results() -> Iterator[tuple[Picture, Estimate]]:
+            for estimate in self.predictor.predict(pictures(), self.options.scenery):
                 advance()
-                yield waiting.popleft(), metres
+                yield waiting.popleft(), estimate
 
         stream = results()
         for opened in group:
             self._write(opened, islice(stream, len(opened.photographs.stack)))
 
     def _record(self, spec: str, photographs: Photographs) -> DepthRecord:
-        stack, known_focal_px = photographs.stack, self.focal_px or photographs.focal_px
+        """As far as it is known before the work. A focal length that will be guessed is 0."""
+        stack, known_focal_px = photographs.stack, self.options.focal_px or photographs.focal_px
+        if known_focal_px:
+            check_focal_length(known_focal_px, stack.size, spec)
+        steady = self.predictor.steadies if self.options.steady is None else self.options.steady
         return DepthRecord(
             command=self.invocation.command,
             inputs={"image": Fingerprint.of(formats.split_spec(spec)[0])},
             weights=Fingerprint(**self.predictor.weights.fingerprint),
             device=self.predictor.device,
-            focal_length_px=known_focal_px or self.predictor.assumed_focal_px(stack.size),
+            focal_length_px=known_focal_px or 0,
+            precision=self.predictor.precision,
+            steadied=steady and len(stack) > 1,
+            scenery_given=self.options.scenery,
             focal_length_is_a_guess=not known_focal_px,
             shape=(len(stack), *stack.size),
             frame_times_ms=photographs.times_ms,
         )
 
     def _note(self, spec: str, path: Path, record: DepthRecord) -> None:
-        self.done[spec] = _Made(path, record.frame_times_ms)
+        self.done[spec] = _Made(path, record)
         self.guessed += record.focal_length_is_a_guess
 
-    def _write(self, opened: _Opened, results: Iterator[tuple[Picture, Floats]]) -> None:
-        stack, record = opened.photographs.stack, opened.record
+    def _write(self, opened: _Opened, results: Iterator[tuple[Picture, Estimate]]) -> None:
+        stack, record, sceneries = opened.photographs.stack, opened.record, Counter[str]()
         paths, extras = self.outputs.of(opened.stem), self.outputs.extras(opened.stem, len(stack) > 1)
         with staged(*paths, *extras.values(), force=opened.force) as (tiff, picture_path, *extra_paths):
-
-            def maps() -> Iterator[Array]:
-                for number, (picture, metres) in enumerate(results):
+            start, unfamiliar = formats.reserve_frames(tiff, "depth", record.shape, Spacing(record.frame_times_ms)), 0
+            with tiff.open("rb+") as maps:
+                maps.seek(start)
+                for number, (picture, estimate) in enumerate(results):
+                    maps.write(estimate.metres.data)
+                    sceneries[estimate.scenery] += 1
+                    unfamiliar += estimate.is_unfamiliar
                     if number == 0:
-                        images.write_picture(picture_path, preview(metres, depth_range([metres])), "depth preview")
+                        record = record.model_copy(update={"focal_length_px": estimate.focal_px})
+                        shown = preview(estimate.metres, depth_range([estimate.metres]))
+                        images.write_picture(picture_path, shown, "depth preview")
                     for ending, path in zip(extras, extra_paths, strict=True):
-                        if len(stack) > 1:
-                            path.mkdir(exist_ok=True)
-                        file = path / f"{number:04}{ending}" if len(stack) > 1 else path
-                        if ending == ".ply":
-                            depth_maps.write_point_cloud(file, metres, picture.rgb(), record.focal_length_px)
-                        else:
-                            depth_maps.write_millimetres(file, metres)
-                    yield metres[None]
-
-            formats.write_frames(tiff, "depth", record.shape, maps(), record.text())
+                        _write_extra(path / f"{number:04}{ending}" if len(stack) > 1 else path, picture, estimate)
+            found = {
+                "sceneries": [name for name, _ in sceneries.most_common() if name],
+                "unfamiliar_frames": unfamiliar,
+            }
+            record = record.model_copy(update=found)
+            formats.add_record(tiff, record.text())
         self._note(opened.spec, paths[0], record)
 
     def write_movie(self, maps: list[_Made], movie: Path, look: Look) -> None:
@@ -239,22 +275,32 @@ class _Job:
             for made in maps:
                 for number, metres in enumerate(open_frames(str(made.path)).frames()):
                     picture = preview(resized(metres, size), ends)
-                    if made.times_ms:
-                        stamp_time(picture[: size[0]], made.times_ms, number)
+                    if made.record.frame_times_ms:
+                        stamp_time(picture[: size[0]], made.record.frame_times_ms, number)
                     yield picture
 
         with staged(movie, force=self.invocation.force) as (scratch,):
             write_mp4(scratch, pictures(), look.fps)
 
 
-def _holds(path: Path, wanted: DepthRecord) -> bool:
-    """Whether a file has the maps of this input, from these weights and this focal length."""
+def _write_extra(path: Path, picture: Picture, estimate: Estimate) -> None:
+    path.parent.mkdir(exist_ok=True)
+    if path.suffix == ".ply":
+        depth_maps.write_point_cloud(path, estimate.metres, picture.rgb(), estimate.focal_px)
+    else:
+        depth_maps.write_millimetres(path, estimate.metres)
+
+
+def _record_like(wanted: DepthRecord, path: Path) -> DepthRecord | None:
+    """A file's record, if it has the maps of this input, from these weights and settings."""
     try:
         found = Source.open(str(path)).record
     except ScitoolError:
-        return False
+        return None
 
     def essence(record: DepthRecord) -> tuple[object, ...]:
-        return record.inputs["image"].sha256, record.weights.sha256, record.focal_length_px, record.shape
+        focal_px = None if record.focal_length_is_a_guess else record.focal_length_px
+        settings = focal_px, record.steadied, record.scenery_given
+        return record.inputs["image"].sha256, record.weights.sha256, record.shape, settings
 
-    return isinstance(found, DepthRecord) and essence(found) == essence(wanted)
+    return found if isinstance(found, DepthRecord) and essence(found) == essence(wanted) else None

@@ -25,6 +25,7 @@ from scitool.rendering.depth_previews import preview
 from scitool.training.depth.task import scale_invariant_loss
 from scitool.weights import checkpoint
 
+pytestmark = pytest.mark.filterwarnings("ignore:.*unlike the pictures")
 RGB = capture(1, (48, 64), bayer="RGGB")[2][0].round().astype(np.uint8)
 RGB[0, 0] = 255
 
@@ -279,3 +280,57 @@ def test_a_folder_resumes_past_what_is_done_and_replaces_nothing_else(cli, flags
     assert len(scitool.load("depth/depth.mp4")) == 3
     assert "wrote" not in cli("depth shots --resume --movie", *flags).out
     assert "other inputs or settings" in cli.refuses("depth shots/a.png --resume --focal-length 70", *flags)
+
+
+def test_a_second_head_leaves_the_first_alone_and_is_chosen_for_its_own_pictures(cli, lab, flags):
+    street = np.random.default_rng(0).integers(0, (90, 255, 30), (48, 64, 3)).astype(np.uint8)
+    for kind, values in (("rgb", street), ("depth", np.full((48, 64), 30 * 256, np.uint16))):
+        Path("streets", kind).mkdir(parents=True)
+        for number in range(5):
+            Image.fromarray(np.roll(values, number, 1)).save(f"streets/{kind}/{number}.png")
+    cli(f"train sidert {lab}/data --scenery indoor --steps 3 -o one", *flags)
+    run = f"train sidert streets --protocol kitti --scenery Outdoor --encoder {lab}/dino -o two"
+    cli(f"{run} --steps 2 --weights one/checkpoint.safetensors")
+    cli(f"{run} --steps 12 --resume")
+    one, two = ({"weights": f"{run}/checkpoint.safetensors", "encoder": lab / "dino"} for run in ("one", "two"))
+    np.testing.assert_array_equal(scitool.estimate_depth(RGB, **two), scitool.estimate_depth(RGB, **one))
+    both = f"depth streets/rgb/0.png {lab}/data/rgb/1.png --weights {two['weights']} --encoder {lab}/dino"
+    assert "outdoor: 1, indoor: 1" in cli(both).out
+    assert (record("depth/0.tif")["sceneries"], np.median(tifffile.imread("depth/0.tif")) > 10) == (["outdoor"], True)
+    assert "indoor: 2" in cli(f"{both} --force --scenery indoor").out
+    assert "outdoor or indoor" in cli.refuses(f"{both} --force --scenery lunar")
+
+
+def test_an_unfamiliar_picture_is_named_and_recorded(cli, flags, monkeypatch):
+    Image.fromarray(RGB).save("a.png")
+    assert "unlike" not in cli("depth a.png", *flags).err
+    monkeypatch.setattr("scitool.depth.predictor._LEAST_FAMILIARITY", 2)
+    assert "a.png is unlike the pictures" in cli("depth a.png --force", *flags).err
+    assert record("depth/a.tif")["unfamiliar_frames"] == 1
+
+
+def test_a_focal_length_in_millimetres_is_refused(cli, model, flags):
+    Image.fromarray(np.tile(RGB, (10, 10, 1))).save("a.png")
+    assert "on a 36 mm sensor, 320" in cli.refuses("depth a.png --focal-length 18", *flags)
+    with pytest.raises(scitool.ScitoolError, match="millimetres"):
+        scitool.estimate_depth(RGB, focal_length=5, **model)
+
+
+def test_only_videos_are_steadied(cli, model, flags):
+    frames = RGB + np.random.default_rng(0).normal(0, 8, (3, *RGB.shape))
+    np.save("clip.npy", frames)
+    for flag, steady in (("", True), ("--no-steady", False)):
+        cli(f"depth clip.npy --force {flag}", *flags)
+        assert record("depth/clip.tif")["steadied"] == steady
+        np.testing.assert_array_equal(
+            scitool.load("depth/clip.tif"), scitool.estimate_depth(frames, steady=steady, **model)
+        )
+
+
+def test_bfloat16_is_recorded_and_changes_little(cli, model, flags, monkeypatch):
+    Image.fromarray(RGB).save("a.png")
+    monkeypatch.setattr("scitool.depth.predictor.has_bfloat16", lambda _: True)
+    cli("depth a.png", *flags)
+    assert record("depth/a.tif")["precision"] == "bfloat16"
+    exact = scitool.estimate_depth(RGB, precision="float32", **model)
+    assert 0 < np.abs(tifffile.imread("depth/a.tif") / exact - 1).max() < 0.02

@@ -27,7 +27,10 @@ def sidert(
         typer.Option(case_sensitive=False, help="Gives the depth PNGs' unit and the greatest depth."),
     ] = options.DepthProtocol.NYU,
     encoder: Annotated[
-        str | None, typer.Option(metavar="NAME", help="dinov2 (default), swin-t, swin-s, swin-b, swin-l, or a folder.")
+        str | None,
+        typer.Option(
+            metavar="NAME", help="dinov2 (default), dinov2-base, swin-t, swin-s, swin-b, swin-l, or a folder."
+        ),
     ] = None,
     train_encoder: Annotated[bool, typer.Option("--train-encoder", help="Train the encoder too.")] = False,
     adapt_encoder: Annotated[
@@ -53,6 +56,10 @@ def sidert(
     weights: Annotated[
         str | None,
         typer.Option(metavar="W", help="Start from sidert-dinov2, sidert-swin-t or a file. Default: a new decoder."),
+    ] = None,
+    scenery: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="Train the head of this name, such as outdoor, and keep the start's others."),
     ] = None,
     steps: run.Steps = None,
     minutes: run.Minutes = None,
@@ -95,5 +102,6 @@ def sidert(
         input_width=input_width,
         views=views,
         batch_size=batch_size,
+        scenery=scenery and scenery.strip().lower(),
     )
     run.report_outcome(training.run(plan))

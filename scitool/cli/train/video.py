@@ -50,6 +50,9 @@ def unrolled(
     upgrade: Annotated[
         bool, typer.Option("--upgrade", help="Give weights of scitool 0.1.0 today's layout first.")
     ] = False,
+    stages: Annotated[
+        int | None, typer.Option(min=3, max=32, metavar="N", help="Keep only the first N stages, for speed.")
+    ] = None,
     steps: run.Steps = None,
     minutes: run.Minutes = None,
     leg_minutes: run.LegMinutes = None,
@@ -91,7 +94,7 @@ def unrolled(
         batch_size=batch_size,
         patch_side=patch_size,
     )
-    run.report_outcome(train_unrolled(plan, clips, upgrade))
+    run.report_outcome(train_unrolled(plan, clips, upgrade, stages))
 
 
 def stformer(

@@ -9,7 +9,7 @@ from scitool.reconstruction.learned.settings import LearnedSettings, check_colou
 from scitool.reconstruction.method import MethodOptions
 from scitool.reconstruction.unrolled import on_cpu
 from scitool.reconstruction.unrolled.first_network import FirstUnrolledNetwork
-from scitool.reconstruction.unrolled.layers import Architecture
+from scitool.reconstruction.unrolled.layers import FIRST_MOTION_STAGE, Architecture
 from scitool.reconstruction.unrolled.network import UnrolledNetwork
 from scitool.weights import checkpoint
 from scitool.weights.checkpoint import Checkpoint
@@ -46,8 +46,8 @@ def architecture_of(weights: Checkpoint) -> Architecture:
     )
 
 
-def new_network(colour: bool) -> VideoNetwork:
-    return UnrolledNetwork(Architecture(colour=colour, linked=True))
+def new_network(colour: bool, stages: int | None = None) -> VideoNetwork:
+    return UnrolledNetwork(Architecture(colour=colour, stages=stages or Architecture.stages, linked=True))
 
 
 def load_network(weights: Checkpoint, add_colour: bool = False, add_links: bool = False) -> VideoNetwork:
@@ -62,6 +62,16 @@ def load_network(weights: Checkpoint, add_colour: bool = False, add_links: bool 
     parts = {"colour.": stored.colour, "solves.": stored.linked}
     weights.load_into(network, optional_prefixes=tuple(name for name, is_stored in parts.items() if not is_stored))
     return network
+
+
+def first_stages(weights: Checkpoint, count: int) -> Checkpoint:
+    """A start for a shorter network. It needs training, since only a last stage is taught to give finished frames."""
+    if count > (stored := architecture_of(weights).stages):
+        raise ScitoolError(f"{weights.path} has only {stored} stages. Lower --stages, or add --from-scratch.")
+    dropped = [f"stages.{n}." for n in range(count, stored)]
+    dropped += [f"solves.{n - FIRST_MOTION_STAGE}." for n in range(count, stored)]
+    kept = {name: value for name, value in weights.tensors.items() if not name.startswith(tuple(dropped))}
+    return replace(weights, tensors=kept)
 
 
 def load_for_solving(weights: Checkpoint, is_cpu: bool) -> VideoNetwork:

@@ -16,7 +16,10 @@ from scitool.io.depth_maps import depth_files, name_of, read_depth
 from scitool.io.formats import images
 from scitool.io.photographs import open_photographs
 
-_MAX_ZOOM, _MAX_DEGREES = 1.2, 2.5
+_NEAR_ZOOMS, _FAR_ZOOMS = (0.88, 1.12), (1.1, 1.75)  # The far ones teach that a crop is no farther away.
+_MAX_DEGREES = 2.5
+_LEAST_OUTDOOR_DEPTH = 50
+_SKY_SHARE, _SKY_BRIGHTNESS, _SKY_ROUGHNESS = 0.45, 0.65, 0.03  # Of the picture's height; of white; of white.
 _VALIDATION_BLOCKS = 4
 
 
@@ -36,6 +39,24 @@ class Pair:
         """Zero where it is unknown."""
         metres = read_depth(self.depth_path, self.protocol.png_units_per_metre)
         return as_floats(np.where((metres > MIN_DEPTH) & (metres < self.protocol.max_depth), metres, 0))
+
+
+def _with_sky(depth: Floats, pair: Pair) -> Floats:
+    """A laser gets no echo from the sky, which would leave the network free to put it anywhere.
+
+    Sky is what is bright, smooth, no redder than blue, joined to the top edge, and nowhere measured.
+    """
+    rgb = pair.picture().rgb(depth.shape)
+    red, blue = rgb[..., 0], np.ascontiguousarray(rgb[..., 2])
+    roughness = cv2.blur(np.abs(blue - cv2.blur(blue, (5, 5))), (5, 5))
+    may_be_sky = (blue > _SKY_BRIGHTNESS) & (blue >= red - 0.02) & (roughness < _SKY_ROUGHNESS)
+    may_be_sky[int(_SKY_SHARE * len(depth)) :] = False
+    _, parts = cv2.connectedComponents(may_be_sky.astype(np.uint8))
+    skies = np.setdiff1d(parts[0], np.append(parts[depth > 0], 0))
+    # Few of its pixels are marked, so that it weighs no more than sparse truth does.
+    sparse = np.zeros(depth.shape, bool)
+    sparse[::7, ::7] = True
+    return as_floats(np.where(np.isin(parts, skies) & sparse, pair.protocol.max_depth, depth))
 
 
 def find_pairs(folder: Path, protocol: Protocol) -> list[Pair]:
@@ -77,17 +98,23 @@ def split_pairs(data: Path, validation: Path | None, protocol: Protocol) -> tupl
 
 
 def draw_view(
-    pair: Pair, whole: tuple[int, int], crop: tuple[int, int], rng: np.random.Generator
+    pair: Pair, whole: tuple[int, int], crop: tuple[int, int], is_far: bool, rng: np.random.Generator
 ) -> tuple[Floats, Floats]:
     """A zoomed, turned, perhaps mirrored crop of the picture scaled to `whole`. Zooming in is as coming closer."""
-    zoom, degrees = max(1, rng.uniform(0.93, _MAX_ZOOM)), rng.uniform(-_MAX_DEGREES, _MAX_DEGREES)
+    least_zoom = max(crop[0] / whole[0], crop[1] / whole[1], 1)
+    zoom, degrees = (
+        max(least_zoom, rng.uniform(*(_FAR_ZOOMS if is_far else _NEAR_ZOOMS))),
+        rng.uniform(-_MAX_DEGREES, _MAX_DEGREES),
+    )
     size = round(whole[0] * zoom), round(whole[1] * zoom)
     warp = cv2.getRotationMatrix2D((size[1] / 2, size[0] / 2), degrees, 1)
     warp[:, 2] = warp[:, 2] - rng.uniform(0, 1, 2) * np.subtract(size, crop)[::-1]
     picture: Array = cv2.warpAffine(
         pair.picture().rgb(size), warp, crop[::-1], flags=cv2.INTER_CUBIC, borderMode=cv2.BORDER_REFLECT
     )
-    depth: Array = cv2.resize(pair.depth(), size[::-1], interpolation=cv2.INTER_NEAREST_EXACT)
+    is_outdoors = pair.protocol.max_depth > _LEAST_OUTDOOR_DEPTH
+    depth: Array = _with_sky(pair.depth(), pair) if is_outdoors else pair.depth()
+    depth = cv2.resize(depth, size[::-1], interpolation=cv2.INTER_NEAREST_EXACT)
     depth = cv2.warpAffine(depth, warp, crop[::-1], flags=cv2.INTER_NEAREST) / zoom
     picture = picture.clip(0, 1) ** rng.uniform(0.85, 1.15) * rng.uniform(0.85, 1.1) * rng.uniform(0.93, 1.07, 3)
     if rng.random() < 0.15:  # Reconstructions are mostly gray.

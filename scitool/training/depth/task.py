@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from scitool.analysis.depth_metrics import depth_metrics
+from scitool.core.arrays import Floats
 from scitool.depth.predictor import resized
 from scitool.depth.sidert import SideRT
 from scitool.training.depth.pairs import Pair, draw_view
@@ -18,6 +19,8 @@ from scitool.training.depth.pairs import Pair, draw_view
 _SCALE_WEIGHTS = (0.1, 0.1, 0.2, 0.2, 0.2, 1.0)
 _CACHE_BYTES = 10 * 2**30
 _DROPPED_CHANNELS = 0.2
+_WIDE_ASPECT, _USUAL_SIZE = 2, (3, 4)
+_VIEWS_PER_NARROW = 6  # Of wide pictures, one view in this many has the usual shape.
 
 
 def scale_invariant_loss(log_depth: Tensor, truth: Tensor) -> Tensor:
@@ -36,7 +39,9 @@ def scale_invariant_loss(log_depth: Tensor, truth: Tensor) -> Tensor:
 class _Batch:
     """Pictures and their truth or, for a frozen encoder, only which view of which picture each is."""
 
-    views: list[tuple[int, int]] | None
+    numbers: list[int]
+    views: list[int] | None
+    crop: tuple[int, int]
     pictures: Tensor | None
     truth: Tensor | None
     kept_channels: list[Tensor]
@@ -50,18 +55,26 @@ class _Batches:
     size: int
     whole: tuple[int, int]
     crop: tuple[int, int]
+    narrow_crop: tuple[int, int] | None
     fixed_views: int | None
     dropout_widths: Sequence[int]
 
     def __call__(self, rng: np.random.Generator, shape_rng: np.random.Generator) -> _Batch:
-        chosen = rng.integers(len(self.pairs), size=self.size).tolist()
-        views = pictures = truth = None
+        chosen, count = rng.integers(len(self.pairs), size=self.size).tolist(), self.fixed_views or _VIEWS_PER_NARROW
+        crop = self.crop_of(int(shape_rng.integers(count)))
+        views = rng.choice([view for view in range(count) if self.crop_of(view) == crop], self.size).tolist()
+        dropout = [_dropout(self.size, width, rng) for width in self.dropout_widths]
         if self.fixed_views:
-            views = [(index, int(rng.integers(self.fixed_views))) for index in chosen]
-        else:
-            drawn = [draw_view(self.pairs[index], self.whole, self.crop, rng) for index in chosen]
-            pictures, truth = (torch.from_numpy(np.stack(column)) for column in zip(*drawn, strict=True))
-        return _Batch(views, pictures, truth, [_dropout(self.size, width, rng) for width in self.dropout_widths])
+            return _Batch(chosen, views, crop, None, None, dropout)
+        drawn = [self.view(index, view, rng) for index, view in zip(chosen, views, strict=True)]
+        pictures, truth = (torch.from_numpy(np.stack(column)) for column in zip(*drawn, strict=True))
+        return _Batch(chosen, None, crop, pictures, truth, dropout)
+
+    def crop_of(self, view: int) -> tuple[int, int]:
+        return self.narrow_crop if self.narrow_crop and (view + 1) % _VIEWS_PER_NARROW == 0 else self.crop
+
+    def view(self, index: int, view: int, rng: np.random.Generator) -> tuple[Floats, Floats]:
+        return draw_view(self.pairs[index], self.whole, self.crop_of(view), view % 2 == 1, rng)
 
 
 class DepthTask:
@@ -81,6 +94,7 @@ class DepthTask:
         crop: tuple[int, int] | None,
         epochs: int | None,
         seed: int,
+        keeps_encoder: bool = False,
     ) -> None:
         self.model, self._pairs, self._held_out = model, pairs, held_out
         self.data_summary = f"{len(pairs)} pairs, with {len(held_out)} more for validation"
@@ -93,16 +107,19 @@ class DepthTask:
         self._crop = rows, columns
         self._cache: dict[tuple[int, int], list[Tensor]] = {}
         self._cached_bytes = 0
-        self._is_frozen = not (model.setup.encoder_trained or model.setup.rank)
-        if model.setup.encoder_trained:
+        self._is_frozen = keeps_encoder or not (model.setup.encoder_trained or model.setup.rank)
+        if keeps_encoder:
+            model.updates.requires_grad_(False)
+        elif model.setup.encoder_trained:
             self._unfreeze_what_is_used()
         self.draw = _Batches(
             pairs=pairs,
             size=batch_size,
             whole=self._whole,
             crop=self._crop,
+            narrow_crop=model.input_size(_USUAL_SIZE) if not crop and columns > _WIDE_ASPECT * rows else None,
             fixed_views=views if self._is_frozen else None,
-            dropout_widths=() if model.setup.encoder_trained else model.channels,
+            dropout_widths=() if model.setup.encoder_trained and not keeps_encoder else model.channels,
         )
 
     def config(self) -> dict[str, Any]:
@@ -118,25 +135,32 @@ class DepthTask:
     def loss(self, model: nn.Module, batch: _Batch, device: torch.device) -> Tensor:
         source: Tensor | list[Tensor]
         if batch.views:
-            examples = [self._encoded(index, view, device) for index, view in batch.views]
+            examples = [
+                self._encoded(index, view, device) for index, view in zip(batch.numbers, batch.views, strict=True)
+            ]
             *source, truth = (torch.cat(column).to(device) for column in zip(*examples, strict=True))
         else:
             assert batch.pictures is not None and batch.truth is not None
             source, truth = batch.pictures.to(device), batch.truth.to(device)
         dtype = torch.bfloat16 if torch.is_autocast_enabled(device.type) else torch.float32
-        scales = model(source, self._crop, [each.to(device, dtype) for each in batch.kept_channels])
+        scales = model(source, batch.crop, [each.to(device, dtype) for each in batch.kept_channels])
+        if self.model.memory:
+            self.model.memory.remember(batch.numbers, self.model.last_summaries)
         return torch.stack(
             [weight * scale_invariant_loss(each, truth) for weight, each in zip(_SCALE_WEIGHTS, scales, strict=True)]
         ).sum()
 
     def validate(self, device: torch.device) -> float:
-        errors = []
+        errors, summaries = [], []
         for index, pair in enumerate(self._held_out):
             *maps, truth = self._encoded(index, -1, device)
             log_depth = self.model([each.to(device).float() for each in maps], self._whole)[-1]
+            summaries.append(self.model.last_summaries)
             metres = resized(log_depth[0].exp().cpu().numpy(), truth.shape[1:])
             metrics = depth_metrics(metres, truth[0].numpy(), pair.protocol)
             errors += [metrics["abs_rel"]] if metrics else []
+        if memory := self.model.memory:
+            memory.usual.copy_(memory.likeness(torch.cat(summaries)).median())
         return 1 - float(np.mean(errors))
 
     def _encoded(self, index: int, view: int, device: torch.device) -> list[Tensor]:
@@ -147,7 +171,7 @@ class DepthTask:
             picture, depth = self._held_out[index].picture().rgb(self._whole), self._held_out[index].depth()
         else:
             rng = np.random.default_rng([index, view, self._seed])
-            picture, depth = draw_view(self._pairs[index], self._whole, self._crop, rng)
+            picture, depth = self.draw.view(index, view, rng)
         with torch.no_grad():
             maps = self.model.encode(torch.from_numpy(picture)[None].to(device))
         found = [each.to("cpu", torch.bfloat16).contiguous() for each in maps] + [torch.from_numpy(depth)[None]]

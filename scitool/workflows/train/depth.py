@@ -1,6 +1,7 @@
 """Training SideRT."""
 
 import math
+from copy import deepcopy
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -8,6 +9,7 @@ from scitool.analysis.depth_metrics import PROTOCOLS
 from scitool.core.errors import ScitoolError
 from scitool.depth import encoders
 from scitool.depth.low_rank import adapt
+from scitool.depth.memory import Memory
 from scitool.depth.sidert import MAX_PIXELS, Setup, SideRT, load_sidert, signature
 from scitool.training.depth.pairs import split_pairs
 from scitool.training.depth.task import DepthTask
@@ -36,6 +38,7 @@ class DepthTraining:
     input_width: int | None
     views: int
     batch_size: int
+    scenery: str | None = None  # The head to train, beside the start's others.
 
     def run(self, run: Run) -> Outcome | None:
         if self.encoder and not (self._published or Path(self.encoder).is_dir()):
@@ -43,6 +46,11 @@ class DepthTraining:
                 f"{self.encoder} is neither a folder nor one of {', '.join(encoders.ENCODERS)}. Check the name."
             )
         start = run.start(None)
+        if self.scenery and start and (self._trains_all or self.adapt_encoder or self.input_width):
+            raise ScitoolError(
+                "--scenery keeps the other heads, which need the encoder and its input as they are. "
+                "Leave it out, or leave out --train-encoder, --adapt-encoder, --preset and --input-width."
+            )
         rate = _PAPER_RATE if self._trains_all else _FINE_TUNING_RATE if start else _FROZEN_RATE
         return run.carry_out(lambda _: self._task(run, start), start, rate, adam_only=self._trains_all)
 
@@ -62,6 +70,8 @@ class DepthTraining:
         pairs, held_out = split_pairs(self.pairs, self.validation, rules)
         height, width = pairs[0].picture().values.shape[:2]
         model = self._stored_model(start) if start else self._new_model(height * width)
+        if not run.resume:
+            self._arrange_heads(model, is_new=not start)
         if self.input_width and not run.resume:
             model.setup = replace(model.setup, pixels=min(self.input_width**2 * height // width, MAX_PIXELS))
         if self.adapt_encoder and not model.setup.rank:
@@ -79,7 +89,20 @@ class DepthTraining:
             crop=_PAPER_CROPS[self.protocol] if self.as_in_paper else None,
             epochs=_PAPER_EPOCHS if self.as_in_paper else None,
             seed=run.seed,
+            keeps_encoder=bool(self.scenery) and not (self._trains_all or self.adapt_encoder),
         )
+
+    def _arrange_heads(self, model: SideRT, is_new: bool) -> None:
+        """Without a scenery, one head is left: the one whose range is nearest to the protocol's."""
+        heads, reach = model.heads(), PROTOCOLS[self.protocol].max_depth
+        nearest = min(heads, key=lambda head: (head.scenery != self.scenery, abs(head.max_depth - reach)))
+        others = [head for head in heads if self.scenery and head.scenery not in ("", self.scenery) and head.memory]
+        decoder = deepcopy(nearest.decoder)
+        if not is_new:
+            decoder.scale_depths(reach / nearest.max_depth)
+        is_same = nearest.scenery == self.scenery or not self.scenery
+        memory = nearest.memory if is_same and nearest.memory else Memory(model.channels[-1])
+        model.rearrange(replace(nearest, scenery=self.scenery or "", decoder=decoder, memory=memory), others)
 
     def _stored_model(self, start: Checkpoint) -> SideRT:
         model = load_sidert(start, self._encoder_folder() if self.encoder else None)

@@ -73,11 +73,15 @@ class VideoData:
         )
 
 
-def train_unrolled(run: Run, data: VideoData, upgrade: bool) -> Outcome | None:
+def train_unrolled(run: Run, data: VideoData, upgrade: bool, stages: int | None) -> Outcome | None:
     rig, colour = data.rig(), bool(data.bayer)
     start = run.start(unrolled.shipped_name(colour))
+    if start and stages:
+        start = unrolled.first_stages(start, stages)
     model = (
-        unrolled.load_network(start, add_colour=colour, add_links=upgrade) if start else unrolled.new_network(colour)
+        unrolled.load_network(start, add_colour=colour, add_links=upgrade)
+        if start
+        else unrolled.new_network(colour, stages)
     )
     if start and model.architecture.colour and not colour:
         raise ScitoolError(f"{start.path} holds weights for Bayer captures. Add --bayer, or start from gray ones.")
