@@ -5,7 +5,18 @@ from typing import TYPE_CHECKING, Any
 from scitool.core.errors import ScitoolError, ScitoolWarning
 
 if TYPE_CHECKING:
-    from scitool.api import Operator, check_mask, estimate_depth, evaluate, export, load, reconstruct, simulate, solve
+    from scitool.api import (
+        Operator,
+        check_mask,
+        estimate_depth,
+        evaluate,
+        export,
+        load,
+        reconstruct,
+        simulate,
+        solve,
+        trace,
+    )
 
 __version__ = "0.2.0.dev0"
 __all__ = [
@@ -20,6 +31,7 @@ __all__ = [
     "reconstruct",
     "simulate",
     "solve",
+    "trace",
 ]
 
 

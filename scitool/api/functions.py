@@ -12,6 +12,7 @@ from scitool.api.arguments import PathLike
 from scitool.api.messages import public, reworded
 from scitool.calibration.mask_fit import MaskFit, check_fit
 from scitool.camera.coding import select_masks
+from scitool.camera.regions import from_labels
 from scitool.core import limits
 from scitool.core.arrays import Floats
 from scitool.core.errors import ScitoolError, warn
@@ -52,6 +53,33 @@ def simulate(
     if noise:
         meas += rng.normal(0, noise, meas.shape)
     return meas[0] if len(meas) == 1 else meas
+
+
+@public
+def trace(
+    meas: ArrayLike,
+    mask: ArrayLike,
+    labels: ArrayLike,
+    *,
+    bayer: str | None = None,
+    align: bool = False,
+    deflicker: bool = False,
+) -> tuple[Floats, Floats]:
+    """Each region's mean brightness in every frame, and its standard error, both (N*B, regions) in label order.
+
+    They come straight from the measurement, in its units, with no picture prior to flatten what is brief.
+    `labels` is (H, W), of whole numbers, with 0 for none. The other arguments are those of `reconstruct`.
+    A region with too few pixels gets NaN, and a warning.
+    """
+    from scitool.reconstruction.preparation import CaptureOptions, examine
+    from scitool.workflows.trace.measuring import measure
+
+    capture = arguments.capture(meas, mask, bayer)
+    image = arguments.numbers(labels, "labels")
+    regions = from_labels(image[0] if image.shape == (1, *capture.raw.size) else image, capture.raw.size, "labels")
+    examined = examine(capture, CaptureOptions(scrutiny="harder" if align else "none", deflicker=bool(deflicker)))
+    traces = measure(examined, regions, range(len(capture)))
+    return traces.values, traces.errors
 
 
 @public

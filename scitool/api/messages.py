@@ -12,6 +12,7 @@ Returned = TypeVar("Returned")
 
 # In order. First come the flags that have no argument of their name.
 _REWORDINGS = {
+    r"--frames \d+ --first-pattern (\d+)": r"numpy.roll(mask, -\1, 0) as the mask",
     r"--frames and --first-pattern": "which patterns the mask holds",
     r"Lower --frames or --first-pattern": "Give more patterns",
     r"--frames (\d+)": r"a mask of \1 patterns",
@@ -24,8 +25,10 @@ _REWORDINGS = {
     r"--select (\w+)=(\w+) --select (\w+)=(\w+)": r'select={"\1": \2, "\3": \4}',
     r"--select (\w+)=(\w+)": r'select={"\1": \2}',
     r"Give --dark": "Subtract a dark frame",
-    r"--(align|force)\b": r"\1=True",
-    r"--(method|device) (gap-tv|unrolled|stformer|cpu)\b": r'\1="\2"',
+    r"--no-align": "align=False",
+    r"--(align|deflicker|force|uncertainty)\b": r"\1=True",
+    r"--effort (fast|best)\b": r'effort="\1"',
+    r"--(method|device) (gap-tv|unrolled|stformer|sparse|cpu)\b": r'\1="\2"',
     r"--tv-weight\b": "`tv_weight`",
     r"--(bayer|device|encoder|iterations|method|noise|peak|profile|scenery|select|weights)\b": r"`\1`",
 }

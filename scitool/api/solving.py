@@ -26,11 +26,13 @@ class Result:
     """What `solve` returns. Values are in the measurement's units."""
 
     frames: Floats  # (N*B, H, W), or (N*B, H, W, 3) in RGB
+    uncertainty: Floats | None  # Standard deviations, shaped like the frames, if they were asked for.
     method: str
     peak: float  # The white value, given or estimated.
     noise: float  # The standard deviation of the measurement's error, given or estimated.
     relative_residual: float  # |sum(mask * frames) - meas| / |meas|
     shift: tuple[float, float] | None  # How far `align` moved the mask: rows down, columns right.
+    corrections: list[str]  # What `align` corrected, in words.
     solved_by_gap_tv: list[int]  # The snapshots on which the shipped weights diverged.
 
 
@@ -48,10 +50,16 @@ def solve(
     iterations: int | None = None,
     tv_weight: float | None = None,
     device: str = "auto",
+    effort: str = "standard",
+    precision: str = "auto",
+    deflicker: bool = False,
     progress: Callable[[int, int], object] | None = None,
+    uncertainty: bool = False,
 ) -> Result:
-    """As `reconstruct`, but the result also has `method`, `peak`, `noise`, `relative_residual`, `shift` and
-    `solved_by_gap_tv`.
+    """As `reconstruct`, but the result also has `method`, `peak`, `noise`, `relative_residual`, `shift`,
+    `corrections` and `solved_by_gap_tv`.
+
+    uncertainty: also give `.uncertainty`, a standard deviation for each value of the frames. It takes four solves.
     """
     capture = arguments.capture(meas, mask, bayer)
     if not (callable(method) or isinstance(method, str)):
@@ -63,30 +71,36 @@ def solve(
         device=str(device),
         iterations=iterations,
         tv_weight=arguments.optional_number(tv_weight, "tv_weight", "a number"),
+        effort=arguments.text(effort, "effort"),
+        precision=arguments.text(precision, "precision"),
+        uncertainty=bool(uncertainty),
     )
     told = CaptureOptions(
         peak=arguments.optional_number(peak, "peak", "the scene's white value"),
         noise=arguments.optional_number(noise, "noise", "a standard deviation", allow_zero=True),
-        align=bool(align),
+        scrutiny="harder" if align else "none",
+        deflicker=bool(deflicker),
     )
     try:
         settings = methods.choose(method, options, capture.camera)
         solver = settings.build()
         preparation = prepare(capture, told, settings.models_noise)
-        frames, statistics = _collect(preparation.pipeline, solver, capture.raw, progress)
+        frames, errors, statistics = _collect(preparation.pipeline, solver, capture.raw, progress)
     except MethodError as error:
         raised_by_method = error.__cause__ or error
     else:
-        levels, moved = preparation.pipeline.levels, preparation.alignment
+        levels, rig = preparation.pipeline.levels, preparation.rig
         troubles = Troubles.among(range(len(capture)), statistics)
         troubles.warn("meas", settings.name, preparation.exposure.is_clipped)
         return Result(
             frames=frames,
+            uncertainty=errors,
             method=settings.name,
             peak=levels.peak,
             noise=levels.noise,
             relative_residual=Statistics.total(statistics).relative_residual,
-            shift=(moved.rows, moved.columns) if moved else None,
+            shift=(round(rig.alignment.rows, 3), round(rig.alignment.columns, 3)) if rig else None,
+            corrections=rig.describe() if rig else [],
             solved_by_gap_tv=troubles.solved_by_gap_tv,
         )
     raise raised_by_method  # Out here, it keeps its own type and traceback and gains nothing of ours.
@@ -94,18 +108,23 @@ def solve(
 
 def _collect(
     pipeline: Pipeline, method: Method, raw: Stack, progress: Callable[[int, int], object] | None
-) -> tuple[Floats, list[Statistics]]:
-    frames, statistics = np.empty((len(raw), *pipeline.snapshot_shape), np.float32), []
+) -> tuple[Floats, Floats | None, list[Statistics]]:
+    shape, statistics = (len(raw), *pipeline.snapshot_shape), []
+    frames, errors = np.empty(shape, np.float32), None
     with closing(pipeline.run(method, enumerate(raw.frames()))) as stream:
         for number, solved in enumerate(stream):
             if len(raw) == 1:  # A copy would take a tenth of GAP-TV's time.
                 frames = solved.frames[None]
             else:
                 frames[number] = solved.frames
+            if solved.uncertainty is not None:
+                errors = np.empty(shape, np.float32) if errors is None else errors
+                errors[number] = solved.uncertainty
             statistics.append(solved.statistics)
             if progress:
                 progress(number + 1, len(raw))
-    return frames.reshape(-1, *frames.shape[2:]), statistics
+    flat = (-1, *shape[2:])
+    return frames.reshape(flat), None if errors is None else errors.reshape(flat), statistics
 
 
 def reconstruct(
@@ -121,21 +140,27 @@ def reconstruct(
     iterations: int | None = None,
     tv_weight: float | None = None,
     device: str = "auto",
+    effort: str = "standard",
+    precision: str = "auto",
+    deflicker: bool = False,
     progress: Callable[[int, int], object] | None = None,
 ) -> Floats:
     """Frames x such that `meas = sum(mask * x)` over each snapshot's B frames, in the measurement's units.
 
     meas: (H, W) or (N, H, W). The result is (N*B, H, W). A masked array's masked pixels are left out.
     mask: (B, H, W).
-    method: auto, gap-tv, unrolled, stformer, or your own `function(meas, mask)`. That is given one snapshot, (H, W)
-        and (B, H, W) in float32 with white at 1, and returns (B, H, W) as an array or a tensor.
+    method: auto, gap-tv, unrolled, stformer, sparse, or your own `function(meas, mask)`. That is given one snapshot,
+        (H, W) and (B, H, W) in float32 with white at 1, and returns (B, H, W) as an array or a tensor.
     weights: a file from `scitool train`, or a published STFormer checkpoint. Default: the shipped ones.
     bayer: the sensor's 2x2 cell, such as RGGB. The result is then (N*B, H, W, 3) in RGB.
     peak: the scene's white, in the measurement's units. Default: estimated.
     noise: the standard deviation of the measurement's error, in its units. Default: estimated.
-    align: check that the mask fits, and correct a shift of it.
+    align: check that the mask fits, and correct the rig's drift, gains, stray light and bad pixels from `meas` itself.
     iterations, tv_weight: GAP-TV's. Default: 16, or 48 for a blurred mask, and 0.17.
     device: auto, cpu, cuda or cuda:N, for scitool's own methods.
+    effort: fast, standard or best, for the learned methods.
+    precision: auto, which is half precision on a GPU, or float32.
+    deflicker: take out of the frames any gain that is the same all over the picture.
     progress: called as `progress(done, total)` after each snapshot.
     """
     return solve(
@@ -150,5 +175,8 @@ def reconstruct(
         iterations=iterations,
         tv_weight=tv_weight,
         device=device,
+        effort=effort,
+        precision=precision,
+        deflicker=deflicker,
         progress=progress,
     ).frames

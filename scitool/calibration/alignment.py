@@ -1,91 +1,101 @@
-"""Moving a mask onto its measurement, to a fraction of a pixel."""
+"""How a mask has drifted since it was calibrated, and the mask as it is now."""
 
-from dataclasses import dataclass, replace
+import math
+from dataclasses import dataclass
 
 import cv2
 import numpy as np
 
-from scitool.calibration.mask_fit import centre, local_mean, relative_detail
-from scitool.camera.capture import Capture
 from scitool.core.arrays import Array, Floats, as_floats
 
-_CROP = 384
-_SNAPSHOTS = 3
-_ROUNDS = 6
-_LOBES = 6
-_WHOLE = 0.06  # Nearer than this to a whole pixel, interpolating would cost more than it mends.
-_NUDGE = 0.02
+# Sharp features, each about a pixel wide, share their light linearly. Blurred ones need a longer kernel.
+KERNELS = cv2.INTER_LANCZOS4, cv2.INTER_CUBIC, cv2.INTER_LINEAR
+_UNKNOWN_PAST = 0.6  # Pixels outside the calibrated mask, up to which its edge is simply repeated.
+
+Grid = tuple[Array, Array]  # Some rows, and some columns.
 
 
 @dataclass(frozen=True)
 class Alignment:
-    """Rows down and columns right. Sharpening undoes the blur of a mask that was sampled between pixels."""
+    """The mask moves `rows` down and `columns` right, and turns anticlockwise and grows about the frame's middle.
 
-    rows: float
-    columns: float
+    Sharpening undoes the blur of a mask that was sampled between pixels. Below zero, it blurs.
+    """
+
+    rows: float = 0.0
+    columns: float = 0.0
     sharpen_rows: float = 0.0
     sharpen_columns: float = 0.0
+    turn: float = 0.0  # Radians, for small angles. This and the next three make up any linear map.
+    growth: float = 0.0
+    stretch: float = 0.0
+    shear: float = 0.0
+    kernel: int = 0  # Which of KERNELS interpolates.
+    clips: bool = False  # Whether what the kernel overshoots is cut off.
+    leak: float = 0.0  # The share of light that now passes where the mask is closed.
 
-    def move(self, image: Floats) -> Floats:
-        """Zero where nothing is known."""
-        whole = round(self.rows), round(self.columns)
-        vertical = _taps(self.rows - whole[0], self.sharpen_rows)
-        horizontal = _taps(self.columns - whole[1], self.sharpen_columns)
-        filtered = cv2.sepFilter2D(image, -1, horizontal, vertical)
-        steps = np.array([[1.0, 0, whole[1]], [0, 1, whole[0]]])
-        return as_floats(cv2.warpAffine(filtered, steps, image.shape[::-1], flags=cv2.INTER_NEAREST))
-
-
-def _taps(fraction: float, sharpen: float) -> Array:
-    if not (fraction or sharpen):
-        return np.ones(1)
-    offsets = np.arange(-_LOBES, _LOBES + 1) + fraction
-    lanczos = np.sinc(offsets) * np.sinc(offsets / (_LOBES + 1))
-    return np.convolve(lanczos / lanczos.sum(), [-sharpen, 1 + 2 * sharpen, -sharpen])
-
-
-def align(capture: Capture, whole_shift: tuple[int, int]) -> tuple[Capture, Alignment]:
-    """Refine the shift that `check_fit` found, and apply it."""
-    rows, columns, _, _ = _refine(capture, np.array([*whole_shift, 0.0, 0.0]), [0, 1])
-    found = np.array([round(rows), round(columns), 0.0, 0.0])
-    between = [axis for axis, shift in enumerate((rows, columns)) if abs(shift - round(shift)) > _WHOLE]
-    if between:
-        found[between] = np.array([rows, columns])[between]
-        found = _refine(capture, found, between + [axis + 2 for axis in between])
-    alignment = Alignment(*(round(float(value), 3) for value in found))
-    masks = capture.camera.masks
-    moved = masks.with_patterns(np.stack([alignment.move(pattern) for pattern in masks.patterns]).clip(0))
-    return replace(capture, camera=replace(capture.camera, masks=moved)), alignment
-
-
-def _refine(capture: Capture, values: Array, free: list[int]) -> Array:
-    """Gauss-Newton on the relative detail. Texture and motion leave more unexplained, and so count for less."""
-    camera, crop = capture.camera, centre(capture.raw.size, _CROP)
-    views = []
-    for snapshot in capture.sample(_SNAPSHOTS):
-        meas, mask, _ = capture.exposure(snapshot)
-        meas, light = meas[crop] / (np.abs(meas).max() or 1), camera.masks.of(snapshot)[:, *crop].sum(0)
-        known = as_floats(mask[:, *crop].any(0) | (light == 0)) * Alignment(*values[:2].round()).move(
-            np.ones_like(light)
+    def displacement(self, down: Array, across: Array) -> tuple[Array, Array]:
+        """Of the features that are now this far from the middle."""
+        return (
+            self.rows + (self.growth + self.stretch) * down + (self.shear - self.turn) * across,
+            self.columns + (self.growth - self.stretch) * across + (self.shear + self.turn) * down,
         )
-        trusted = cv2.erode(known, np.ones((5, 5)), borderValue=(0,))
-        mean = local_mean(meas, camera)
-        views.append((meas - mean, mean, light, trusted))
 
-    start = values
-    for _ in range(_ROUNDS):
-        normal, target = np.zeros((len(free) + 1,) * 2), np.zeros(len(free) + 1)
-        for detail, mean, light, trusted in views:
-            trials = [values, *(values + _NUDGE * np.eye(4)[each] for each in free)]
-            here, *nudged = (mean * relative_detail(Alignment(*trial).move(light), camera) for trial in trials)
-            misfit = cv2.blur(np.square(detail - here), (9, 9))
-            weights = (trusted / (misfit + 0.05 * np.median(misfit) + 1e-12)).ravel()
-            # The first term is the contrast, which stray light lowers on a real rig.
-            terms = np.array([here, *((each - here) / _NUDGE for each in nudged)], np.float64).reshape(len(target), -1)
-            normal += (terms * weights) @ terms.T
-            target += (terms * weights) @ detail.ravel()
-        contrast, *steps = np.linalg.lstsq(normal, target, rcond=None)[0]
-        values = values.copy()
-        values[free] += np.clip(np.array(steps) / max(contrast, 0.1), -0.4, 0.4)
-        values = np.clip(values, [*(start[:2] - 1), -0.1, -0.1], [*(start[:2] + 1), 0.6, 0.6])
-    return values
+    def farthest(self, size: tuple[int, ...], other: "Alignment | None" = None) -> float:
+        """The greatest distance, in pixels, between where this and another put a feature."""
+        corners = np.meshgrid(*([-side / 2, side / 2] for side in size))
+        gaps = np.subtract(self.displacement(*corners), (other or Alignment()).displacement(*corners))
+        return float(np.hypot(*gaps).max())
+
+    def sources(self, size: tuple[int, ...], grid: Grid | None = None) -> tuple[Floats, Floats]:
+        """The row and column of the calibrated mask that each pixel now sees."""
+        rows, columns = np.ix_(*(grid or map(np.arange, size)))
+        down, across = self.displacement(rows - (size[0] - 1) / 2, columns - (size[1] - 1) / 2)
+        return as_floats(rows - down), as_floats(columns - across)
+
+    def known(self, size: tuple[int, ...], grid: Grid | None = None) -> Array:
+        pairs = zip(self.sources(size, grid), size, strict=True)
+        return np.logical_and(
+            *(np.abs(place - (side - 1) / 2) <= (side - 1) / 2 + _UNKNOWN_PAST for place, side in pairs)
+        )
+
+    def move(self, patterns: Floats, grid: Grid | None = None) -> Floats:
+        """(B, H, W), or its part on a grid. Zero where nothing is known."""
+        size, top = patterns.shape[1:], float(patterns.max())
+        if self.farthest(size):
+            rows, columns = self.sources(size, grid)
+            is_whole = not (np.any(rows % 1) or np.any(columns % 1))
+            kernel = cv2.INTER_NEAREST if is_whole else KERNELS[self.kernel]
+            moved = [cv2.remap(each, columns, rows, kernel, None, cv2.BORDER_REFLECT) for each in patterns]
+        else:
+            moved = list(patterns[:, *np.ix_(*grid)] if grid else patterns)
+        if self.sharpen_rows or self.sharpen_columns:
+            taps = [np.array([-each, 1 + 2 * each, -each]) for each in (self.sharpen_columns, self.sharpen_rows)]
+            moved = [cv2.sepFilter2D(as_floats(each), -1, taps[0], taps[1]) for each in moved]
+        result = np.stack(moved)
+        if self.clips:
+            result = result.clip(0, top)
+        if self != Alignment():
+            result = (result + self.leak * (top - result)) * self.known(size, grid)
+        return as_floats(result)
+
+    def describe(self) -> list[str]:
+        parts = []
+        if self.rows or self.columns:
+            parts.append(f"mask moved {describe_shift(round(self.rows, 2), round(self.columns, 2))}")
+        if degrees := round(math.degrees(self.turn), 2):
+            parts.append(f"turned {abs(degrees):g}° {'anticlockwise' if degrees > 0 else 'clockwise'}")
+        if percent := round(100 * (self.growth + self.growth**2 - self.turn**2 / 2), 2):
+            parts.append(f"scaled by {percent:+g}%")
+        if sharpening := self.sharpen_rows + self.sharpen_columns:
+            parts.append(f"mask {'sharpened' if sharpening > 0 else 'blurred'} by {abs(sharpening) / 2:.2f}")
+        if self.leak:
+            parts.append(f"{self.leak:.1%} of the light leaks through the closed mask")
+        return parts
+
+
+def describe_shift(rows: float, columns: float) -> str:
+    return (
+        f"{abs(rows):g} rows {'up' if rows < 0 else 'down'} "
+        f"and {abs(columns):g} columns {'left' if columns < 0 else 'right'}"
+    )

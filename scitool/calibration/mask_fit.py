@@ -11,6 +11,7 @@ from typing import Literal
 import cv2
 import numpy as np
 
+from scitool.calibration.alignment import describe_shift
 from scitool.camera.capture import Camera, Capture, Exposure
 from scitool.core.arrays import Array, Floats, as_floats
 
@@ -76,13 +77,6 @@ def centre(size: tuple[int, ...], side: int) -> tuple[slice, slice]:
     return rows, columns
 
 
-def describe_shift(rows: float, columns: float) -> str:
-    return (
-        f"{abs(rows):g} rows {'up' if rows < 0 else 'down'} "
-        f"and {abs(columns):g} columns {'left' if columns < 0 else 'right'}"
-    )
-
-
 def check_fit(capture: Capture, left_out: Sequence[Floats] = ()) -> MaskFit:
     """`left_out` are patterns of the mask's file that should have left no trace."""
     if _is_unsummed(capture):
@@ -127,8 +121,8 @@ def check_fit(capture: Capture, left_out: Sequence[Floats] = ()) -> MaskFit:
         return MaskFit("unknown")
     return MaskFit(
         "foreign",
-        advice="The mask does not fit the measurement, and looks foreign to it. Use the mask of this capture, "
-        "and check --frames and --first-pattern.",
+        advice="The mask does not fit the measurement: it looks foreign to it, or has drifted far. Use the mask "
+        "of this capture, check --frames and --first-pattern, or calibrate again.",
     )
 
 

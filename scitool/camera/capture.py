@@ -59,14 +59,18 @@ class Camera:
         dead = flat < DEAD_RESPONSE * typical
         return replace(self, flat=as_floats(np.where(dead, 1, flat)), dead=dead)
 
+    def left_out(self, raw: Floats) -> Array | None:
+        """The dead pixels, and those that are saturated in this image."""
+        if self.saturation is None:
+            return self.dead
+        return raw >= self.saturation if self.dead is None else self.dead | (raw >= self.saturation)
+
     def correct(self, raw: Floats, snapshot: int) -> Exposure:
         meas, mask = raw - self.dark if np.any(self.dark) else raw, self.masks.of(snapshot)
         if self.flat is not None:
             meas = meas / self.flat
-        left_out, saturated = self.dead, 0
-        if self.saturation is not None:
-            left_out = raw >= self.saturation if left_out is None else left_out | (raw >= self.saturation)
-            saturated = int(left_out.sum()) - self.dead_count
+        left_out = self.left_out(raw)
+        saturated = 0 if left_out is None else int(left_out.sum()) - self.dead_count
         if left_out is not None and left_out.any():
             meas, mask = meas * ~left_out, mask * ~left_out
         return Exposure(as_floats(meas), as_floats(mask), saturated)

@@ -51,13 +51,21 @@ class Masks:
 
 
 def pattern_change(patterns: Floats) -> float:
-    """The mean square difference of the first two patterns over their mean square: 1 for half-open binary ones."""
+    """The mean square difference of the first two patterns, each over its own size: 1 for half-open binary ones.
+
+    So a pattern's gain does not change it.
+    """
     first, second = patterns[0], patterns[1 % len(patterns)]
-    return 2 * cv2.norm(first, second) ** 2 / (cv2.norm(first) ** 2 + cv2.norm(second) ** 2 or 1)
+    sizes = cv2.norm(first), cv2.norm(second)
+    if not all(sizes):
+        return 2.0 if any(sizes) else 0.0
+    return (cv2.norm(first, second) ** 2 - (sizes[0] - sizes[1]) ** 2) / (sizes[0] * sizes[1])
 
 
 def select_masks(stored: Stack, frames: int | None = None, first: int = 0, sequence: int | None = None) -> Masks:
     """Every snapshot uses `frames` patterns from `first`, or with `sequence` they step through that many."""
+    if frames == len(stored) and first and not sequence:
+        sequence = frames  # All patterns, wrapping round.
     if sequence and not frames:
         raise ScitoolError("A sequence length needs the frames per snapshot too. Give --frames.")
     if sequence and (sequence > len(stored) or first >= sequence):

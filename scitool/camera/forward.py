@@ -5,7 +5,7 @@ import math
 import cv2
 import numpy as np
 
-from scitool.core.arrays import Floats, as_floats
+from scitool.core.arrays import Array, Floats, as_floats
 
 
 def expose(frames: Floats, mask: Floats) -> Floats:
@@ -32,3 +32,8 @@ def still_image(meas: Floats, exposure: Floats) -> Floats:
     overall = float(weighted.mean()) / (float(weights.mean()) + trace)
     around = (cv2.blur(weighted, (15, 15)) + trace * overall) / (cv2.blur(weights, (15, 15)) + trace)
     return as_floats((cv2.blur(weighted, (3, 3)) + trace * around) / (cv2.blur(weights, (3, 3)) + trace))
+
+
+def left_out_pixels(size: tuple[int, ...], share: float) -> Array:
+    """A fixed, random choice of pixels to hide from a solver, and then to predict from its frames."""
+    return np.random.default_rng(0).random(size) < share

@@ -11,7 +11,20 @@ from typing import Annotated, NoReturn
 import typer
 
 from scitool import __version__
-from scitool.cli import calibrate, compare, demo, depth, evaluate, export, info, profiles, reconstruct, simulate, train
+from scitool.cli import (
+    calibrate,
+    compare,
+    demo,
+    depth,
+    evaluate,
+    export,
+    info,
+    profiles,
+    reconstruct,
+    simulate,
+    trace,
+    train,
+)
 from scitool.cli.console import complain, say, showing_notices
 from scitool.cli.help import Command, Group
 from scitool.core.errors import ScitoolError, is_out_of_memory
@@ -30,6 +43,7 @@ _COMMANDS: dict[str, Callable[..., None]] = {
     "demo": demo.demo,
     "simulate": simulate.simulate,
     "reconstruct": reconstruct.reconstruct,
+    "trace": trace.trace,
     "compare": compare.compare,
     "depth": depth.depth,
     "eval": evaluate.evaluate,

@@ -8,6 +8,7 @@ import typer
 from scitool.cli import options
 from scitool.cli.console import invocation, report
 from scitool.cli.wildcards import expanded
+from scitool.core.errors import ScitoolError
 
 
 def patterns(
@@ -33,18 +34,25 @@ def patterns(
 def calibrate(
     context: typer.Context,
     captures: Annotated[
-        list[str],
+        list[str] | None,
         typer.Argument(
-            metavar="PATTERNS...", help="Captures of the patterns in order: one stack, or a file or folder for each."
+            metavar="[PATTERNS...]", help="Captures of the patterns in order: one stack, or a file or folder for each."
         ),
-    ],
+    ] = None,
     dark: Annotated[
-        str,
+        str | None,
         typer.Option(
             metavar="FILE", help="Captures with no light at all: cap the lens. Mirrors that are off still leak light."
         ),
-    ],
-    all_on: Annotated[str, typer.Option(metavar="FILE", help="Captures with every mirror on.")],
+    ] = None,
+    all_on: Annotated[str | None, typer.Option(metavar="FILE", help="Captures with every mirror on.")] = None,
+    refine: Annotated[
+        str | None, typer.Option(metavar="RAW", help="Correct an earlier calibration from this ordinary capture.")
+    ] = None,
+    mask: Annotated[
+        str | None,
+        typer.Option(metavar="FILE", help="The mask to --refine. Default: the profile's, or the one in RAW."),
+    ] = None,
     repeats: Annotated[
         int | None, typer.Option(min=1, metavar="N", help="Captures of each pattern, if all are in one stack.")
     ] = None,
@@ -61,6 +69,16 @@ def calibrate(
     from scitool.workflows.calibrate import open_shots, with_shots_sensor, write_calibration
 
     rig = options.rig(profile, bayer=bayer, frames=frames, select=select)
+    if refine and not (captures or all_on or repeats):
+        from scitool.workflows import refine as refining
+
+        rig = rig.overridden(calibration={"mask": mask, "dark": dark})
+        refined = refining.refine(refine, rig, profile, output, invocation(context, force))
+        report(f"rig corrected: {', '.join(refined.corrections) or 'nothing was found'}")
+        report(f"wrote {', '.join(map(str, refined.written))}")
+        return
+    if refine or mask or not (captures and dark and all_on):
+        raise ScitoolError("Give either PATTERNS with --dark and --all-on, or --refine RAW with its --mask.")
     rig = with_shots_sensor(rig, all_on)
     shots = open_shots(expanded(captures), dark, all_on, repeats, rig.sensor)
     outcome = write_calibration(shots, rig, profile, output, invocation(context, force))

@@ -16,14 +16,14 @@ def compare(
     scenes: Annotated[
         list[str],
         typer.Argument(
-            metavar="SCENE...", help="Captures with their truth, folders of them, or truth alone with --mask."
+            metavar="SCENE...", help="Captures, with or without truth, folders of them, or truth alone with --mask."
         ),
     ],
     method: Annotated[
         list[str],
         typer.Option(
             metavar="M",
-            help="Once each: auto, gap-tv, unrolled, stformer, FILE.py:FUNCTION, MODULE:FUNCTION or a weights file.",
+            help="Once each: any that `reconstruct` takes, or a file of weights.",
         ),
     ],
     mask: Annotated[str | None, typer.Option(metavar="FILE", help="The mask. Default: the one in each scene.")] = None,
@@ -40,6 +40,9 @@ def compare(
             help="White, for the methods and for the scores. Default: as in reconstruct and in eval.",
         ),
     ] = None,
+    effort: options.Effort = "standard",
+    align: options.Align = None,
+    deflicker: options.Deflicker = False,
     device: options.Device = "auto",
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
     as_csv: Annotated[bool, typer.Option("--csv", help="Print CSV.")] = False,
@@ -52,12 +55,23 @@ def compare(
     if sum([as_json, as_csv, markdown, latex]) > 1:
         raise ScitoolError("--json, --csv, --markdown and --latex all print to standard output. Give one of them.")
     rig = options.rig(profile, mask=mask, bayer=bayer, frames=frames, first_pattern=first_pattern, select=select)
-    comparison = Contest(invocation=invocation(context), profile=rig, methods=method, peak=peak, device=device).run(
-        expanded(scenes)
+    contest = Contest(
+        invocation=invocation(context),
+        profile=rig,
+        methods=method,
+        peak=peak,
+        device=device,
+        effort=effort,
+        align=align,
+        deflicker=deflicker,
     )
+    comparison = contest.run(expanded(scenes))
     if not comparison.cells:
         raise typer.Exit(1)  # Each cause has been named.
-    say(f"Scored at a peak of {comparison.peaks()}.")
+    if peaks := comparison.peaks():
+        say(f"Scored at a peak of {peaks}.")
+    if not all(cell.peak for cell in comparison.cells):
+        say("A scene with no truth has the relative error on 3% of its pixels, left out. Lower is better.")
     if any("psnr_bayer" in cell.metrics for cell in comparison.cells):
         say("Colour is scored in RGB. --json and --csv also give the scores on the mosaic, which papers use.")
     table = comparison.as_table()

@@ -47,12 +47,24 @@ def evaluate(
         float, typer.Option(callback=options.positive, metavar="K", help="Multiply the results by this first.")
     ] = 1.0,
     bgr: Annotated[bool, typer.Option("--bgr", help="The truth's channels are blue, green, red.")] = False,
+    mask: options.Mask = None,
+    profile: options.ProfileName = None,
+    method: options.Method = "auto",
+    effort: options.Effort = "standard",
+    align: options.Align = None,
+    deflicker: options.Deflicker = False,
     force: options.Force = False,
 ) -> None:
-    """Score results against the truth: PSNR and SSIM for video, or the usual metrics for depth."""
+    """Score results against the truth: PSNR and SSIM for video, or the usual metrics for depth.
+
+    A capture with no truth, or a result of one, is solved again with 3% of its pixels left out, and scored on those.
+    """
     from scitool.camera.bayer import parse_order
+    from scitool.reconstruction.method import MethodOptions
+    from scitool.reconstruction.preparation import CaptureOptions, scrutiny_for
     from scitool.workflows.evaluate import Evaluation, report
     from scitool.workflows.evaluate.video import VideoScorer
+    from scitool.workflows.evaluate.without_truth import LeftOutScorer
 
     if as_json and as_csv:
         raise ScitoolError("--json and --csv both print to standard output. Give one of them.")
@@ -66,6 +78,12 @@ def evaluate(
             header, *rows = report.as_table(scored, per_frame)
             print_table(header, rows)
 
+    without_truth = LeftOutScorer(
+        profile=options.rig(profile, mask=mask, bayer=bayer, select=select),
+        method=method,
+        method_options=MethodOptions(effort=effort),
+        capture_options=CaptureOptions(scrutiny=scrutiny_for(align), deflicker=deflicker),
+    )
     evaluation = Evaluation(
         invocation=invocation(context, force),
         scorer=VideoScorer(
@@ -74,7 +92,7 @@ def evaluate(
             bayer=bayer and parse_order(bayer),
             scale=scale,
             bgr=bgr,
-            sensor=options.rig(None, select=select).sensor,
+            without_truth=without_truth,
         ),
         protocol=protocol.value if protocol else None,
         plot=plot,

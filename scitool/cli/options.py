@@ -1,7 +1,9 @@
 """Options that several commands share."""
 
 import math
+import re
 from enum import StrEnum
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -58,6 +60,81 @@ Select = Annotated[
 ProfileName = Annotated[
     str | None, typer.Option("--profile", metavar="P", help="A hardware profile: a TOML file or a built-in name.")
 ]
+Snapshots = Annotated[str | None, typer.Option(metavar="A:B", help="Only snapshots A to B-1, counted from 0.")]
+
+CAPTURE_PANEL, METHOD_PANEL = "The capture", "The method"
+Roi = Annotated[
+    str | None, typer.Option(metavar="X,Y,W,H", help="Use only this region.", rich_help_panel=CAPTURE_PANEL)
+]
+Dark = Annotated[
+    str | None, typer.Option(metavar="FILE", help="A dark frame to subtract.", rich_help_panel=CAPTURE_PANEL)
+]
+Flat = Annotated[
+    str | None,
+    typer.Option(
+        metavar="FILE", help="A flat field to divide by: dark-subtracted, and near 1.", rich_help_panel=CAPTURE_PANEL
+    ),
+]
+WhiteLevel = Annotated[
+    int | None,
+    typer.Option(
+        min=1, metavar="DN", help="Raw values from here up are saturated, and left out.", rich_help_panel=CAPTURE_PANEL
+    ),
+]
+Align = Annotated[
+    bool | None,
+    typer.Option(
+        "--align/--no-align",
+        help="The rig's drift is corrected by default. --align looks harder, and --no-align leaves it.",
+        rich_help_panel=CAPTURE_PANEL,
+    ),
+]
+Deflicker = Annotated[
+    bool, typer.Option("--deflicker", help="Take out any gain that a whole frame has.", rich_help_panel=CAPTURE_PANEL)
+]
+Peak = Annotated[
+    float | None,
+    typer.Option(
+        metavar="V",
+        help="The scene's white, which the shipped weights ignore. Default: estimated.",
+        rich_help_panel=CAPTURE_PANEL,
+    ),
+]
+Noise = Annotated[
+    float | None,
+    typer.Option(
+        metavar="V",
+        help="The noise's standard deviation, in the measurement's units. Default: estimated.",
+        rich_help_panel=CAPTURE_PANEL,
+    ),
+]
+Method = Annotated[
+    str,
+    typer.Option(
+        metavar="M",
+        help="auto, gap-tv, unrolled, stformer, sparse, or your own: FILE.py:FUNCTION or MODULE:FUNCTION.",
+        rich_help_panel=METHOD_PANEL,
+    ),
+]
+Effort = Annotated[
+    str,
+    typer.Option(metavar="E", help="fast, standard or best, for the learned methods.", rich_help_panel=METHOD_PANEL),
+]
+Weights = Annotated[
+    Path | None,
+    typer.Option(
+        metavar="FILE", help="From `scitool train`, or a published STFormer checkpoint.", rich_help_panel=METHOD_PANEL
+    ),
+]
+Iterations = Annotated[
+    int | None,
+    typer.Option(
+        metavar="N", help="GAP-TV's iterations. Default: 16, or 48 for a blurred mask.", rich_help_panel=METHOD_PANEL
+    ),
+]
+TvWeight = Annotated[
+    float | None, typer.Option(metavar="W", help="GAP-TV's smoothing. Default: 0.17.", rich_help_panel=METHOD_PANEL)
+]
 
 
 def rig(
@@ -69,15 +146,24 @@ def rig(
     first_pattern: int | None = None,
     sequence_length: int | None = None,
     select: list[str] | None = None,
+    roi: str | None = None,
+    dark: str | None = None,
+    flat: str | None = None,
+    white_level: int | None = None,
 ) -> "Profile":
     """The profile, with the flags in place of its values."""
     from scitool.camera.bayer import parse_order
     from scitool.io import profiles
 
     return profiles.load(profile).overridden(
-        sensor={"bayer": parse_order(bayer) if bayer else None, "select": _selection(select) if select else None},
+        sensor={
+            "bayer": parse_order(bayer) if bayer else None,
+            "select": _selection(select) if select else None,
+            "roi": roi and numbers(roi, ",", 4, "--roi", "X,Y,W,H"),
+            "white_level": white_level,
+        },
         coding={"frames": frames, "first_pattern": first_pattern, "sequence_length": sequence_length},
-        calibration={"mask": mask},
+        calibration={"mask": mask, "dark": dark, "flat": flat},
     )
 
 
@@ -106,3 +192,10 @@ def numbers(text: str, separator: str, count: int, flag: str, form: str) -> list
     if len(parts) != count or not all(part.isdecimal() and len(part) < 10 for part in parts):
         raise ScitoolError(f"{flag} cannot be {text!r}. Give whole numbers, as {form}.")
     return [int(part) for part in parts]
+
+
+def span(text: str | None) -> slice:
+    match = re.fullmatch(r"\s*(-?\d{1,9})?\s*:\s*(-?\d{1,9})?\s*", ":" if text is None else text)
+    if not match:
+        raise ScitoolError(f"--snapshots cannot be {text!r}. Give a range as in Python: 0:1 is the first snapshot.")
+    return slice(*(int(end) if end else None for end in match.groups()))

@@ -1,6 +1,5 @@
 """`scitool reconstruct`."""
 
-import re
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -9,12 +8,11 @@ import typer
 from scitool.cli import options
 from scitool.cli.console import invocation, report
 from scitool.cli.wildcards import expanded
-from scitool.core.errors import ScitoolError
 
 if TYPE_CHECKING:
     from scitool.workflows.reconstruct import Outcome
 
-_CAPTURE, _METHOD, _LONG = "The capture", "The method", "Long captures"
+_LONG = "Long captures"
 
 
 def reconstruct(
@@ -35,6 +33,13 @@ def reconstruct(
     preview: Annotated[
         bool | None, typer.Option("--preview/--no-preview", help="Also write an MP4. Default: unless -o names a file.")
     ] = None,
+    uncertainty: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Also write a standard deviation for each pixel. It takes four solves."),
+    ] = None,
+    positions: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Also write each spot's frame, x, y and mass, as CSV.")
+    ] = None,
     force: options.Force = False,
     profile: options.ProfileName = None,
     bayer: options.Bayer = None,
@@ -42,70 +47,22 @@ def reconstruct(
     first_pattern: options.FirstPattern = None,
     sequence_length: options.SequenceLength = None,
     select: options.Select = None,
-    roi: Annotated[
-        str | None, typer.Option(metavar="X,Y,W,H", help="Use only this region.", rich_help_panel=_CAPTURE)
-    ] = None,
-    dark: Annotated[
-        str | None, typer.Option(metavar="FILE", help="A dark frame to subtract.", rich_help_panel=_CAPTURE)
-    ] = None,
-    flat: Annotated[
-        str | None,
-        typer.Option(
-            metavar="FILE", help="A flat field to divide by: dark-subtracted, and near 1.", rich_help_panel=_CAPTURE
-        ),
-    ] = None,
-    white_level: Annotated[
-        int | None,
-        typer.Option(
-            min=1, metavar="DN", help="Raw values from here up are saturated, and left out.", rich_help_panel=_CAPTURE
-        ),
-    ] = None,
-    align: Annotated[
-        bool, typer.Option("--align", help="Find and correct a shift of the mask.", rich_help_panel=_CAPTURE)
-    ] = False,
-    peak: Annotated[
-        float | None,
-        typer.Option(
-            metavar="V",
-            help="The scene's white, which the shipped weights ignore. Default: estimated.",
-            rich_help_panel=_CAPTURE,
-        ),
-    ] = None,
-    noise: Annotated[
-        float | None,
-        typer.Option(
-            metavar="V",
-            help="The noise's standard deviation, in the measurement's units. Default: estimated.",
-            rich_help_panel=_CAPTURE,
-        ),
-    ] = None,
-    method: Annotated[
-        str,
-        typer.Option(
-            metavar="M",
-            help="auto, gap-tv, unrolled, stformer, or your own: FILE.py:FUNCTION or MODULE:FUNCTION.",
-            rich_help_panel=_METHOD,
-        ),
-    ] = "auto",
-    weights: Annotated[
-        Path | None,
-        typer.Option(
-            metavar="FILE", help="From `scitool train`, or a published STFormer checkpoint.", rich_help_panel=_METHOD
-        ),
-    ] = None,
-    iterations: Annotated[
-        int | None,
-        typer.Option(
-            metavar="N", help="GAP-TV's iterations. Default: 16, or 48 for a blurred mask.", rich_help_panel=_METHOD
-        ),
-    ] = None,
-    tv_weight: Annotated[
-        float | None, typer.Option(metavar="W", help="GAP-TV's smoothing. Default: 0.17.", rich_help_panel=_METHOD)
-    ] = None,
+    roi: options.Roi = None,
+    dark: options.Dark = None,
+    flat: options.Flat = None,
+    white_level: options.WhiteLevel = None,
+    align: options.Align = None,
+    deflicker: options.Deflicker = False,
+    peak: options.Peak = None,
+    noise: options.Noise = None,
+    method: options.Method = "auto",
+    effort: options.Effort = "standard",
+    weights: options.Weights = None,
+    iterations: options.Iterations = None,
+    tv_weight: options.TvWeight = None,
+    precision: options.Precision = "auto",
     device: options.Device = "auto",
-    snapshots: Annotated[
-        str | None, typer.Option(metavar="A:B", help="Only snapshots A to B-1, counted from 0.", rich_help_panel=_LONG)
-    ] = None,
+    snapshots: options.Snapshots = None,
     resume: Annotated[
         bool, typer.Option("--resume", help="Continue an unfinished run, also with --force.", rich_help_panel=_LONG)
     ] = False,
@@ -118,7 +75,7 @@ def reconstruct(
 ) -> None:
     """Get the frames back from snapshots. Writes RAW.METHOD.tif and a preview movie."""
     from scitool.reconstruction.method import MethodOptions
-    from scitool.reconstruction.preparation import CaptureOptions
+    from scitool.reconstruction.preparation import CaptureOptions, scrutiny_for
     from scitool.workflows.reconstruct import Destination, Reconstruction
 
     rig = options.rig(
@@ -129,34 +86,35 @@ def reconstruct(
         first_pattern=first_pattern,
         sequence_length=sequence_length,
         select=select,
-    ).overridden(
-        sensor={"roi": roi and options.numbers(roi, ",", 4, "--roi", "X,Y,W,H"), "white_level": white_level},
-        calibration={"dark": dark, "flat": flat},
+        roi=roi,
+        dark=dark,
+        flat=flat,
+        white_level=white_level,
     )
     job = Reconstruction(
         invocation=invocation(context, force),
         profile=rig,
         method=method,
-        method_options=MethodOptions(weights=weights, device=device, iterations=iterations, tv_weight=tv_weight),
-        capture_options=CaptureOptions(peak=peak, noise=noise, align=align, check_fit=True),
-        destination=Destination(output, preview),
-        snapshots=_span(snapshots),
+        method_options=MethodOptions(
+            weights=weights,
+            device=device,
+            iterations=iterations,
+            tv_weight=tv_weight,
+            effort=effort,
+            precision=precision,
+            uncertainty=bool(uncertainty),
+        ),
+        capture_options=CaptureOptions(peak=peak, noise=noise, scrutiny=scrutiny_for(align), deflicker=deflicker),
+        destination=Destination(output, preview, uncertainty, positions),
+        snapshots=options.span(snapshots),
         resume=resume,
         workers=workers,
         scheduler=scheduler,
     )
-    job.run(expanded(raw), _report)
+    job.run(expanded(raw), report_outcome)
 
 
-def _span(text: str | None) -> slice:
-    match = re.fullmatch(r"\s*(-?\d{1,9})?\s*:\s*(-?\d{1,9})?\s*", ":" if text is None else text)
-    if not match:
-        raise ScitoolError(f"--snapshots cannot be {text!r}. Give a range as in Python: 0:1 is the first snapshot.")
-    return slice(*(int(end) if end else None for end in match.groups()))
-
-
-def _report(outcome: "Outcome") -> None:
-    from scitool.calibration.mask_fit import describe_shift
+def report_outcome(outcome: "Outcome") -> None:
     from scitool.io.formats import images
 
     if not outcome.written:
@@ -171,8 +129,10 @@ def _report(outcome: "Outcome") -> None:
         report("  ImageJ cannot open float RGB: for Fiji, use -o NAME.ome.tif, or `scitool export` to a .tif")
     levels = f"peak {record.peak:.4g}, noise {record.noise:.3g}"
     report(f"  residual {record.relative_residual:.2%} of the measurement, {levels}")
-    if moved := record.alignment:
-        report(f"  mask moved {describe_shift(moved['rows'], moved['columns'])}")
+    if outcome.corrections:
+        report(f"  rig corrected: {', '.join(outcome.corrections)}")
+    if record.flicker == "kept":
+        report("  whole frames differ in gain, and keep their brightness: --deflicker takes that out")
     saturated, dead = record.saturated_pixels, record.dead_pixels
     if saturated or dead:
         report(f"  left out: {saturated} saturated pixels over all snapshots, and {dead} dead pixels")

@@ -37,7 +37,7 @@ class OpenedCapture:
 def open_capture(spec: str, profile: Profile) -> OpenedCapture:
     sensor = profile.sensor
     source = Source.open(spec, sensor)
-    if source.kind in ("reconstruction", "depth"):
+    if source.kind in ("reconstruction", "uncertainty", "depth"):
         raise ScitoolError(f"{spec} is a result of scitool, not a capture. Name the measurement's file.")
     if not source.candidates("measurement") and source.candidates("mask"):
         raise ScitoolError(f"{spec} holds a mask and no measurement. Name the capture, and give --mask {spec}.")
@@ -92,6 +92,17 @@ def open_capture(spec: str, profile: Profile) -> OpenedCapture:
     return OpenedCapture(
         capture, profile, inputs, [mask.read(n, n + 1)[0][window] for n in adjacent if 0 <= n < len(mask)]
     )
+
+
+def snapshot_range(wanted: slice, count: int, subject: str) -> range:
+    numbers = range(count)[wanted]
+    if not numbers:
+        raise ScitoolError(
+            f"{subject} has {count} snapshots, and --snapshots selects none. Give a range within 0:{count}."
+        )
+    if any(end is not None and abs(end) > count for end in (wanted.start, wanted.stop)):
+        warn(f"{subject} has only {count} snapshots, so --snapshots selects {numbers.start}:{numbers.stop}.")
+    return numbers
 
 
 def check_calibration_files(profile: Profile) -> None:

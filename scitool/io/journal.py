@@ -83,6 +83,12 @@ class Journal:
                 self.statistics.append(entry["statistics"].tolist())
             entries.truncate(self.done * self._entry.itemsize)
 
+    def keep(self, count: int) -> None:
+        """Forget all snapshots after the first few."""
+        del self.statistics[count:]
+        with self._entries.open("ab") as entries:
+            entries.truncate(count * self._entry.itemsize)
+
     def append(self, frames: Floats, statistics: Sequence[float]) -> None:
         values, numbers = as_floats(frames).data, np.asarray(statistics, "<f8").tobytes()
         with self.file.open("rb+") as file:

@@ -33,6 +33,11 @@ class Fingerprint(_Model):
     def of(cls, path: Path) -> "Fingerprint":
         return cls(path=str(path.resolve()), sha256=sha256_of(path))
 
+    def places(self, result: Path) -> list[Path]:
+        """Those that exist: beside a result that names it, in case both have moved, and where it was."""
+        name = self.path.replace("\\", "/").rpartition("/")[2]
+        return [path for path in (result.with_name(name), Path(self.path)) if path.exists()]
+
 
 class ArrayFingerprint(Fingerprint):
     """The same, with the name of one array in the file."""
@@ -110,6 +115,9 @@ class Recipe(_Model):
     noise: float
     noise_model: dict[str, float] | None = None  # variance = floor + slope * signal
     alignment: dict[str, float] | None
+    rig: dict[str, Any] | None = None  # What else self-calibration found. None where it did not look.
+    scrutiny: Literal["none", "check", "usual", "harder"] | None = None
+    flicker: str = "ignored"  # Or kept, or taken out.
 
 
 class ReconstructionRecord(Recipe, Record):
@@ -123,8 +131,15 @@ class ReconstructionRecord(Recipe, Record):
     dead_pixels: int
     solved_by_gap_tv: list[int] = []  # The snapshots on which the method diverged...
     implausible_snapshots: list[int] = []  # ...or seems to have, where its frames were kept.
+    not_sparse_snapshots: list[int] = []
     seconds: float
     frame_times_ms: list[float] | None
+
+
+class UncertaintyRecord(ReconstructionRecord):
+    """The standard deviations that go with those frames."""
+
+    kind: Literal["uncertainty"] = "uncertainty"  # type: ignore[assignment]
 
 
 _KINDS: dict[str, type[Record]] = {
@@ -132,6 +147,7 @@ _KINDS: dict[str, type[Record]] = {
     "calibration": CalibrationRecord,
     "depth": DepthRecord,
     "reconstruction": ReconstructionRecord,
+    "uncertainty": UncertaintyRecord,
 }
 
 

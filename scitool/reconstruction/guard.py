@@ -7,7 +7,7 @@ Frames that have diverged hide their wildness from the real mask alone.
 
 from collections import deque
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
@@ -21,7 +21,7 @@ from scitool.reconstruction.method import Method, Snapshot, Solution, Trouble
 
 _MOVE = 5, 7  # Rows and columns: past a blurred mask's features, and along neither axis of a translation stage.
 _BLOCK = 16
-# Each is a ratio of squares. Sound solves of the training scenes stay under half of these.
+# Each is a ratio of squares.
 _MAX_RESIDUAL, _MAX_ROUGHNESS, _MAX_LOCAL_ROUGHNESS = 2, 3, 12
 _HARMLESS, _HARMLESS_LOCALLY = 0.02, 0.1  # Errors this small, as a share of the scene's range, are no divergence.
 
@@ -51,9 +51,10 @@ class Guarded:
             elif self.falls_back:
                 scale = own_scale(snapshot)
                 frames = GapTV.suited_to(snapshot.mask).solve(scale.applied_to(snapshot))
-                yield Solution(scale.undone(frames), Trouble.SOLVED_BY_GAP_TV)
+                unknown = None if solution.uncertainty is None else np.full_like(frames, scale.span)
+                yield Solution(scale.undone(frames), Trouble.SOLVED_BY_GAP_TV, unknown)
             else:
-                yield Solution(solution.frames, Trouble.KEPT)
+                yield replace(solution, trouble=Trouble.KEPT)
 
 
 def implausibility(frames: Floats, snapshot: Snapshot) -> float:

@@ -11,6 +11,10 @@ import numpy as np
 
 from scitool.camera import bayer
 from scitool.core.arrays import Array, Floats, as_floats
+from scitool.core.devices import parse_precision
+from scitool.core.errors import ScitoolError
+
+EFFORTS = ("fast", "standard", "best")
 
 
 @dataclass(frozen=True)
@@ -40,10 +44,11 @@ class Snapshot:
 
 
 class Trouble(Enum):
-    """What became of frames that could not be the scene's."""
+    """What became of frames that could not be the scene's, or why they may not be."""
 
     KEPT = auto()
     SOLVED_BY_GAP_TV = auto()
+    NOT_SPARSE = auto()
 
 
 @dataclass(frozen=True)
@@ -52,6 +57,7 @@ class Solution:
 
     frames: Floats  # A new array: (B, H, W), or (B, H, W, 3) for Bayer.
     trouble: Trouble | None = None
+    uncertainty: Floats | None = None  # A standard deviation for each value of the frames.
 
 
 class Method(Protocol):
@@ -94,6 +100,15 @@ class MethodOptions:
     device: str = "auto"
     iterations: int | None = None
     tv_weight: float | None = None
+    effort: str = "standard"
+    precision: str = "auto"
+    uncertainty: bool = False
+
+    def __post_init__(self) -> None:
+        if self.effort.strip().lower() not in EFFORTS:
+            raise ScitoolError(f"{self.effort!r} is not an effort. Use one of {', '.join(EFFORTS)}.")
+        object.__setattr__(self, "effort", self.effort.strip().lower())
+        object.__setattr__(self, "precision", parse_precision(self.precision))
 
     @property
     def tunes_gap_tv(self) -> bool:

@@ -12,8 +12,10 @@ FOLDERS = {
     "gap-tv": "gap_tv",
     "unrolled": "unrolled",
     "stformer": "stformer",
+    "sparse": "sparse",
 }
 DEFAULT = "unrolled"
+_LEARNED = ("unrolled", "stformer")
 
 
 def choose(method: str | custom.Solver, options: MethodOptions, camera: Camera) -> MethodSettings:
@@ -21,6 +23,10 @@ def choose(method: str | custom.Solver, options: MethodOptions, camera: Camera) 
     name = None if callable(method) or ":" in str(method) else _built_in(str(method), options)
     if options.tunes_gap_tv and name != "gap-tv":
         raise ScitoolError("--iterations and --tv-weight belong to GAP-TV. Leave them out, or use --method gap-tv.")
+    if options.uncertainty and name not in _LEARNED:
+        raise ScitoolError(
+            f"Only {' and '.join(_LEARNED)} can tell their uncertainty. Leave out --uncertainty, or change --method."
+        )
     if name is None:
         return custom.choose(method, options)
     return importlib.import_module(f"{__package__}.{FOLDERS[name]}").choose(options, camera)
@@ -41,5 +47,5 @@ def _built_in(method: str, options: MethodOptions) -> str:
     from scitool.weights import checkpoint
 
     weights = checkpoint.load(options.weights)
-    weights.check_network(*(each for each in FOLDERS if each != "gap-tv"))
+    weights.check_network(*_LEARNED)
     return weights.network

@@ -3,12 +3,13 @@
 from collections import deque
 from collections.abc import Generator, Iterable, Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import cv2
 import numpy as np
 
 from scitool.calibration.exposure_checks import clipped_share
+from scitool.calibration.gains import gains_of_exposure
 from scitool.camera import bayer
 from scitool.camera.capture import Camera
 from scitool.camera.forward import expose
@@ -21,6 +22,8 @@ _MAX_OVER_WHITE = 1.5  # A flash that the sample missed is solved at its own sca
 _MAX_NOISE = 1e6  # Times white. Its square must fit float32.
 
 Numbered = tuple[int, Floats]
+# What becomes of the gains of a snapshot's frames. Unless they are ignored, the solver allows for them.
+Flicker = Literal["ignored", "kept", "taken out"]
 
 
 class Statistics(NamedTuple):
@@ -33,6 +36,7 @@ class Statistics(NamedTuple):
     highest: float = 0.0
     implausible: float = 0.0  # Whether the frames failed the check, and were kept.
     solved_by_gap_tv: float = 0.0
+    not_sparse: float = 0.0
 
     @classmethod
     def total(cls, parts: Iterable["Statistics"]) -> "Statistics":
@@ -49,6 +53,7 @@ class Solved:
 
     frames: Floats
     statistics: Statistics
+    uncertainty: Floats | None = None
 
 
 @dataclass(frozen=True)
@@ -59,6 +64,7 @@ class _Prepared:
     snapshot: Snapshot
     peak: float
     statistics: Statistics  # Those of the measurement.
+    brightness: Floats  # Each frame is multiplied by this, and by the peak.
 
 
 @dataclass(frozen=True)
@@ -67,6 +73,7 @@ class Pipeline:
 
     camera: Camera
     levels: Levels
+    flicker: Flicker = "ignored"
 
     @property
     def snapshot_shape(self) -> tuple[int, ...]:
@@ -86,13 +93,17 @@ class Pipeline:
 
     def _prepare(self, number: int, raw: Floats) -> _Prepared:
         meas, mask, saturated = self.camera.correct(raw, number)
+        brightness = np.ones(len(mask), np.float32)
+        if self.flicker != "ignored":
+            gains = gains_of_exposure(meas, mask, self.camera)
+            mask, brightness = mask * gains[:, None, None], gains if self.flicker == "kept" else brightness
         light, peak = mask.sum(0), self.levels.peak
         if not self.levels.peak_is_given:
             peak = max(peak, brightest(meas, light, self.camera) / _MAX_OVER_WHITE)
         gain = self.camera.masks.gain_of(number)
         scale = peak * gain or 1.0
         with np.errstate(all="ignore"):  # An absurd scale shows as frames that are not finite.
-            meas = meas * (light > 0) / np.float32(scale)
+            meas = meas * (light != 0) / np.float32(scale)
         noise = min(self.levels.noise / scale, _MAX_NOISE)
         unit_mask = mask if gain == 1 else mask * np.float32(1 / gain)
         variance = None
@@ -106,7 +117,7 @@ class Pipeline:
         found = Statistics(
             saturated=saturated, clipped_share=clipped_share(raw, light, self.camera), highest=float(raw.max())
         )
-        return _Prepared(number, snapshot, peak, found)
+        return _Prepared(number, snapshot, peak, found, brightness)
 
 
 def _finish(solution: Solution, prepared: _Prepared) -> Solved:
@@ -114,7 +125,8 @@ def _finish(solution: Solution, prepared: _Prepared) -> Solved:
     with np.errstate(all="ignore"):
         seen = bayer.to_mosaic(frames, snapshot.bayer) if snapshot.bayer else frames
         residual = cv2.norm(expose(seen, snapshot.mask), snapshot.meas)
-        frames *= np.float32(prepared.peak)
+        factors = (np.float32(prepared.peak) * prepared.brightness).reshape(-1, *[1] * (frames.ndim - 1))
+        frames *= factors
     if not np.isfinite(frames).all():
         raise ScitoolError(
             f"Snapshot {prepared.number} gave frames that are not finite, so nothing is written. "
@@ -126,5 +138,6 @@ def _finish(solution: Solution, prepared: _Prepared) -> Solved:
         squared_signal=(cv2.norm(snapshot.meas) * scale) ** 2,
         implausible=solution.trouble == Trouble.KEPT,
         solved_by_gap_tv=solution.trouble == Trouble.SOLVED_BY_GAP_TV,
+        not_sparse=solution.trouble == Trouble.NOT_SPARSE,
     )
-    return Solved(frames, statistics)
+    return Solved(frames, statistics, None if solution.uncertainty is None else solution.uncertainty * factors)

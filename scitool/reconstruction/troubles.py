@@ -16,6 +16,7 @@ class Troubles:
 
     implausible: list[int]
     solved_by_gap_tv: list[int]
+    not_sparse: list[int]
     most_clipped: Statistics
 
     @classmethod
@@ -24,6 +25,7 @@ class Troubles:
         return cls(
             [n for n, each in pairs if each.implausible],
             [n for n, each in pairs if each.solved_by_gap_tv],
+            [n for n, each in pairs if each.not_sparse],
             max(statistics, key=lambda each: each.clipped_share),
         )
 
@@ -34,6 +36,11 @@ class Troubles:
             warn(
                 f"{subject}: {method} diverged on {_listed(self.solved_by_gap_tv)}, which GAP-TV solved instead. "
                 "Check that the mask is this capture's, and that the dark frame is subtracted."
+            )
+        if self.not_sparse:
+            warn(
+                f"{subject}: the scene is not sparse in {_listed(self.not_sparse)}: small spots over a still "
+                "background do not explain it, so those frames are poor. Leave out --method."
             )
         if self.implausible:
             warn(

@@ -1,13 +1,18 @@
 """Plots."""
 
+import math
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from scitool.core.arrays import Array
+from scitool.core.errors import warn
+from scitool.rendering.tables import printable
 
 PLOT_ENDINGS = (".png", ".pdf", ".svg")
+_MAX_TRACES, _TRACES_A_COLUMN = 24, 8
 Curve = Sequence[tuple[float, float]]
 
 
@@ -26,7 +31,40 @@ def plot_curves(path: Path, panels: Mapping[str, Mapping[str, Curve]], x_label: 
             text.set_parse_math(False)  # Names are file names, where $ is only a character.
     all_axes[-1].set_xlabel(x_label)
     all_axes[-1].xaxis.set_major_locator(MaxNLocator(integer=True))
-    figure.savefig(path, dpi=130)
+    save_figure(figure, path)
+
+
+def save_figure(figure: Any, path: Path, dpi: int = 130) -> None:
+    """Text stays text that can be edited, in PDF and SVG alike."""
+    import matplotlib
+
+    with matplotlib.rc_context({"svg.fonttype": "none", "pdf.fonttype": 42}):
+        figure.savefig(path, dpi=dpi)
+
+
+def plot_traces(
+    path: Path, names: list[str], times: Array, values: Array, errors: Array, x_label: str, y_label: str
+) -> None:
+    """A panel for each region, with a band of two standard errors."""
+    from matplotlib.figure import Figure
+
+    if len(names) > _MAX_TRACES:
+        warn(f"The plot shows the first {_MAX_TRACES} of the {len(names)} regions.")
+    count = min(len(names), _MAX_TRACES)
+    columns = math.ceil(count / _TRACES_A_COLUMN)
+    rows = math.ceil(count / columns)
+    figure = Figure(figsize=(3 + 4 * columns, 1.4 + 1.1 * rows), layout="constrained")
+    panels = figure.subplots(rows, columns, sharex=True, squeeze=False).T.ravel()
+    for axes, name, value, error in zip(panels, names[:count], values.T, errors.T, strict=False):
+        axes.fill_between(times, value - 2 * error, value + 2 * error, alpha=0.25, linewidth=0)
+        axes.plot(times, value, marker="." if len(times) < 100 else None, linewidth=1)
+        axes.set_title(printable(name), loc="left", fontsize="small", pad=2, parse_math=False)
+        axes.spines[["top", "right"]].set_visible(False)
+    for axes in panels[count:]:
+        axes.set_visible(False)
+    figure.supxlabel(x_label, fontsize="medium")
+    figure.supylabel(f"{y_label}, ±2 standard errors" if rows > 1 else y_label, fontsize="medium")
+    save_figure(figure, path)
 
 
 def plot_calibration(

@@ -1,9 +1,9 @@
 """Captures' files to result files."""
 
 import time
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
@@ -14,20 +14,19 @@ from scitool.camera.stack import Stack
 from scitool.core.errors import ScitoolError, warn
 from scitool.core.overlap import read_ahead, write_behind
 from scitool.io import formats
-from scitool.io import journal as journals
-from scitool.io.captures import OpenedCapture, open_capture
+from scitool.io.captures import open_capture, snapshot_range
 from scitool.io.discovery.batches import captures_named
 from scitool.io.formats.stored import Spacing
 from scitool.io.journal import Journal, first_difference
-from scitool.io.outputs import OutputCheck, staged
-from scitool.io.records import ArrayFingerprint, Fingerprint, Recipe, ReconstructionRecord, record_of
+from scitool.io.outputs import OutputCheck
+from scitool.io.records import Recipe, ReconstructionRecord, record_of
 from scitool.reconstruction import methods
 from scitool.reconstruction.method import MethodOptions, MethodSettings
-from scitool.reconstruction.preparation import CaptureOptions, Preparation, prepare
-from scitool.reconstruction.stream import Numbered, Pipeline, Solved, Statistics
-from scitool.reconstruction.troubles import Troubles
+from scitool.reconstruction.preparation import CaptureOptions, prepare
+from scitool.reconstruction.stream import Numbered, Pipeline, Solved
 from scitool.rendering import export
 from scitool.workflows.invocation import Invocation, raise_for
+from scitool.workflows.results import ResultFiles, recipe_of
 
 _LARGE_RESIDUAL, _POOR_RESIDUAL = 0.08, 0.25
 
@@ -36,10 +35,22 @@ Solve = Callable[[Iterable[Numbered]], Generator[Solved, None, None]]
 
 @dataclass(frozen=True)
 class Destination:
-    """-o and --preview, as they were typed."""
+    """-o, --preview, --uncertainty and --positions, as they were typed."""
 
     output: str | None
     preview: bool | None
+    uncertainty: Path | None = None
+    positions: Path | None = None
+
+    def __post_init__(self) -> None:
+        if self.uncertainty and self.uncertainty.suffix.lower() not in formats.ARRAY_ENDINGS:
+            raise ScitoolError(f"{self.uncertainty} cannot hold an uncertainty. Use .tif, .mat, .h5, .npy or .npz.")
+        if self.positions and self.positions.suffix.lower() != ".csv":
+            raise ScitoolError(f"{self.positions} cannot hold positions. Use a name that ends in .csv.")
+
+    @property
+    def extras(self) -> list[Path]:
+        return [path for path in (self.uncertainty, self.positions) if path]
 
     @property
     def is_folder(self) -> bool:
@@ -47,7 +58,7 @@ class Destination:
         return typed.endswith(("/", "\\")) or Path(typed).is_dir() or not Path(typed).suffix
 
     def paths(self, stem: str, method: str) -> list[Path]:
-        """The result, then any preview."""
+        """The result, then any others."""
         result = Path(self.output or ".")
         if self.is_folder:
             result /= f"{stem}.{method}.tif"
@@ -56,7 +67,10 @@ class Destination:
                 f"{result} has no ending that scitool writes. Use .tif, .mat, .h5, .npy, .npz, .mp4 or .gif."
             )
         wants_preview = self.is_folder if self.preview is None else self.preview
-        return [result, result.with_suffix(".mp4")] if wants_preview and result.suffix.lower() != ".mp4" else [result]
+        previews = [result.with_suffix(".mp4")] if wants_preview and result.suffix.lower() != ".mp4" else []
+        if self.uncertainty and self.uncertainty.resolve() == result.resolve():
+            raise ScitoolError(f"The frames and their uncertainty cannot both go to {result}. Give two names.")
+        return [result, *previews, *self.extras]
 
 
 @dataclass(frozen=True)
@@ -66,6 +80,7 @@ class Outcome:
     spec: str
     written: list[Path]
     record: ReconstructionRecord
+    corrections: Sequence[str] = ()
     may_be_oversmoothed: bool = False  # Texture seems to have been taken for noise.
 
 
@@ -90,6 +105,8 @@ class Reconstruction:
         stems = captures_named(specs, self.profile)
         if len(stems) > 1 and not self.destination.is_folder:
             raise ScitoolError(f"{len(stems)} captures cannot all go to {self.destination.output}. Give -o a folder.")
+        if len(stems) > 1 and self.destination.extras:
+            raise ScitoolError(f"{len(stems)} captures cannot share {self.destination.extras[0]}. Name one capture.")
         check = OutputCheck(formats.split_spec(spec)[0] for spec in stems)
 
         def reconstruct(spec: str) -> None:
@@ -109,47 +126,34 @@ class Reconstruction:
         is_done = self.resume and not force and all(path.exists() for path in outputs)
         check(outputs, force or is_done)
         preparation = prepare(opened.capture, self.capture_options, settings.models_noise, opened.adjacent_patterns)
-        pipeline, recipe = preparation.pipeline, _recipe(opened, settings, preparation, numbers)
+        pipeline, recipe = preparation.pipeline, recipe_of(opened, settings, preparation, numbers)
         if is_done:
             return Outcome(spec, [], _finished_record(outputs[0], recipe))
 
         shape = pipeline.snapshot_shape
         times_ms = opened.profile.coding.frame_times_ms(numbers, shape[0])
         spacing = Spacing(times_ms, opened.profile.sensor.pixel_size_um)
-        journal = Journal(outputs[0], len(numbers), shape, len(Statistics._fields), spacing)
+        files = ResultFiles(outputs, self.destination.uncertainty, len(numbers), shape, spacing)
+        journal = files.frames
         with (
             self._solver(pipeline, settings) as (solve, device),  # First, so that a slip in naming it costs nothing.
             self._noting_progress(spec, journal),
-            journals.opened(journal, outputs[0], recipe, self.resume, force),
+            files.opened(recipe, self.resume, force),
         ):
             check(outputs, force)  # Another run may have finished meanwhile.
             self._announce(spec, settings.name, device, numbers[journal.done :], numbers)
-            self._fill(journal, solve, opened.capture.raw, numbers)
-            frames, statistics = journal.frames(), [Statistics(*each) for each in journal.statistics]
-            totals, troubles = Statistics.total(statistics), Troubles.among(numbers, statistics)
-            record = ReconstructionRecord(
-                **dict(recipe),
-                command=self.invocation.command,
-                device=device,
-                shape=frames.shape,
-                mask_fit=preparation.fit.verdict if preparation.fit else None,
-                relative_residual=totals.relative_residual,
-                saturated_pixels=int(totals.saturated),
-                dead_pixels=pipeline.camera.dead_count,
-                solved_by_gap_tv=troubles.solved_by_gap_tv,
-                implausible_snapshots=troubles.implausible,
-                seconds=round(time.perf_counter() - started, 3),
-                frame_times_ms=times_ms,
-            )
-            _write(outputs, journal, record, force)
+            self._fill(files, solve, opened.capture.raw, numbers)
+            record, troubles = files.record(recipe, preparation, self.invocation.command, device, started)
+            files.publish(record, force)
         troubles.warn(spec, settings.name, preparation.exposure.is_clipped)
-        if totals.relative_residual > _POOR_RESIDUAL and not pipeline.levels.noise_model:
+        if record.relative_residual > _POOR_RESIDUAL and not pipeline.levels.noise_model:
             warn(f"{spec}: the frames explain the measurement poorly. Check {self._suspects(opened.profile)}.")
         # Only the estimate of one level for all pixels is so easily misled.
         is_in_doubt = self.capture_options.noise is None and record.noise > 0 and not record.noise_model
         has_other_cause = preparation.found_fault or bool(troubles.implausible)
-        is_large = totals.relative_residual > _LARGE_RESIDUAL
-        return Outcome(spec, outputs, record, is_large and is_in_doubt and not has_other_cause)
+        is_large = record.relative_residual > _LARGE_RESIDUAL
+        corrections = preparation.rig.describe() if preparation.rig else []
+        return Outcome(spec, outputs, record, corrections, is_large and is_in_doubt and not has_other_cause)
 
     @contextmanager
     def _solver(self, pipeline: Pipeline, settings: MethodSettings) -> Iterator[tuple[Solve, str | None]]:
@@ -173,13 +177,13 @@ class Reconstruction:
             message += f", from snapshot {remaining.start}"
         self.invocation.say(message)
 
-    def _fill(self, journal: Journal, solve: Solve, raw: Stack, numbers: range) -> None:
+    def _fill(self, files: ResultFiles, solve: Solve, raw: Stack, numbers: range) -> None:
         """Add the snapshots that the journal lacks."""
-        remaining = numbers[journal.done :]
+        remaining = numbers[files.frames.done :]
         solved = solve(read_ahead(zip(remaining, raw.span(remaining.start, remaining.stop).frames(), strict=True)))
-        bar = tqdm(solved, total=len(numbers), initial=journal.done, unit="snapshot", leave=False, disable=None)
+        bar = tqdm(solved, total=len(numbers), initial=files.frames.done, unit="snapshot", leave=False, disable=None)
         with closing(solved), bar:
-            write_behind(bar, lambda each: journal.append(each.frames, each.statistics))
+            write_behind(bar, files.append)
 
     @contextmanager
     def _noting_progress(self, spec: str, journal: Journal) -> Iterator[None]:
@@ -199,55 +203,6 @@ class Reconstruction:
         if self.method_options.weights:
             suspects.append("--weights")
         return f"{', '.join(suspects)} and --noise"
-
-
-def snapshot_range(wanted: slice, count: int, subject: str) -> range:
-    numbers = range(count)[wanted]
-    if not numbers:
-        raise ScitoolError(
-            f"{subject} has {count} snapshots, and --snapshots selects none. Give a range within 0:{count}."
-        )
-    if any(end is not None and abs(end) > count for end in (wanted.start, wanted.stop)):
-        warn(f"{subject} has only {count} snapshots, so --snapshots selects {numbers.start}:{numbers.stop}.")
-    return numbers
-
-
-def _recipe(opened: OpenedCapture, settings: MethodSettings, preparation: Preparation, numbers: range) -> Recipe:
-    files = {path: Fingerprint.of(path) for path in set(opened.paths)}
-    camera, levels = preparation.pipeline.camera, preparation.pipeline.levels
-    return Recipe(
-        inputs={
-            role: ArrayFingerprint(**dict(files[each.path]), name=each.name) for role, each in opened.inputs.items()
-        },
-        method=settings.name,
-        settings=settings.describe(),
-        profile=opened.profile.stated(),
-        bayer=camera.bayer,
-        frames_per_snapshot=camera.masks.frames,
-        snapshots=(numbers.start, numbers.stop),
-        capture_snapshots=len(opened.capture),
-        peak=levels.peak,
-        noise=levels.noise,
-        noise_model=asdict(levels.noise_model) if levels.noise_model else None,
-        alignment=asdict(preparation.alignment) if preparation.alignment else None,
-    )
-
-
-def _write(outputs: list[Path], journal: Journal, record: ReconstructionRecord, force: bool) -> None:
-    """The result is published last, so the journal stays whole until nothing else can fail."""
-    frames = journal.frames()
-    with staged(
-        *reversed(outputs), force=force, made={outputs[0]: journal.file} if journal.is_in_place else {}
-    ) as files:
-        for file in files:
-            if file == journal.file:
-                journal.add_record(record.text())
-            elif file.suffix.lower() in export.MOVIE_ENDINGS:
-                export.write(file, [export.Panel(frames, spacing=journal.spacing)], export.Look())
-            else:
-                formats.write_frames(
-                    file, "frames", frames.shape, read_ahead(frames.chunks()), record.text(), journal.spacing
-                )
 
 
 def _finished_record(output: Path, recipe: Recipe) -> ReconstructionRecord:

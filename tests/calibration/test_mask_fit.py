@@ -49,7 +49,7 @@ def test_align_restores_the_quality(cli, kind, shift, allowed):
     np.savez(
         "c.npz", meas=meas, mask=ndimage.shift(mask, (0, *shift), order=3 if kind == "gray" else 0, mode="grid-wrap")
     )
-    assert ("--align" in cli("reconstruct c.npz --method gap-tv -o off.npy").err) == any(shift)
+    assert ("--align" in cli("reconstruct c.npz --method gap-tv --no-align -o off.npy").err) == any(shift)
     assert "warning" not in cli("reconstruct c.npz --method gap-tv --align -o out.npy").err
     found = record("out.npy")["alignment"]
     assert (-found["rows"], -found["columns"]) == pytest.approx(shift, abs=0.07)

@@ -145,7 +145,7 @@ def test_a_folder_of_dng_files_is_a_bayer_capture(cli):
     Path("shots").mkdir()
     for number, image in enumerate(meas.round()):
         save_dng(f"shots/é{number}.dng", (image + 64).astype(np.uint16))
-    cli(f"{RUN} shots")
+    cli(f"{RUN} shots --no-align")
     expected = scitool.reconstruct(meas.round(), mask, "gap-tv", bayer="GRBG")
     assert np.abs(scitool.load("out.tif") - expected).mean() < 0.1
 

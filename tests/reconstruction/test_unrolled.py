@@ -10,7 +10,7 @@ import scitool
 from scitool.camera.bayer import ORDERS
 from scitool.reconstruction.learned.inputs import network_inputs
 from scitool.reconstruction.method import Snapshot
-from scitool.reconstruction.unrolled import load_for_solving, load_network, on_cpu, shipped_name
+from scitool.reconstruction.unrolled import load_for_solving, load_network, shipped_name
 from scitool.weights import checkpoint
 
 GRAY = checkpoint.shipped("unrolled-gray")
@@ -46,10 +46,9 @@ def test_extreme_shapes(frames, size):
 
 
 @pytest.mark.parametrize("bayer", [None, "RGGB"])
-def test_the_cpu_shortcuts_give_the_frames_of_the_plain_network(monkeypatch, bayer):
-    monkeypatch.setattr(on_cpu, "_STRIP_VALUES", 1)
+def test_the_cpu_shortcuts_give_the_frames_of_the_plain_network(bayer):
     weights = checkpoint.load(checkpoint.shipped(shipped_name(bool(bayer))))
-    inputs = network_inputs([snapshot(frames=5, bayer=bayer)], True)
+    inputs = network_inputs([snapshot(frames=5, size=(56, 72), bayer=bayer)], True)
     with torch.no_grad():
         quick, plain = load_for_solving(weights, is_cpu=True)(inputs), load_network(weights)(inputs)
     assert (quick - plain).abs().mean() < 1e-5
@@ -76,6 +75,12 @@ def test_unsuitable_weights_are_refused(cli):
 
 def test_every_shipped_file_has_a_card():
     shipped = list(GRAY.parent.glob("*.safetensors"))
-    assert len(shipped) == 5
+    assert len(shipped) == 7
     for path in shipped:
         assert "scitool train" in path.with_suffix(".md").read_text("utf-8")
+
+
+def test_a_mask_that_dips_below_zero_does_not_diverge():
+    _, mask, truth = capture()
+    mask[:, 20, 30] = -0.5 / 8
+    assert psnr(scitool.reconstruct(scitool.simulate(truth, mask), mask), truth) > 33

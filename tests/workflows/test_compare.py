@@ -76,7 +76,7 @@ def test_a_measurement_is_never_taken_for_a_truth(cli):
     meas, mask, _ = capture(snapshots=8)
     np.save("mask.npy", mask)
     np.save("shot.npy", meas)
-    assert "no truth" in cli.refuses("compare shot.npy --mask mask.npy --method gap-tv")
+    assert "PSNR" not in cli("compare shot.npy --mask mask.npy --method gap-tv").out
 
 
 def test_a_simulated_folder_is_one_scene_and_weights_are_a_method(cli):

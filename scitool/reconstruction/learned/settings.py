@@ -8,13 +8,22 @@ from typing import Any
 
 from scitool.camera.capture import Camera
 from scitool.core.devices import choose_device
-from scitool.core.errors import ScitoolError
+from scitool.core.errors import ScitoolError, warn
 from scitool.reconstruction.guard import Guarded
+from scitool.reconstruction.learned.flips import Flipped
 from scitool.reconstruction.learned.network import VideoNetwork
 from scitool.reconstruction.learned.runner import Learned
+from scitool.reconstruction.method import MethodOptions
 from scitool.weights.checkpoint import Checkpoint
 
 Loader = Callable[[Checkpoint, bool], VideoNetwork]  # Told whether the network will run on a CPU.
+# The squared error over the variance among flips. From `python -m benchmarks.error_factors`, on the training clips.
+_ERROR_FACTORS = {
+    "unrolled-gray": 18.6,
+    "unrolled-fast": 15.8,
+    "unrolled-bayer": 14.6,
+    "stformer-s": 14.2,
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -23,9 +32,19 @@ class LearnedSettings:
 
     weights: Checkpoint
     load: Loader
-    device: str
-    is_shipped: bool  # Then GAP-TV stands in where it fails. A user who names weights gets their frames.
+    options: MethodOptions
     models_noise: bool
+
+    def __post_init__(self) -> None:
+        if self.options.uncertainty and not self.is_shipped:
+            warn("The uncertainty is uncalibrated for these --weights: it ranks errors, but its size may be far off.")
+        if self.options.effort == "fast" and not self.weights.path.match("unrolled-fast.*"):
+            warn("--effort fast picks a shorter network of the default method's own, so here it changes nothing.")
+
+    @property
+    def is_shipped(self) -> bool:
+        """Then GAP-TV stands in where it fails. A user who names weights gets their frames."""
+        return not self.options.weights
 
     @property
     def name(self) -> str:
@@ -36,11 +55,21 @@ class LearnedSettings:
         return [self.weights.path]
 
     def describe(self) -> dict[str, Any]:
-        return {"weights": self.weights.fingerprint}
+        uses_half = choose_device(self.options.device) != "cpu" and self.options.precision == "auto"
+        about = {"weights": self.weights.fingerprint, "effort": self.options.effort}
+        if self.options.uncertainty:
+            about["uncertainty"] = "calibrated" if self.is_shipped else "uncalibrated"
+        return about | {"precision": "float16" if uses_half else "float32"}
 
     def build(self) -> Guarded:
-        device = choose_device(self.device)
-        return Guarded(Learned(_ready_network(self.load, self.weights, device), device), falls_back=self.is_shipped)
+        device, is_best = choose_device(self.options.device), self.options.effort == "best"
+        learned = Learned(_ready_network(self.load, self.weights, device), device)
+        learned.half_precision &= self.options.precision == "auto"
+        if not (is_best or self.options.uncertainty):
+            return Guarded(learned, falls_back=self.is_shipped)
+        factor = _ERROR_FACTORS[self.weights.path.stem if self.is_shipped else "unrolled-gray"]
+        flipped = Flipped(learned, averages=is_best, error_factor=factor if self.options.uncertainty else None)
+        return Guarded(flipped, falls_back=self.is_shipped)
 
 
 @functools.lru_cache(maxsize=2)  # A script may call `reconstruct` once for each snapshot.

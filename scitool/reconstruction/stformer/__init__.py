@@ -37,8 +37,7 @@ def choose(options: MethodOptions, camera: Camera) -> LearnedSettings:
     return LearnedSettings(
         weights=weights,
         load=load_for_solving,
-        device=options.device,
-        is_shipped=not options.weights,
+        options=options,
         models_noise=stored.self_scaling,
     )
 

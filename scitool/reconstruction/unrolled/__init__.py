@@ -20,14 +20,15 @@ def shipped_name(colour: bool) -> str:
 
 
 def choose(options: MethodOptions, camera: Camera) -> LearnedSettings:
-    weights = checkpoint.load(options.weights or checkpoint.shipped(shipped_name(bool(camera.bayer))))
+    is_fast = options.effort == "fast" and not options.weights  # Those gray weights take Bayer plane by plane.
+    name = "unrolled-fast" if is_fast else shipped_name(bool(camera.bayer))
+    weights = checkpoint.load(options.weights or checkpoint.shipped(name))
     stored = architecture_of(weights)
-    check_colour(weights, camera, takes_gray=not stored.colour, takes_bayer=stored.colour)
+    check_colour(weights, camera, takes_gray=not stored.colour, takes_bayer=stored.colour or is_fast)
     return LearnedSettings(
         weights=weights,
         load=load_for_solving,
-        device=options.device,
-        is_shipped=not options.weights,
+        options=options,
         models_noise=stored.linked,
     )
 
@@ -67,7 +68,7 @@ def load_network(weights: Checkpoint, add_colour: bool = False, add_links: bool 
 def first_stages(weights: Checkpoint, count: int) -> Checkpoint:
     """A start for a shorter network. It needs training, since only a last stage is taught to give finished frames."""
     if count > (stored := architecture_of(weights).stages):
-        raise ScitoolError(f"{weights.path} has only {stored} stages. Lower --stages, or add --from-scratch.")
+        raise ScitoolError(f"{weights.path} has only {stored} stages. Ask for fewer, or start from scratch.")
     dropped = [f"stages.{n}." for n in range(count, stored)]
     dropped += [f"solves.{n - FIRST_MOTION_STAGE}." for n in range(count, stored)]
     kept = {name: value for name, value in weights.tensors.items() if not name.startswith(tuple(dropped))}
@@ -78,5 +79,5 @@ def load_for_solving(weights: Checkpoint, is_cpu: bool) -> VideoNetwork:
     network = load_network(weights)
     if is_cpu:
         on_cpu.use_link_kernels(network)
-        on_cpu.use_strips(network)
+        on_cpu.use_layer_kernels(network)
     return network

@@ -11,7 +11,9 @@ STILL_DETAIL, COLOUR_DETAIL = 2, 4
 def context_views(projection: Projection, still: Tensor, gain: Tensor | float = 1) -> list[Tensor]:
     """One of each for all frames: what a still scene leaves unexplained, the mask's coverage, and the noise."""
     exposure, coverage = projection.mask.sum(1, keepdim=True), projection.coverage()
-    unexplained = (projection.meas - exposure * still) / (exposure + 0.5)
+    unexplained = (projection.meas - exposure * still) / (
+        exposure.clamp(min=0) + 0.5
+    )  # An interpolated mask can dip below 0.
     return [
         _UNEXPLAINED * gain * unexplained,
         2 * coverage - 1,

@@ -72,7 +72,7 @@ class Examples:
 
     def __call__(self, rng: Rng, shape_rng: Rng) -> Batch:
         frames, side = self._draw_size(shape_rng)
-        snapshots, truths = zip(*(self._example(frames, side, rng) for _ in range(self.batch_size)), strict=True)
+        snapshots, truths = zip(*(self.example(frames, side, rng) for _ in range(self.batch_size)), strict=True)
         return Batch(network_inputs(list(snapshots), self.suited_start), torch.from_numpy(np.stack(truths)))
 
     def _draw_size(self, rng: Rng) -> tuple[int, int]:
@@ -84,7 +84,7 @@ class Examples:
             side = min(side, *self.rig.mask.shape[1:])
         return frames, side // self.side_multiple * self.side_multiple
 
-    def _example(self, frames: int, side: int, rng: Rng) -> tuple[Snapshot, Floats]:
+    def example(self, frames: int, side: int, rng: Rng) -> tuple[Snapshot, Floats]:
         order = self.rig.bayer and "RGGB"
         is_lab = (
             self.lab_scenes and not self.as_in_paper and rng.random() < (_COLOUR_LAB_SHARE if order else _LAB_SHARE)

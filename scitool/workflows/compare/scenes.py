@@ -32,13 +32,15 @@ _MAX_MISFIT = 0.05
 
 @dataclass(frozen=True)
 class Scene:
-    """A capture, and the truth of its first snapshots."""
+    """A capture, and the truth of its first snapshots if it has any."""
 
     capture: Capture
-    truth: Stack
+    truth: Stack | None
 
     @property
     def snapshots(self) -> int:
+        if self.truth is None:
+            return 1
         return len(self.truth) // self.capture.camera.masks.frames
 
 
@@ -82,6 +84,7 @@ def _is_result(path: Path) -> bool:
     try:
         return path.suffix.lower() in formats.ARRAY_ENDINGS and Source.open(str(path)).kind in (
             "reconstruction",
+            "uncertainty",
             "depth",
         )
     except ScitoolError:
@@ -104,7 +107,8 @@ def open_scene(spec: str, profile: Profile, invocation: Invocation) -> Scene:
         scene = Scene(Capture(bench.capture(truth), bench.camera()), truth)
     else:
         raise ScitoolError(f"{spec} holds no measurement with its mask. Give --mask FILE.")
-    limits.check_values(scene.truth.shape, scene.truth.label)
+    if scene.truth:
+        limits.check_values(scene.truth.shape, scene.truth.label)
     return scene
 
 
@@ -139,7 +143,7 @@ def _with_truth(spec: str, profile: Profile) -> Scene:
         [measurement.path.parent], measurement.path
     )
     if not found:
-        raise ScitoolError(f"{spec} has no truth in it, and no truth.mat beside it. Only scenes with truth are scored.")
+        return Scene(capture, None)
     truth, per_snapshot = found.stack(profile.sensor.size, capture.raw.size), capture.camera.masks.frames
     if profile.sensor.roi and truth.size != capture.raw.size:
         truth = cropped(truth, profile.sensor.roi)

@@ -13,7 +13,7 @@ class Cell:
 
     scene: str
     method: str
-    peak: float
+    peak: float | None  # None for a scene with no truth.
     metrics: Metrics
 
 
@@ -45,9 +45,9 @@ class Comparison:
 
     def peaks(self) -> str:
         """What PSNR and SSIM were taken at, in words."""
-        peaks = {cell.scene: cell.peak for cell in self.cells}
+        peaks = {cell.scene: cell.peak for cell in self.cells if cell.peak}
         if len(set(peaks.values())) == 1:
-            return f"{self.cells[0].peak:g}"
+            return f"{max(peaks.values()):g}"
         return ", ".join(f"{peak:g} for {scene}" for scene, peak in peaks.items())
 
     def as_json(self) -> str:
@@ -58,16 +58,18 @@ class Comparison:
         return json.dumps({"results": results, "mean": means, "failures": list(map(asdict, self.failures))}, indent=2)
 
     def as_csv(self) -> str:
-        rows = [(cell.scene, cell.method, cell.metrics | {"peak": cell.peak}) for cell in self.cells]
+        rows = [
+            (cell.scene, cell.method, cell.metrics | ({"peak": cell.peak} if cell.peak else {})) for cell in self.cells
+        ]
         rows += [("mean", method, mean) for method, mean in self.means().items()]
         names = metric_names([metrics for *_, metrics in rows])
         body = [[scene, method, *(metrics.get(name, "") for name in names)] for scene, method, metrics in rows]
         return tables.as_csv([["scene", "method", *names], *body])  # type: ignore[list-item]
 
     def as_table(self) -> list[list[str]]:
-        """With the header first. Each cell is PSNR / SSIM."""
+        """With the header first. Each cell is PSNR / SSIM, or the error on left-out pixels."""
         found, means = {(cell.method, cell.scene): cell.metrics for cell in self.cells}, self.means()
-        rows = [["PSNR / SSIM", *self.scenes, "mean", "s a snapshot"]]
+        rows = [["PSNR / SSIM" if self.peaks() else "error", *self.scenes, "mean", "s a snapshot"]]
         for method in self.methods:
             scores = [_scores(found[method, scene]) if (method, scene) in found else "failed" for scene in self.scenes]
             mean = means.get(method)
@@ -76,4 +78,7 @@ class Comparison:
 
 
 def _scores(metrics: Metrics) -> str:
-    return f"{metrics['psnr']:.2f} / {metrics['ssim']:.3f}"
+    parts = [f"{metrics['psnr']:.2f} / {metrics['ssim']:.3f}"] if "psnr" in metrics else []
+    if "left_out_error" in metrics:
+        parts.append(f"left out {metrics['left_out_error']:.4f}")
+    return ", ".join(parts)

@@ -58,7 +58,9 @@ def as_table(results: list[Scores], per_frame: bool) -> list[list[str]]:
 def plot(results: list[Scores], path: Path) -> None:
     panels = {
         {"psnr": "PSNR (dB)", "ssim": "SSIM"}.get(metric, metric): {
-            tables.printable(each.name): [(number, row[metric]) for number, row in enumerate(each.frames)]
+            tables.printable(each.name): [
+                (number, row[metric]) for number, row in enumerate(each.frames) if metric in row
+            ]
             for each in results[:_MAX_CURVES]
         }
         for metric in list(results[0].mean)[:2]

@@ -8,7 +8,6 @@ import numpy as np
 from scitool.analysis.scores import Scores
 from scitool.analysis.video_metrics import score_frames, usual_peak
 from scitool.camera.bayer import shift_order
-from scitool.camera.profile import Sensor
 from scitool.camera.stack import Stack
 from scitool.core.errors import ScitoolError, warn
 from scitool.io import formats
@@ -18,6 +17,7 @@ from scitool.io.formats import images
 from scitool.io.hashes import sha256_of
 from scitool.io.photographs import is_depth_output
 from scitool.io.records import ReconstructionRecord
+from scitool.workflows.evaluate.without_truth import LeftOutScorer
 
 
 def results_named(specs: list[str]) -> list[str]:
@@ -53,22 +53,30 @@ def _reconstructions_in(folder: Path) -> list[Path]:
 class VideoScorer:
     """What a user may say about scoring frames."""
 
+    without_truth: LeftOutScorer
     truth: str | None = None
     peak: float | None = None
     bayer: str | None = None
     scale: float = 1.0
     bgr: bool = False
-    sensor: Sensor | None = None  # Selects in the truth.
 
     def score(self, spec: str) -> Scores:
-        source = Source.open(spec)
+        source = Source.open(spec, self.without_truth.profile.sensor.model_copy(update={"select": {}}))
         if source.kind == "depth":
             raise ScitoolError(f"{spec} is a depth map. Add --protocol nyu or --protocol kitti.")
+        if not self.truth and self._is_capture(source):
+            return self.without_truth.score(spec)
         result = source.find("result", "truth")
         record = source.record if isinstance(source.record, ReconstructionRecord) else None
         found_truth = (
-            Source.open(self.truth, self.sensor).find("truth", "result") if self.truth else _truth_for(result, record)
+            Source.open(self.truth, self.without_truth.profile.sensor).find("truth", "result")
+            if self.truth
+            else _truth_for(result, record)
         )
+        if not found_truth and record:
+            return self.without_truth.score_result(result.path, record)
+        if not found_truth:
+            raise ScitoolError(f"{spec} has no truth in its input, and there is no truth.mat. Give --truth FILE.")
         truth = found_truth.stack(result.stack().size)
         frames = result.stack(truth.size)
         if self.scale != 1:
@@ -85,25 +93,24 @@ class VideoScorer:
         scores = score_frames(spec, frames, truth, peak, order)
         return replace(scores, details=scores.details | {"method": record.method}) if record else scores
 
+    def _is_capture(self, source: Source) -> bool:
+        roles = {source.stated_role(each) for each in ([source.named] if source.named else source.container.arrays)}
+        return "result" not in roles and ("measurement" in roles or bool(self.without_truth.profile.calibration.mask))
 
-def _truth_for(result: Found, record: ReconstructionRecord | None) -> Found:
+
+def _truth_for(result: Found, record: ReconstructionRecord | None) -> Found | None:
     folders = [result.path.parent, Path()]
     if record and (capture := _input_of(result.path, record)):
         if inside := truth_inside(capture, record.inputs["measurement"].name):
             return inside
         folders.insert(0, capture.parent)
-    if beside := truth_beside(folders, result.path):
-        return beside
-    raise ScitoolError(
-        f"{result.stored.label} has no truth in its input, and there is no truth.mat. Give --truth FILE."
-    )
+    return truth_beside(folders, result.path)
 
 
 def _input_of(result: Path, record: ReconstructionRecord) -> Path | None:
     """The capture that a result came from: where it was, or beside the result if both have moved."""
     noted = record.inputs["measurement"]
-    name = noted.path.replace("\\", "/").rpartition("/")[2]
-    present = [path for path in (result.with_name(name), Path(noted.path)) if path.exists()]
+    present = noted.places(result)
     same = next((path for path in present if sha256_of(path) == noted.sha256), None)
     if present and not same:
         warn(f"{present[-1]} has changed since {result} was made from it, so its truth may have too.")

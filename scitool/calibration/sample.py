@@ -1,0 +1,89 @@
+"""The part of a capture that self-calibration looks at: a few snapshots, on a grid of tiles."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from scitool.calibration.alignment import Alignment, Grid
+from scitool.camera.capture import Camera, Capture
+from scitool.core.arrays import Array, Floats, as_floats
+
+TILE = 64
+
+
+@dataclass(frozen=True)
+class View:
+    """One snapshot's tiles, side by side. That is a true capture of a scene with seams."""
+
+    meas: Floats
+    mask: Floats
+    kept: Array  # The pixels that are neither left out nor past the edge of the mask.
+
+
+def tile_grid(size: tuple[int, ...], per_side: int) -> Grid:
+    """Evenly spread bands, each starting on an even pixel so that a Bayer order holds. A small frame is taken whole."""
+    down = min(per_side, math.ceil(size[0] / TILE))
+    across = min(per_side**2 // down, math.ceil(size[1] / TILE))
+
+    def bands(side: int, count: int) -> Array:
+        if count * TILE >= side:
+            return np.arange(side)
+        starts = (np.arange(count) + 0.5) * side / count - TILE / 2
+        return (starts.astype(int)[:, None] // 2 * 2 + np.arange(TILE)).ravel()
+
+    return bands(size[0], per_side**2 // across), bands(size[1], across)
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Snapshots of a capture, by number."""
+
+    capture: Capture
+    numbers: list[int]
+    grid: Grid
+
+    @property
+    def camera(self) -> Camera:
+        return self.capture.camera
+
+    @property
+    def size(self) -> tuple[int, int]:
+        return self.capture.raw.size
+
+    @cached_property
+    def _measured(self) -> list[tuple[Floats, Array]]:
+        cut, found = np.ix_(*self.grid), []
+        for number in self.numbers:
+            raw = self.capture.raw.read(number, number + 1)[0]
+            left_out = self.camera.left_out(raw)
+            kept = np.ones(self.size, bool) if left_out is None else ~left_out
+            found.append((self.camera.correct(raw, number).meas[cut], kept[cut]))
+        return found
+
+    @cached_property
+    def unit(self) -> float:
+        """The views' measurements are divided by this."""
+        return max(float(np.abs(meas).max()) for meas, _ in self._measured) or 1.0
+
+    @cached_property
+    def level(self) -> float:
+        """The measurement's mean size."""
+        return float(np.mean([np.abs(meas).mean() for meas, _ in self._measured])) or 1.0
+
+    def patterns(self, number: int) -> Floats:
+        return self.camera.masks.of(number)
+
+    def masks(self, alignment: Alignment) -> list[Floats]:
+        if self.camera.masks.is_fixed:
+            return [alignment.move(self.patterns(0), self.grid)] * len(self.numbers)
+        return [alignment.move(self.patterns(number), self.grid) for number in self.numbers]
+
+    def views(self, alignment: Alignment, offset: float = 0.0) -> list[View]:
+        """`offset` is taken off the measurement, in its own units."""
+        known = alignment.known(self.size, self.grid)
+        return [
+            View(as_floats((meas - offset) / self.unit), mask, kept & known)
+            for (meas, kept), mask in zip(self._measured, self.masks(alignment), strict=True)
+        ]

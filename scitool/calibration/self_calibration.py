@@ -1,0 +1,209 @@
+"""Correcting a rig from its own capture. A correction is kept only when it clearly helps to predict left-out pixels."""
+
+import itertools
+from dataclasses import dataclass, field, replace
+from functools import partial
+
+import cv2
+import numpy as np
+
+from scitool.calibration import faults as fitting
+from scitool.calibration import gains as frame_gains
+from scitool.calibration.alignment import Alignment
+from scitool.calibration.bad_pixels import find_bad_pixels
+from scitool.calibration.faults import NOTABLE, Fault, Faults
+from scitool.calibration.matching import match_tiles
+from scitool.calibration.order import true_first_frame
+from scitool.calibration.referee import Referee, Solver, is_clearly_better, still_frames
+from scitool.calibration.sample import Sample, View, tile_grid
+from scitool.camera.capture import Capture
+from scitool.core.arrays import Array, as_floats
+
+MIN_SIDE = 32
+_WHOLE = 0.06  # Nearer than this to a whole pixel, interpolating would cost more than it mends.
+_WIDER_SEARCH = (-0.04, -0.02, 0, 0.02, 0.04)  # Turns and growths to start from.
+_REPEATS, _RIGS_GAINS, _SAME_GAIN = 4, (0.5, 2.0), 0.08
+_MOST_LEAK = 0.55  # Past this, most of the mask's detail does not show in the measurement.
+_NOTABLE_DRIFT = 0.2  # Pixels, from a capture's start to its end.
+
+
+@dataclass(frozen=True, kw_only=True)
+class Findings:
+    """What was corrected, and what could only be noticed."""
+
+    alignment: Alignment = field(default_factory=Alignment)
+    gains: list[float] | None = None  # Of the patterns, where they repeat and so went into the mask.
+    flickers: bool = False  # Frames differ in gain, but not in a way that is known to be the rig's.
+    stray_light: float = 0.0
+    hot_pixels: int = 0
+    dead_pixels: int = 0
+    first_frame: int = 0  # Which of the patterns seems to have come first.
+    drift_px: float = 0.0  # From the first snapshot to the last, where that is notable.
+    fits_weakly: bool = False
+
+    def describe(self) -> list[str]:
+        parts = self.alignment.describe()
+        if self.gains:
+            parts.append("the patterns' gains taken out")
+        if self.stray_light:
+            parts.append(f"stray light of {self.stray_light:.3g} taken off")
+        counts = [f"{count} {kind}" for kind, count in (("hot", self.hot_pixels), ("dead", self.dead_pixels)) if count]
+        return [*parts, f"{' and '.join(counts)} pixels left out"] if counts else parts
+
+
+def self_calibrate(capture: Capture, solve: Solver, shift: tuple[int, int], harder: bool) -> tuple[Capture, Findings]:
+    """`shift` is the fit check's. Looking `harder` takes more snapshots and tiles, and tries larger turns."""
+    if min(capture.raw.size) < MIN_SIDE:
+        return capture, Findings()
+    referee = Referee(solve)
+    grid, numbers = tile_grid(capture.raw.size, 6 if harder else 4), capture.sample(8 if harder else _REPEATS)
+    cleaned, hot, dead = _without_bad_pixels(capture, numbers, referee)
+    sample = Sample(cleaned, numbers, grid)
+    start = Faults(_first_alignment(sample, shift, harder), np.ones(capture.camera.masks.frames))
+    estimate = fitting.fit(sample, start, _possible(sample))
+    faults = _confirmed(sample, estimate, referee)
+
+    plain = faults.without(Fault.GAINS).views(sample)
+    each_gains = np.array([frame_gains.gains_in(view, capture.camera) for view in plain])
+    on_still = Referee(partial(still_frames, capture.camera))  # Any other solver would take a gain for the scene's own.
+    has_gains = bool(np.any(each_gains != 1)) and is_clearly_better(
+        on_still.errors(list(map(_with_gains, plain, each_gains))), on_still.errors(plain)
+    )
+    are_rigs = has_gains and capture.camera.masks.is_fixed and _repeat(each_gains)
+    gains = np.where(np.median(each_gains, 0) == 1, 1, each_gains.mean(0)) if are_rigs else np.ones_like(faults.gains)
+
+    corrected = _corrected(capture, replace(faults, gains=gains))
+    if corrected is capture:
+        corrected = cleaned
+    else:  # A misplaced mask hides most bad pixels.
+        corrected, hot, dead = _without_bad_pixels(corrected, numbers, referee)
+    views = list(map(_with_gains, plain, each_gains))[:_REPEATS]
+    return corrected, Findings(
+        alignment=faults.alignment,
+        gains=gains.round(3).tolist() if are_rigs else None,
+        flickers=has_gains and not are_rigs,
+        stray_light=faults.offset,
+        hot_pixels=hot,
+        dead_pixels=dead,
+        first_frame=true_first_frame(views, solve) if capture.camera.masks.is_fixed else 0,
+        drift_px=_drift(sample, faults, referee),
+        fits_weakly=faults.alignment.leak > _MOST_LEAK,
+    )
+
+
+def _possible(sample: Sample) -> set[Fault]:
+    return set(Fault) if 2 < sample.camera.masks.frames <= frame_gains.MAX_FRAMES else set(Fault) - {Fault.GAINS}
+
+
+def _with_gains(view: View, gains: Array) -> View:
+    return replace(view, mask=view.mask * as_floats(gains)[:, None, None])
+
+
+def _repeat(each_gains: Array) -> bool:
+    usual = np.median(each_gains, 0)
+    is_same = np.abs(each_gains - usual).max(1) < np.maximum(_SAME_GAIN, 0.3 * np.abs(usual - 1).max())
+    is_modest = _RIGS_GAINS[0] - 0.02 <= usual.min() and usual.max() <= _RIGS_GAINS[1] + 0.05
+    return bool(len(each_gains) >= _REPEATS and is_same.all() and is_modest and np.any(usual != 1))
+
+
+def _first_alignment(sample: Sample, shift: tuple[int, int], harder: bool) -> Alignment:
+    guess = Alignment(*shift)
+    wider = itertools.product(_WIDER_SEARCH, _WIDER_SEARCH) if harder else ()
+    guesses = [guess, *(replace(guess, turn=turn, growth=growth) for turn, growth in wider)]
+    found, _ = max((match_tiles(sample, each) for each in guesses), key=lambda match: match[1])
+    return guess if found.farthest(sample.size, guess) < 0.3 else found
+
+
+def _confirmed(sample: Sample, estimate: Faults, referee: Referee) -> Faults:
+    """Those faults without which the left-out pixels are predicted clearly worse, fitted again without the rest."""
+    faults, kept = estimate, set(Fault)
+    if fitting.sizes(faults, sample)[Fault.GEOMETRY] > NOTABLE[Fault.GEOMETRY]:
+        faults = _snapped(faults, sample)
+        if faults is estimate:
+            faults = fitting.with_best_kernel(sample, faults, _possible(sample))
+    free = set(Fault) if _snapped(faults, sample) is faults else set(Fault) - {Fault.GEOMETRY}
+    for fault in reversed(Fault):
+        size = fitting.sizes(faults, sample)[fault] if fault != Fault.OFFSET or faults.offset > 0 else 0
+        if size <= NOTABLE[fault]:
+            kept.discard(fault)
+    faults = fitting.fit(sample, faults.without(*set(Fault) - kept), kept & free)
+    # Gains are only allowed for here, so that they are not taken for something else.
+    for fault in [each for each in reversed(Fault) if each in kept - {Fault.GAINS}]:
+        rival = fitting.fit(sample, faults.without(fault), kept & free - {fault, Fault.GEOMETRY}, rounds=2)
+        if not is_clearly_better(referee.errors(faults.views(sample)), referee.errors(rival.views(sample))):
+            kept.discard(fault)
+            faults = fitting.fit(sample, rival, kept & free, rounds=2)
+    return (
+        faults
+        if Fault.GEOMETRY in kept
+        else replace(faults, alignment=replace(faults.alignment, kernel=0, clips=False))
+    )
+
+
+def _snapped(faults: Faults, sample: Sample) -> Faults:
+    """To a shift by whole pixels, if it is that near one."""
+    whole = replace(
+        faults.without(Fault.GEOMETRY).alignment,
+        rows=round(faults.alignment.rows),
+        columns=round(faults.alignment.columns),
+    )
+    return replace(faults, alignment=whole) if faults.alignment.farthest(sample.size, whole) < _WHOLE else faults
+
+
+def _corrected(capture: Capture, faults: Faults) -> Capture:
+    camera, masks = capture.camera, capture.camera.masks
+    if faults.alignment == Alignment() and not faults.offset and np.all(faults.gains == 1):
+        return capture
+    patterns = faults.alignment.move(masks.patterns)
+    if np.any(faults.gains != 1):
+        patterns *= as_floats(np.roll(np.resize(faults.gains, len(patterns)), masks.first))[:, None, None]
+    dark = camera.dark + faults.offset * (1 if camera.flat is None else camera.flat) if faults.offset else camera.dark
+    return replace(capture, camera=replace(camera, masks=masks.with_patterns(patterns), dark=dark))
+
+
+def _without_bad_pixels(capture: Capture, numbers: list[int], referee: Referee) -> tuple[Capture, int, int]:
+    """And how many hot and dead ones there are. They are judged by the prediction of their neighbours."""
+    hot, dead = find_bad_pixels(capture, numbers)
+    if not (bad := hot | dead).any():
+        return capture, 0, 0
+    known = capture.camera.dead
+    cleaned = replace(capture, camera=replace(capture.camera, dead=bad if known is None else bad | known))
+    step = 2 if capture.camera.bayer else 1
+    beside = (np.roll(bad, step, 0) | np.roll(bad, step, 1)) & ~bad
+    # Only the rows and columns near some of them need solving.
+    some = np.zeros(bad.shape, np.uint8)
+    some[tuple(np.argwhere(bad)[:: 1 + int(bad.sum()) // 16].T)] = 1
+    grid = tuple(np.flatnonzero(_near(some.any(axis))) for axis in (1, 0))
+    with_them, without = (Sample(each, numbers[:2], grid) for each in (capture, cleaned))  # type: ignore[arg-type]
+    before, after = (
+        each.unit * referee.errors(each.views(Alignment()), beside[np.ix_(*grid)]) for each in (with_them, without)
+    )
+    is_better = is_clearly_better(after / without.unit, before / without.unit, sure=0)
+    return (cleaned, int(hot.sum()), int(dead.sum())) if is_better else (capture, 0, 0)
+
+
+def _near(marks: Array) -> Array:
+    """In whole Bayer cells."""
+    cells = np.resize(np.append(marks, False), (len(marks) + 1) // 2 * 2).reshape(-1, 2).any(1)
+    return cv2.dilate(cells.astype(np.uint8), np.ones(9)).repeat(2)[: len(marks)]
+
+
+def _drift(sample: Sample, faults: Faults, referee: Referee) -> float:
+    """Each end gets its own alignment. They disagree if both are clearly better with its own."""
+    if len(sample.capture) < _REPEATS:
+        return 0.0
+    ends = [replace(sample, numbers=[number]) for number in (sample.numbers[0], sample.numbers[-1])]
+    own = []
+    for end in ends:
+        matched, _ = match_tiles(end, faults.alignment)
+        is_near = matched.farthest(end.size, faults.alignment) < 0.3
+        start = faults if is_near else replace(faults, alignment=matched)
+        own.append(fitting.fit(end, start, _possible(sample) & {Fault.GEOMETRY, Fault.GAINS}, rounds=2))
+    distance = own[0].alignment.farthest(sample.size, own[1].alignment)
+    if distance < _NOTABLE_DRIFT:
+        return 0.0
+    for end, mine, other in zip(ends, own, reversed(own), strict=True):
+        swapped = replace(mine, alignment=other.alignment)
+        if not is_clearly_better(referee.errors(mine.views(end)), referee.errors(swapped.views(end))):
+            return 0.0
+    return round(distance, 2)

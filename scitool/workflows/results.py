@@ -1,0 +1,120 @@
+"""A reconstruction's files: journals while it runs, then the frames, their record, and what goes with them."""
+
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import asdict
+from pathlib import Path
+
+from scitool.analysis.particles import write_positions
+from scitool.core.overlap import read_ahead
+from scitool.io import formats
+from scitool.io import journal as journals
+from scitool.io.captures import OpenedCapture
+from scitool.io.formats.stored import Spacing
+from scitool.io.journal import Journal
+from scitool.io.outputs import staged
+from scitool.io.records import ArrayFingerprint, Fingerprint, Recipe, ReconstructionRecord, UncertaintyRecord
+from scitool.reconstruction.method import MethodSettings
+from scitool.reconstruction.preparation import Preparation
+from scitool.reconstruction.stream import Solved, Statistics
+from scitool.reconstruction.troubles import Troubles
+from scitool.rendering import export
+
+
+def recipe_of(opened: OpenedCapture, settings: MethodSettings, preparation: Preparation, numbers: range) -> Recipe:
+    files = {path: Fingerprint.of(path) for path in set(opened.paths)}
+    camera, levels = preparation.pipeline.camera, preparation.pipeline.levels
+    rig = asdict(preparation.rig) if preparation.rig else {}
+    return Recipe(
+        inputs={
+            role: ArrayFingerprint(**dict(files[each.path]), name=each.name) for role, each in opened.inputs.items()
+        },
+        method=settings.name,
+        settings=settings.describe(),
+        profile=opened.profile.stated(),
+        bayer=camera.bayer,
+        frames_per_snapshot=camera.masks.frames,
+        snapshots=(numbers.start, numbers.stop),
+        capture_snapshots=len(opened.capture),
+        peak=levels.peak,
+        noise=levels.noise,
+        noise_model=asdict(levels.noise_model) if levels.noise_model else None,
+        alignment=rig.pop("alignment", None),
+        rig=rig or None,
+        scrutiny=preparation.scrutiny,
+        flicker=preparation.flicker,
+    )
+
+
+class ResultFiles:
+    """`outputs` start with the frames'. Each other is a movie, a table of positions, or the `uncertainty`."""
+
+    def __init__(
+        self, outputs: list[Path], uncertainty: Path | None, snapshots: int, shape: tuple[int, ...], spacing: Spacing
+    ) -> None:
+        self._outputs = outputs
+        self._journals = {
+            path: Journal(path, snapshots, shape, len(Statistics._fields), spacing)
+            for path in (outputs[0], uncertainty)
+            if path
+        }
+        self.frames = self._journals[outputs[0]]
+
+    @contextmanager
+    def opened(self, recipe: Recipe, resume: bool, force: bool) -> Iterator[None]:
+        with ExitStack() as stack:
+            for path, journal in self._journals.items():
+                stack.enter_context(journals.opened(journal, path, recipe, resume, force))
+            done = min(journal.done for journal in self._journals.values())
+            for journal in self._journals.values():  # A kill may have come between the two.
+                journal.keep(done)
+            yield
+
+    def append(self, solved: Solved) -> None:
+        for journal, values in zip(self._journals.values(), (solved.frames, solved.uncertainty), strict=False):
+            assert values is not None
+            journal.append(values, solved.statistics)
+
+    def record(
+        self, recipe: Recipe, preparation: Preparation, command: str, device: str | None, started: float
+    ) -> tuple[ReconstructionRecord, Troubles]:
+        """`started` is by `time.perf_counter`."""
+        statistics = [Statistics(*each) for each in self.frames.statistics]
+        totals, troubles = Statistics.total(statistics), Troubles.among(range(*recipe.snapshots), statistics)
+        times_ms = self.frames.spacing.times_ms
+        record = ReconstructionRecord(
+            **dict(recipe),
+            command=command,
+            device=device,
+            shape=self.frames.frames().shape,
+            mask_fit=preparation.fit.verdict if preparation.fit else None,
+            relative_residual=totals.relative_residual,
+            saturated_pixels=int(totals.saturated),
+            dead_pixels=preparation.pipeline.camera.dead_count,
+            solved_by_gap_tv=troubles.solved_by_gap_tv,
+            implausible_snapshots=troubles.implausible,
+            not_sparse_snapshots=troubles.not_sparse,
+            seconds=round(time.perf_counter() - started, 3),
+            frame_times_ms=list(times_ms) if times_ms else None,
+        )
+        return record, troubles
+
+    def publish(self, record: ReconstructionRecord, force: bool) -> None:
+        """The frames go last, so their journal stays whole until nothing else can fail."""
+        in_place = {path: journal.file for path, journal in self._journals.items() if journal.is_in_place}
+        outputs = self._outputs[::-1]
+        with staged(*outputs, force=force, made=in_place) as files:
+            for output, file in zip(outputs, files, strict=True):
+                journal = self._journals.get(output, self.frames)
+                own = record if journal is self.frames else UncertaintyRecord(**record.model_dump(exclude={"kind"}))
+                frames = journal.frames()
+                if output in in_place:
+                    journal.add_record(own.text())
+                elif output.suffix.lower() in export.MOVIE_ENDINGS:
+                    export.write(file, [export.Panel(frames, spacing=journal.spacing)], export.Look())
+                elif output.suffix.lower() == ".csv":
+                    write_positions(file, frames, record.frames_per_snapshot, record.snapshots[0])
+                else:
+                    chunks = read_ahead(frames.chunks())
+                    formats.write_frames(file, "frames", frames.shape, chunks, own.text(), journal.spacing)

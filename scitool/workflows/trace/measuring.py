@@ -1,0 +1,57 @@
+"""Traces of a capture's regions, with what a user must know about them."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+from tqdm import tqdm
+
+from scitool.analysis.traces import Traces, least_pixels, trace
+from scitool.calibration.gains import gains_of_exposure
+from scitool.camera.regions import Region
+from scitool.core.arrays import Floats
+from scitool.core.errors import ScitoolError, warn
+from scitool.core.overlap import read_ahead
+from scitool.reconstruction.preparation import Examined
+
+_NAMES_LISTED = 8
+
+
+def measure(examined: Examined, regions: list[Region], numbers: range, show_progress: bool = False) -> Traces:
+    """With a warning for each kind of region that cannot be trusted."""
+    capture, camera = examined.capture, examined.capture.camera
+    is_saturated = np.zeros(capture.raw.size, bool)
+
+    def exposures() -> Iterator[tuple[Floats, Floats]]:
+        images = read_ahead(capture.raw.span(numbers.start, numbers.stop).frames())
+        bar = tqdm(numbers, unit="snapshot", leave=False, delay=1, disable=None if show_progress else True)
+        for number, raw in zip(bar, images, strict=True):
+            meas, mask, saturated = camera.correct(raw, number)
+            if saturated:
+                np.logical_or(is_saturated, raw >= camera.saturation, out=is_saturated)
+            if examined.flicker == "taken out":
+                mask = mask * gains_of_exposure(meas, mask, camera)[:, None, None]
+            yield meas, mask
+
+    traces = trace(capture, regions, exposures(), len(numbers))
+    unknown, frames = np.isnan(traces.values), camera.masks.frames
+    too_small = (
+        f"too small for {frames} unknown values: that takes {least_pixels(frames)} usable pixels with unlike patterns."
+    )
+    if unknown.all():
+        raise ScitoolError(f"{_listed(regions, unknown.all(0))} {too_small} Draw larger regions.")
+    if unknown.any():
+        warn(f"{_listed(regions, unknown.any(0))} {too_small} Those values are left empty.")
+    if traces.is_restless.any():
+        warn(
+            f"{_listed(regions, traces.is_restless)} not still: the content moves, or does not brighten as one. The "
+            "values are still the whole region's means, with wider errors."
+        )
+    if any(clipped := [is_saturated.ravel()[each.pixels].any() for each in regions]):
+        warn(f"{_listed(regions, clipped)} saturated in places, so the brightest values are too low. Use less light.")
+    return traces
+
+
+def _listed(regions: list[Region], marks: Sequence[bool] | np.ndarray) -> str:
+    names = [each.name for each, is_marked in zip(regions, marks, strict=True) if is_marked]
+    more = f" and {len(names) - _NAMES_LISTED} more" if len(names) > _NAMES_LISTED else ""
+    return f"Region {names[0]} is" if len(names) == 1 else f"Regions {', '.join(names[:_NAMES_LISTED])}{more} are"

@@ -1,0 +1,144 @@
+import json
+from pathlib import Path
+
+import cv2
+import numpy as np
+import pytest
+from scenes import capture, lab_capture, psnr, record
+
+import scitool
+from scitool.camera.coding import pattern_change
+
+SIZE, INNER = (128, 144), np.s_[:, 8:-8, 8:-8]
+DIM_ENDS = np.float32([0.7, 1, 1, 1, 1, 1, 1, 0.7])[:, None, None]
+RUN = "reconstruct c.npz --method gap-tv --force -o out.npy"
+
+
+def warped(mask, degrees, scale, rows, columns, kernel=cv2.INTER_CUBIC):
+    turn = cv2.getRotationMatrix2D(((SIZE[1] - 1) / 2, (SIZE[0] - 1) / 2), degrees, scale)
+    turn[:, 2] += columns, rows
+    return np.clip([cv2.warpAffine(each, turn, SIZE[::-1], None, kernel, cv2.BORDER_REFLECT) for each in mask], 0, 1)
+
+
+def with_bad_pixels(meas):
+    chance = np.random.default_rng(0).random(SIZE)
+    return (meas + 800 * (chance < 0.002)) * (chance < 0.999)
+
+
+FAULTS = {  # What the mask really is, what else befalls the measurement, and a word of the report.
+    "turned": (lambda mask: warped(mask, 1, 1.01, 5, -4), np.asarray, "scaled by +"),
+    "nudged": (lambda mask: warped(mask, 0.25, 1, 0.33, 0, cv2.INTER_LINEAR), np.asarray, "anticlockwise"),
+    "gains": (lambda mask: mask * DIM_ENDS, np.asarray, "gains taken out"),
+    "leak": (lambda mask: 0.9 * mask + 0.1, np.asarray, "leaks"),
+    "blur": (lambda mask: np.array([cv2.GaussianBlur(each, (3, 3), 0.5) for each in mask]), np.asarray, "blurred"),
+    "offset": (np.asarray, lambda meas: meas + 80, "stray light"),
+    "pixels": (np.asarray, with_bad_pixels, "dead pixels"),
+}
+
+
+@pytest.mark.parametrize(
+    ("fault", "options"),
+    [*((name, {}) for name in FAULTS), ("turned", {"bayer": "GBRG"}), ("nudged", {"kind": "shifted"})],
+)
+def test_a_fault_is_corrected_with_no_flag(cli, fault, options):
+    change_mask, change_meas, word = FAULTS[fault]
+    _, mask, truth = capture(size=SIZE, snapshots=4, **options)
+    true_mask, bayer = change_mask(mask), options.get("bayer")
+    clean = scitool.simulate(truth, true_mask, bayer=bayer, noise=2)
+    np.savez("c.npz", meas=change_meas(clean), mask=mask, bayer=bayer or "")
+    assert word in cli(RUN).out
+    best = scitool.reconstruct(clean, true_mask, "gap-tv", bayer=bayer)
+    assert psnr(np.load("out.npy")[INNER], truth[INNER]) > psnr(best[INNER], truth[INNER]) - 0.5
+
+
+@pytest.mark.parametrize("scene", ["default", "particles", "flash", "cells"])
+def test_a_clean_capture_is_left_exactly_alone(cli, scene):
+    meas, mask, _ = capture(size=SIZE, snapshots=4) if scene == "default" else lab_capture(scene, size=SIZE)
+    np.savez("c.npz", meas=meas, mask=mask)
+    said, frames = cli(RUN), np.load("out.npy")
+    assert "warning" not in said.err
+    assert len(said.out.splitlines()) == 2
+    cli(f"{RUN} --no-align")
+    np.testing.assert_array_equal(frames, np.load("out.npy"))
+
+
+def test_a_light_locked_to_the_camera_is_named_and_no_align_keeps_it(cli):
+    _, mask, truth = capture(size=SIZE, snapshots=4)
+    np.savez("c.npz", meas=scitool.simulate(truth * np.tile(DIM_ENDS, (4, 1, 1)), mask), mask=mask)
+    said = cli(RUN).err
+    assert "gains 0.70, 1.00" in said
+    assert "--no-align" in said
+    assert record("out.npy")["rig"]["gains"] == pytest.approx(DIM_ENDS.ravel(), abs=0.01)
+    cli(f"{RUN} --no-align")
+    assert np.load("out.npy")[0].mean() < 0.85 * np.load("out.npy")[3].mean()
+
+
+def test_flicker_keeps_its_brightness_until_it_is_taken_out(cli):
+    _, mask, truth = capture(size=SIZE, snapshots=4)
+    lamp = 1 + 0.25 * np.sin(1.3 * np.arange(32))
+    np.savez("c.npz", meas=scitool.simulate(truth * lamp[:, None, None], mask), mask=mask)
+    assert "--deflicker" in cli(RUN).out
+    whole = np.load("out.npy")
+    np.testing.assert_allclose(whole.mean((1, 2)) / truth.mean((1, 2)), lamp, atol=0.03)
+    cli(f"{RUN} --snapshots 2:3")
+    np.testing.assert_array_equal(np.load("out.npy"), whole[16:24])
+    cli(f"{RUN} --deflicker")
+    means = np.load("out.npy").mean((1, 2)).reshape(4, 8)
+    assert (means.max(1) / means.min(1)).max() < 1.06
+
+
+def test_gains_do_not_change_gap_tvs_constants():
+    mask = capture(kind="gray")[1]
+    assert pattern_change(mask * np.float32([2.5, *[1] * 7])[:, None, None]) == pytest.approx(pattern_change(mask))
+
+
+def test_rotated_patterns_are_named_and_the_remedy_works(cli):
+    _, mask, truth = capture(size=SIZE, snapshots=2)
+    np.savez("c.npz", meas=scitool.simulate(truth, np.roll(mask, -3, 0)), mask=mask)
+    assert "--frames 8 --first-pattern 3" in cli(RUN).err
+    assert "warning" not in cli(f"{RUN} --frames 8 --first-pattern 3").err
+    assert psnr(np.load("out.npy"), truth) > 28
+
+
+def test_what_cannot_be_corrected_gets_a_warning(cli):
+    _, mask, truth = capture(size=SIZE, snapshots=4)
+    np.savez("c.npz", meas=scitool.simulate(truth, warped(mask, 12, 1, 0, 0)), mask=mask)
+    assert "drifted" in cli(RUN).err
+    sliding = [scitool.simulate(truth[8 * n : 8 * n + 8], warped(mask, 0, 1, 0, 0.25 * n)) for n in range(4)]
+    np.savez("c.npz", meas=sliding, mask=mask)
+    assert "from the start of the capture to its end" in cli(RUN).err
+
+
+def test_a_refined_calibration_serves_later_captures(cli):
+    _, mask, truth = capture(size=SIZE, snapshots=4)
+    true_mask = warped(mask, 0.3, 1, 0.4, 0) * np.float32([1.8, *[1] * 7])[:, None, None]
+    np.savez(
+        "c.npz", meas=with_bad_pixels(np.einsum("nbhw,bhw->nhw", truth.reshape(4, 8, *SIZE), true_mask)), mask=mask
+    )
+    assert "turned" in cli("calibrate --refine c.npz").out
+    cli(f"{RUN} --profile calibration/profile.toml --no-align")
+    assert psnr(np.load("out.npy")[INNER], truth[INNER]) > 27
+    assert "either PATTERNS" in cli.refuses("calibrate c.npz")
+
+
+def test_a_capture_with_no_truth_is_scored_on_left_out_pixels(cli):
+    _, mask, truth = capture(size=SIZE)
+    np.savez("c.npz", meas=scitool.simulate(truth, warped(mask, 0.3, 1, 0.5, 0)), mask=mask)
+
+    def error(line):
+        return json.loads(cli(f"{line} --json").out)["results"][0]["left_out_error"]
+
+    corrected = error("eval c.npz --method gap-tv")
+    assert corrected < 0.5 * error("eval c.npz --method gap-tv --no-align")
+    cli(RUN)
+    assert error("eval") == error("compare c.npz --method gap-tv") == pytest.approx(corrected)
+    assert "left out 0." in cli("compare c.npz --method gap-tv").out
+
+
+def test_a_record_never_runs_a_users_function(cli):
+    meas, mask, _ = capture()
+    np.savez("c.npz", meas=meas, mask=mask)
+    Path("mine.py").write_text("def sparse(meas, mask):\n    return 0 * mask + meas / (mask.sum(0) + 0.1)")
+    cli("reconstruct c.npz --method mine.py:sparse -o out.npy")
+    assert "function of yours" in cli.refuses("eval out.npy")
+    assert "left_out_error" in cli("eval out.npy --method mine.py:sparse").out

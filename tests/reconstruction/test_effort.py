@@ -1,0 +1,72 @@
+"""Effort, precision and uncertainty."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+from scenes import capture, psnr, record
+from scipy.stats import spearmanr
+
+import scitool
+from scitool.io.journal import Journal
+from scitool.weights import checkpoint
+
+
+@pytest.mark.parametrize("bayer", [None, "GBRG"])
+def test_more_effort_gives_better_frames(bayer):
+    meas, mask, truth = capture(size=(63, 70), bayer=bayer)
+    results = [scitool.reconstruct(meas, mask, bayer=bayer, effort=each) for each in ("fast", "standard", "Best")]
+    scores = [psnr(frames, truth) for frames in (scitool.reconstruct(meas, mask, "gap-tv", bayer=bayer), *results)]
+    assert scores == sorted(set(scores))
+
+
+def test_effort_and_precision_are_recorded_and_checked(cli):
+    cli("simulate --size 32x32 --snapshots 1")
+    run = "reconstruct raw.mat --mask mask.mat -o x.npy"
+    assert "not an effort" in cli.refuses(f"{run} --effort most")
+    assert "not a precision" in cli.refuses(f"{run} --precision int3")
+    cli(f"{run} --effort fast --precision float32")
+    assert record("x.npy")["settings"].items() >= {"effort": "fast", "precision": "float32"}.items()
+
+
+def test_the_uncertainty_follows_the_error_and_leaves_the_frames_alone():
+    meas, mask, truth = capture(size=(96, 96))
+    result = scitool.solve(meas, mask, uncertainty=True)
+    np.testing.assert_array_equal(result.frames, scitool.reconstruct(meas, mask))
+    errors, told = (
+        np.sqrt(np.square(each).reshape(8, 12, 8, 12, 8).mean((2, 4))).ravel()
+        for each in (result.frames - truth, result.uncertainty)
+    )
+    assert spearmanr(errors, told).statistic > 0.7
+    assert 0.5 < np.median(told / errors) < 2
+    scaled = scitool.solve(meas * 4, mask, uncertainty=True).uncertainty
+    assert np.median(scaled / result.uncertainty) == pytest.approx(4, rel=0.01)
+
+
+def test_other_methods_refuse_or_say_that_it_is_uncalibrated():
+    meas, mask, _ = capture(size=(16, 16))
+    with pytest.raises(scitool.ScitoolError, match="Leave out uncertainty=True"):
+        scitool.solve(meas, mask, "gap-tv", uncertainty=True)
+    with pytest.warns(scitool.ScitoolWarning, match="uncalibrated"):
+        scitool.solve(meas, mask, weights=checkpoint.shipped("unrolled-fast"), uncertainty=True)
+
+
+def test_the_uncertainty_file_survives_a_stop_between_the_two_journals(cli, monkeypatch):
+    cli("simulate --size 24x24 --snapshots 3")
+    run, append, calls = "reconstruct raw.mat --mask mask.mat -o x.h5 --uncertainty sd.tif", Journal.append, []
+
+    def failing(self, *arguments):
+        calls.append(self)
+        if len(calls) == 4:
+            raise OSError(28, "No space left on device")
+        append(self, *arguments)
+
+    monkeypatch.setattr(Journal, "append", failing)
+    assert cli.run(run).code
+    cli(f"{run} --resume")
+    whole = scitool.solve(scitool.load("raw.mat", "measurement"), scitool.load("mask.mat", "mask"), uncertainty=True)
+    np.testing.assert_array_equal(scitool.load("x.h5"), whole.frames)
+    np.testing.assert_array_equal(scitool.load("sd.tif"), whole.uncertainty)
+    assert record("sd.tif")["settings"]["uncertainty"] == "calibrated"
+    assert "sd.tif" not in cli("eval").out
+    assert not list(Path().glob(".*"))
