@@ -13,6 +13,7 @@ LAYERS = [
     "cli",
     "api",
     "workflows",
+    "viewer",
     "training",
     "reconstruction",
     "analysis",
@@ -59,7 +60,7 @@ def test_each_way_to_import_upwards_is_seen(line):
 def test_every_library_is_declared_and_none_is_used_by_a_private_name():
     project = tomllib.loads((PACKAGE.parent / "pyproject.toml").read_text("utf-8"))["project"]
     extras = [each for name, group in project["optional-dependencies"].items() if name != "dev" for each in group]
-    words = re.findall(r"[a-z][\w-]+", " ".join(project["dependencies"] + extras).replace("_", "-"))
+    words = re.findall(r"[a-z][\w-]+", " ".join(project["dependencies"] + extras).replace("_", "-").lower())
     distributions = packages_distributions()
     for path in SOURCES:
         for name in imported_names(path.read_text("utf-8")):

@@ -11,7 +11,7 @@ from scitool.camera.stack import Stack
 from scitool.core.arrays import Array, Floats, as_floats
 
 _BACKGROUND_CELL = 8  # Pixels. The background is a median over five of these each way.
-_FAINTEST, _SURE = 0.2, 6  # A spot's height: over that of a typical one, and in standard deviations.
+_FAINTEST, _SURE = 0.25, 6  # A spot's height: over that of a typical one, and in standard deviations.
 _WIDEST = 6.0  # Sigma, in pixels.
 
 

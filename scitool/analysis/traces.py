@@ -18,7 +18,8 @@ from scitool.core.arrays import Array, Floats, as_floats
 _SPARE = 2  # A region needs this many pixels for each unknown.
 _SINGULAR = 1e-7
 _ALIKE = 0.2  # The correlation of neighbours in the mask, from which their errors are not independent.
-_TEXTURE_ROUNDS, _WATCHED_SNAPSHOTS = 4, 32
+_TEXTURE_ROUNDS, _WATCHED_SNAPSHOTS = 8, 32
+_TEXTURE_DOUBT = 0.3  # Under a blurred mask, this share of the texture cannot be told from the trace. From simulations.
 _SURE, _NOTABLE = 4, 0.04  # Change within a region: in standard errors, and as a share of its brightness.
 
 
@@ -104,11 +105,9 @@ class _Design:
         pixels = self._pixels
         unknowns = pixels.sums(self._shares * meas)
         residuals = meas - np.einsum("kp,kp->p", self._terms, as_floats(unknowns).repeat(pixels.counts, 1))
-        pulls = self._shares[: self._frames] * (residuals / (1 - self._leverage))
-        variances = pixels.sums(np.square(pulls, dtype=float))
+        variances = self._variances(residuals)
         if self.is_blurred:
-            nearby = np.array([each + pixels.neighbours_sum(each) for each in pulls])
-            variances = np.maximum.reduce([variances, pixels.sums(pulls * nearby), pixels.sums(nearby**2) / 9])
+            variances += self._variances(_TEXTURE_DOUBT * self.beyond_trace(meas))
         known = np.where(self._is_solvable, 1, np.nan)
         return (
             unknowns[: self._frames] * known,

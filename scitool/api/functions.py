@@ -173,7 +173,7 @@ def load(
 @public
 def export(frames: ArrayLike, path: PathLike, *, fps: float = 10.0, force: bool = False) -> None:
     """Write (T, H, W[, 3]) frames as `scitool export` does: the ending picks a movie, a stack or a contact sheet."""
-    from scitool.rendering.export import Look, Panel
+    from scitool.rendering.panels import Look, Panel
     from scitool.workflows.export import export_panels
 
     export_panels(

@@ -24,6 +24,7 @@ _REWORDINGS = {
     r"Add --bgr for a BGR truth": "Give truth[..., ::-1] for a BGR truth",
     r"--select (\w+)=(\w+) --select (\w+)=(\w+)": r'select={"\1": \2, "\3": \4}',
     r"--select (\w+)=(\w+)": r'select={"\1": \2}',
+    r"Choose them with --take": "Give fewer to choose them",
     r"Give --dark": "Subtract a dark frame",
     r"--no-align": "align=False",
     r"--(align|deflicker|force|uncertainty)\b": r"\1=True",

@@ -50,7 +50,7 @@ def depth(
     force: options.Force = False,
 ) -> None:
     """Estimate metres for every pixel. Writes STEM.tif and STEM.preview.png for each input."""
-    from scitool.rendering.export import Look
+    from scitool.rendering.panels import Look
     from scitool.workflows.depth import DepthOptions, Outputs, estimate_depths
     from scitool.workflows.invocation import raise_for
 

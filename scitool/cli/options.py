@@ -194,8 +194,9 @@ def numbers(text: str, separator: str, count: int, flag: str, form: str) -> list
     return [int(part) for part in parts]
 
 
-def span(text: str | None) -> slice:
-    match = re.fullmatch(r"\s*(-?\d{1,9})?\s*:\s*(-?\d{1,9})?\s*", ":" if text is None else text)
+def span(text: str | None, flag: str = "--snapshots", with_step: bool = False) -> slice:
+    step = r"(?::\s*([1-9]\d{0,8})?\s*)?" if with_step else ""
+    match = re.fullmatch(rf"\s*(-?\d{{1,9}})?\s*:\s*(-?\d{{1,9}})?\s*{step}", ":" if text is None else text)
     if not match:
-        raise ScitoolError(f"--snapshots cannot be {text!r}. Give a range as in Python: 0:1 is the first snapshot.")
+        raise ScitoolError(f"{flag} cannot be {text!r}. Give a rising range as in Python: 0:1 is the first alone.")
     return slice(*(int(end) if end else None for end in match.groups()))

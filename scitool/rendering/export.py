@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -13,47 +13,23 @@ from scitool.core.arrays import Array, Floats, as_floats
 from scitool.core.errors import ScitoolError, warn
 from scitool.core.overlap import read_ahead
 from scitool.io.formats import images
-from scitool.io.formats.stored import UNSPACED, Spacing
-from scitool.rendering.overlays import stamp, stamp_time, with_banner
+from scitool.io.formats.stored import Spacing
+from scitool.rendering.figures import VECTOR_ENDINGS, write_kymograph, write_sheet
+from scitool.rendering.overlays import stamp, stamp_scale_bar, stamp_time, with_banner, with_scale
+from scitool.rendering.panels import Look, Panel, Range, shaded, view
 
 MOVIE_ENDINGS = (".mp4", ".gif")
-SHEET_ENDINGS = (".png", ".jpg", ".jpeg")
+SHEET_ENDINGS = (".png", ".jpg", ".jpeg", *VECTOR_ENDINGS)
 ENDINGS = (*MOVIE_ENDINGS, *SHEET_ENDINGS, *images.TIFF_ENDINGS, "")
 _GAP = 4
 _SHEET_FRAMES = 48
 _SAME_UNITS = 2.0  # Panels whose whites are within this factor share a range.
 
-Range = tuple[float, float]
-
-
-@dataclass(frozen=True)
-class Panel:
-    """One sequence in a picture."""
-
-    stack: Stack
-    label: str | None = None
-    spacing: Spacing = UNSPACED
-    is_measurement: bool = False
-
-
-@dataclass(frozen=True)
-class Look:
-    """How frames are shown. `display` is the values of black and white."""
-
-    fps: float = 10.0
-    display: Range | None = None
-    gamma: float = 1.0
-    times: bool = True
-
-    def __post_init__(self) -> None:
-        if not 0.01 <= self.fps <= 1000:
-            raise ScitoolError(f"The playback rate cannot be {self.fps:g}. Give 0.01 to 1000 frames a second.")
-
 
 def check_ending(path: Path) -> None:
     if path.suffix.lower() not in ENDINGS:
         raise ScitoolError(
-            f"{path} has no ending that export writes. Use .mp4, .gif, .tif (ImageJ), .png (a contact sheet), "
+            f"{path} has no ending that export writes. Use .mp4, .gif, .tif (ImageJ), .png, .pdf or .svg (a sheet), "
             "or a folder's name with no ending (a PNG for each frame)."
         )
 
@@ -61,10 +37,16 @@ def check_ending(path: Path) -> None:
 def write(path: Path, panels: list[Panel], look: Look) -> None:
     """The ending picks the format."""
     ending = path.suffix.lower()
-    panels = _in_step(panels)
+    panels = [view(panel, look) for panel in _in_step(panels)]
     ranges = [look.display] * len(panels) if look.display else _ranges(panels)
     count = len(panels[0].stack)
-    if ending in images.TIFF_ENDINGS:
+    if look.colormap and ending not in images.TIFF_ENDINGS and any(panel.stack.is_colour for panel in panels):
+        raise ScitoolError("A colour map is for gray frames, and these are in colour. Leave out --colormap.")
+    if look.kymograph:
+        write_kymograph(path, panels, ranges, look)
+    elif ending in VECTOR_ENDINGS:
+        write_sheet(path, panels, ranges, look, _sheet_numbers(panels[0].stack))
+    elif ending in images.TIFF_ENDINGS:
         from scitool.io.formats import tiff_writer
 
         rows = zip(*(panel.stack.frames() for panel in panels), strict=True)
@@ -72,7 +54,7 @@ def write(path: Path, panels: list[Panel], look: Look) -> None:
         frames, spacing = (_side_by_side(row, 0) for row in rows), _spacing(panels)
         tiff_writer.write_for_fiji(path, (count, *first.shape), frames, spacing, fps=look.fps, display=ranges[0])
     elif ending in SHEET_ENDINGS:
-        images.write_picture(path, _contact_sheet(panels, ranges, look))
+        images.write_picture(path, _with_bar(_contact_sheet(panels, ranges, look), ranges, look))
     elif ending:
         from scitool.io.formats import video
 
@@ -138,9 +120,10 @@ def _ranges(panels: list[Panel]) -> list[Range]:
 def _picture(frames: Sequence[Floats], number: int, panels: list[Panel], ranges: list[Range], look: Look) -> Array:
     pictures = []
     has_labels = any(panel.label for panel in panels)
-    for frame, panel, (low, high) in zip(frames, panels, ranges, strict=True):
-        shade = ((frame - np.float32(low)) / np.float32(high - low)).clip(0, 1)
-        picture = ((shade if look.gamma == 1 else shade ** np.float32(1 / look.gamma)) * 255 + 0.5).astype(np.uint8)
+    for frame, panel, ends in zip(frames, panels, ranges, strict=True):
+        picture = shaded(frame, ends, look)
+        if look.scale_bar and panel.spacing.pixel_size_um:
+            stamp_scale_bar(picture, panel.spacing.pixel_size_um)
         if look.times and panel.spacing.times_ms:
             stamp_time(picture, panel.spacing.times_ms, number)
         pictures.append(with_banner(picture, panel.label or "", panels[0].stack.size) if has_labels else picture)
@@ -149,7 +132,17 @@ def _picture(frames: Sequence[Floats], number: int, panels: list[Panel], ranges:
 
 def _pictures(panels: list[Panel], ranges: list[Range], look: Look) -> Iterator[Array]:
     rows = zip(*(panel.stack.frames() for panel in panels), strict=True)
-    return (_picture(frames, number, panels, ranges, look) for number, frames in enumerate(rows))
+    return (
+        _with_bar(_picture(frames, number, panels, ranges, look), ranges, look) for number, frames in enumerate(rows)
+    )
+
+
+def _with_bar(picture: Array, ranges: list[Range], look: Look) -> Array:
+    """Panels in different units each run from their own black to their own white, so the bar then gives shares."""
+    if not look.colormap:
+        return picture
+    ticks = [f"{value:.4g}" for value in np.linspace(*ranges[0], 3)] if len(set(ranges)) == 1 else ["0%", "50%", "100%"]
+    return with_scale(picture, shaded(as_floats(np.linspace(0, 1, 256)[None]), (0, 1), look), ticks)
 
 
 def _as_rgb(picture: Array) -> Array:
@@ -171,16 +164,19 @@ def _side_by_side(pictures: Sequence[Array], gap: int) -> Array:
     return row
 
 
-def _contact_sheet(panels: list[Panel], ranges: list[Range], look: Look) -> Array:
-    stack = panels[0].stack
+def _sheet_numbers(stack: Stack) -> list[int]:
     numbers = stack.sample(min(len(stack), _SHEET_FRAMES))
     if len(numbers) < len(stack):
-        warn(f"The contact sheet shows {len(numbers)} evenly spread frames of {len(stack)}.")
+        warn(f"The contact sheet shows {len(numbers)} evenly spread frames of {len(stack)}. Choose them with --take.")
+    return numbers
+
+
+def _contact_sheet(panels: list[Panel], ranges: list[Range], look: Look) -> Array:
     cells = []
-    for number in numbers:
+    for number in _sheet_numbers(panels[0].stack):
         frames = [as_floats(panel.stack.read(number, number + 1)[0]) for panel in panels]
         cell = _picture(frames, number, panels, ranges, look)
-        cells.append(stamp(cell, str(number), right=True) if len(stack) > 1 else cell)
+        cells.append(stamp(cell, str(panels[0].numbers[number]), right=True) if len(panels[0].numbers) > 1 else cell)
     height, width = (side + _GAP for side in cells[0].shape[:2])
     columns = min(len(cells), max(1, round(math.sqrt(2 * len(cells) * height / width))))
     sheet = np.zeros(

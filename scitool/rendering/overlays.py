@@ -54,10 +54,35 @@ def stamp(picture: Array, text: str, right: bool = False) -> Array:
     return picture
 
 
-def stamp_time(picture: Array, times_ms: Sequence[float], number: int) -> None:
+def time_text(times_ms: Sequence[float], number: int) -> str:
     """With enough decimals to tell one frame from the next."""
     step = times_ms[1] - times_ms[0] if len(times_ms) > 1 else times_ms[0]
-    stamp(picture, f"{times_ms[number]:.{max(0, 2 - math.floor(math.log10(max(step, 1e-9))))}f} ms")
+    return f"{times_ms[number]:.{max(0, 2 - math.floor(math.log10(max(step, 1e-9))))}f} ms"
+
+
+def stamp_time(picture: Array, times_ms: Sequence[float], number: int) -> None:
+    stamp(picture, time_text(times_ms, number))
+
+
+def scale_bar_for(width: int, pixel_size_um: float) -> tuple[float, str]:
+    """A round length of up to a quarter of the width: in pixels, and in words."""
+    longest = width * pixel_size_um / 4
+    decade = 10.0 ** math.floor(math.log10(longest))
+    length = max(each * decade for each in (1, 2, 5) if each * decade <= longest * (1 + 1e-9))
+    unit, name = next((each for each in ((1e6, "m"), (1e3, "mm"), (1, "µm")) if length >= each[0]), (1e-3, "nm"))
+    return length / pixel_size_um, f"{length / unit:g} {name}"
+
+
+def stamp_scale_bar(picture: Array, pixel_size_um: float) -> None:
+    """In the top right corner, in place. A picture with no room for it gets none."""
+    length, text = scale_bar_for(picture.shape[1], pixel_size_um)
+    label, bar = _strip(text, _font_size(picture.shape)), round(length)
+    thickness = max(2, len(label) // 6)
+    box = np.zeros((len(label) + thickness + 3, max(label.shape[1], bar + 6)), np.uint8)
+    box[3 : 3 + thickness, (box.shape[1] - bar) // 2 :][:, :bar] = 255
+    box[-len(label) :, (box.shape[1] - label.shape[1]) // 2 :][:, : label.shape[1]] = label
+    if len(box) <= len(picture) and box.shape[1] <= picture.shape[1]:
+        picture[: len(box), -box.shape[1] :] = _like(box, picture)
 
 
 def with_scale(picture: Array, bar: Array, ticks: list[str]) -> Array:

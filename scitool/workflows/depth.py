@@ -32,8 +32,8 @@ from scitool.io.outputs import check_outputs, staged
 from scitool.io.photographs import Photographs, open_photographs, photographs_named
 from scitool.io.records import DepthRecord, Fingerprint
 from scitool.rendering.depth_previews import Range, depth_range, preview
-from scitool.rendering.export import Look
 from scitool.rendering.overlays import stamp_time
+from scitool.rendering.panels import Look
 from scitool.workflows.invocation import Invocation
 
 MOVIE_NAME = "depth.mp4"

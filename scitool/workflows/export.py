@@ -1,5 +1,6 @@
 """Results, truths and captures to a movie, a stack or a sheet."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from scitool.camera.profile import Sensor
@@ -8,7 +9,7 @@ from scitool.io.discovery.source import Source
 from scitool.io.outputs import check_outputs, staged
 from scitool.io.stated import spacing_of
 from scitool.rendering import export
-from scitool.rendering.export import Look, Panel
+from scitool.rendering.panels import Look, Panel
 
 
 def export_files(specs: list[str], labels: list[str], output: Path, look: Look, sensor: Sensor, force: bool) -> None:
@@ -16,7 +17,7 @@ def export_files(specs: list[str], labels: list[str], output: Path, look: Look, 
     if labels and len(labels) != len(specs):
         raise ScitoolError(f"There are {len(specs)} inputs and {len(labels)} labels. Give --label once for each input.")
     sources = [Source.open(spec, sensor) for spec in specs]
-    panels = [_panel(source, label) for source, label in zip(sources, labels or _names(specs), strict=True)]
+    panels = [_panel(source, label, sensor) for source, label in zip(sources, labels or _names(specs), strict=True)]
     export_panels(panels, output, look, [source.container.path for source in sources], force)
 
 
@@ -35,8 +36,10 @@ def _names(specs: list[str]) -> list[str]:
     return names if len(set(names)) == len(names) else specs
 
 
-def _panel(source: Source, label: str) -> Panel:
+def _panel(source: Source, label: str, sensor: Sensor) -> Panel:
     stored = source.pick("result", "truth", "measurement", "mask")
     role = source.stated_role(stored)
     stack = source.read_as(stored, role).stack()
-    return Panel(stack, label, spacing_of(source, len(stack)), role == "measurement")
+    spacing = spacing_of(source, len(stack))
+    spacing = replace(spacing, pixel_size_um=sensor.pixel_size_um or spacing.pixel_size_um)
+    return Panel(stack, label, spacing, role == "measurement")

@@ -20,6 +20,7 @@ from scitool.reconstruction.preparation import Preparation
 from scitool.reconstruction.stream import Solved, Statistics
 from scitool.reconstruction.troubles import Troubles
 from scitool.rendering import export
+from scitool.rendering.panels import Look, Panel
 
 
 def recipe_of(opened: OpenedCapture, settings: MethodSettings, preparation: Preparation, numbers: range) -> Recipe:
@@ -112,7 +113,7 @@ class ResultFiles:
                 if output in in_place:
                     journal.add_record(own.text())
                 elif output.suffix.lower() in export.MOVIE_ENDINGS:
-                    export.write(file, [export.Panel(frames, spacing=journal.spacing)], export.Look())
+                    export.write(file, [Panel(frames, spacing=journal.spacing)], Look())
                 elif output.suffix.lower() == ".csv":
                     write_positions(file, frames, record.frames_per_snapshot, record.snapshots[0])
                 else:

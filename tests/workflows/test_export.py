@@ -1,4 +1,5 @@
 from pathlib import Path
+from xml.etree import ElementTree
 
 import av
 import numpy as np
@@ -76,3 +77,46 @@ def test_force_never_empties_a_folder_of_other_files(cli, truth):
 )
 def test_bad_flags(cli, truth, flags, message):
     assert message in cli.refuses(f"export x.npy {flags}")
+
+
+@pytest.fixture
+def ramp(cli):
+    """r.npy, whose value tells its frame, row and column, and a profile with a pixel size."""
+    frames = np.add.outer(np.add.outer(np.arange(10) * 1000, np.arange(60) * 10), np.arange(80) / 10).astype("f4")
+    np.save("r.npy", frames)
+    Path("rig.toml").write_text("version = 1\n[sensor]\npixel_size_um = 3")
+    return frames
+
+
+def test_take_roi_and_zoom_keep_exact_values(cli, ramp):
+    cli("export r.npy -o x.tif --take 1:8:3 --roi 5,2,7,6 --zoom 3 --profile rig.toml")
+    np.testing.assert_array_equal(scitool.load("x.tif"), ramp[1:8:3, 2:8, 5:12].repeat(3, 1).repeat(3, 2))
+    with tifffile.TiffFile("x.tif") as file:
+        assert file.pages.first.resolution == (1, 1)
+    for flags, word in (("--take 20:", "selects none"), ("--roi 70,0,20,5", "outside"), ("--colormap no", "viridis")):
+        assert word in cli.refuses(f"export r.npy -o y.png {flags}")
+
+
+def test_a_colour_map_has_a_bar_and_a_scale_bar_has_its_length(cli, ramp):
+    cli("export r.npy -o map --take :1 --colormap Viridis --range 0,1000 --zoom 2 --profile rig.toml")
+    picture = scitool.load("map")[0]
+    assert picture[0, 0].tolist() == [68, 1, 84]
+    assert len(picture) > 120
+    assert (picture[3] == 255).all(1).sum() == round(50 / 1.5)
+
+
+def test_a_vector_sheet_has_real_text(cli, ramp):
+    cli("export r.npy r.npy -o x.svg --take ::4 --colormap magma --profile rig.toml --label $a$<b> --label two")
+    texts = {each.text for each in ElementTree.parse("x.svg").iter("{http://www.w3.org/2000/svg}text")}
+    assert {"$a$<b>", "two", "frame 8", "50 µm"} <= texts
+    cli("export r.npy -o x.pdf")
+    assert b"FontFile2" in Path("x.pdf").read_bytes()
+
+
+def test_a_kymograph_is_the_line_against_time(cli, ramp):
+    cli("export r.npy -o k.tif --kymograph 4,7,20,7")
+    np.testing.assert_allclose(tifffile.imread("k.tif"), ramp[:, 7, 4:21])
+    cli("export r.npy -o k.svg --kymograph 0,0,30,40 --profile rig.toml")
+    assert "distance along the line (µm)" in Path("k.svg").read_text("utf-8")
+    assert "one picture" in cli.refuses("export r.npy -o k.mp4 --kymograph 4,7,20,7")
+    assert "leaves" in cli.refuses("export r.npy -o k.png --kymograph 4,7,80,7")

@@ -10,6 +10,7 @@ from scitool.reconstruction.sparse.sources import Problem
 
 _BACKGROUND_SIGMA = 5.0  # Pixels.
 _SIGMAS = (0.4, 5.0)
+_NARROWING, _MOST_NARROWINGS, _MISFIT_OVER_NOISE = 0.93, 3, 2.0
 _TRIAL_SIDE, _TRIAL_STEPS, _TRIAL_SHARE = 96, 70, 0.12
 
 
@@ -20,7 +21,7 @@ def spread_of(values: Array) -> float:
 
 def background_under(meas: Floats, light: Floats, clear: Array) -> Floats:
     """From the pixels that no spot lies on. Where those are few, from farther away."""
-    weights = as_floats(light * clear)
+    weights = as_floats(light * (clear if np.any(light * clear) else 1))
     background = np.full_like(meas, (weights * meas).sum() / ((weights * light).sum() + 1e-12))
     for sigma in (4 * _BACKGROUND_SIGMA, _BACKGROUND_SIGMA):
         signal, weight = (_smooth(weights * each, sigma) for each in (meas, light))
@@ -48,8 +49,11 @@ def first_background(meas: Floats, light: Floats) -> tuple[Floats, float]:
     return background, sign
 
 
-def spot_width(excess: Floats, mask: Floats, noise: float) -> float:
-    """The sigma that best predicts left-out pixels, in the part of the frame with the most spots."""
+def spot_width(excess: Floats, mask: Floats, noise: float, variance: Floats) -> float:
+    """The sigma that best predicts left-out pixels, in the part of the frame with the most spots.
+
+    That errs on the wide side, so it is then narrowed while the fit is far worse than the noise's `variance`.
+    """
     size = [min(side, _TRIAL_SIDE) for side in excess.shape]
     crowding = cv2.boxFilter(np.abs(excess), -1, size[::-1], anchor=(0, 0), borderType=cv2.BORDER_CONSTANT)
     corners = crowding[: len(excess) - size[0] + 1, : excess.shape[1] - size[1] + 1]
@@ -58,9 +62,19 @@ def spot_width(excess: Floats, mask: Floats, noise: float) -> float:
     excess, mask = as_floats(excess[window]), as_floats(mask[window])
     hidden = left_out_pixels(excess.shape, _TRIAL_SHARE)
 
-    def error(log_sigma: float) -> float:
-        problem = Problem(excess * ~hidden, mask * ~hidden, float(np.exp(log_sigma)))
-        sources = problem.solve(np.zeros_like(mask), problem.price_for(noise + 0.02 * excess.max()), _TRIAL_STEPS)
-        return float(np.square(excess - expose(problem.spots(sources), mask))[hidden].sum())
+    def misfit(sigma: float, shown: Array, scored: Array) -> float:
+        problem = Problem(excess * shown, mask * shown, sigma)
+        sources = problem.solve(np.zeros_like(mask), problem.price_for(noise + 0.005 * excess.max()), _TRIAL_STEPS)
+        return float(np.square(excess - expose(problem.spots(sources), mask))[scored].sum())
 
-    return float(np.exp(minimize_scalar(error, bounds=np.log(_SIGMAS), options={"xatol": 0.08}).x))
+    def left_out(log_sigma: float) -> float:
+        return misfit(float(np.exp(log_sigma)), ~hidden, hidden)
+
+    sigma = float(np.exp(minimize_scalar(left_out, bounds=np.log(_SIGMAS), options={"xatol": 0.08}).x))
+    every = np.ones_like(hidden)
+    allowed = _MISFIT_OVER_NOISE * float(variance[window].sum())
+    for _ in range(_MOST_NARROWINGS):
+        if misfit(sigma, every, every) < allowed:
+            break
+        sigma *= _NARROWING
+    return sigma
