@@ -115,6 +115,14 @@ class _Design:
             residuals * self._is_solvable[pixels.region],
         )
 
+    def _variances(self, residuals: Array) -> Array:
+        pixels, pulls = self._pixels, self._shares[: self._frames] * (residuals / (1 - self._leverage))
+        alone = pixels.sums(np.square(pulls, dtype=float))
+        if not self.is_blurred:
+            return alone
+        nearby = np.array([each + pixels.neighbours_sum(each) for each in pulls])
+        return np.maximum.reduce([alone, pixels.sums(pulls * nearby), pixels.sums(nearby**2) / 9])
+
 
 class _Unrest:
     """Neighbours whose patterns are alike have like residuals only if something there changes."""

@@ -68,7 +68,7 @@ class Alignment:
             kernel = cv2.INTER_NEAREST if is_whole else KERNELS[self.kernel]
             moved = [cv2.remap(each, columns, rows, kernel, None, cv2.BORDER_REFLECT) for each in patterns]
         else:
-            moved = list(patterns[:, *np.ix_(*grid)] if grid else patterns)
+            moved = list(patterns[:, grid[0][:, None], grid[1]] if grid else patterns)
         if self.sharpen_rows or self.sharpen_columns:
             taps = [np.array([-each, 1 + 2 * each, -each]) for each in (self.sharpen_columns, self.sharpen_rows)]
             moved = [cv2.sepFilter2D(as_floats(each), -1, taps[0], taps[1]) for each in moved]

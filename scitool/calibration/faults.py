@@ -134,7 +134,7 @@ def _terms(fault: Fault, still: StillFit, view: View, slopes: tuple[Floats, ...]
         as_floats(places - (side - 1) / 2) for places, side in zip(np.ix_(*sample.grid), sample.size, strict=True)
     )
     by_rows, by_columns = map(still.of_light, slopes)
-    moves = (Alignment(**{name: 1}).displacement(down, across) for name in fault.value)
+    moves = (Alignment(**{name: 1}).displacement(down, across) for name in fault.value)  # type: ignore[arg-type]
     return [by_rows * rows + by_columns * columns for rows, columns in moves]
 
 

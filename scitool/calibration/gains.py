@@ -18,9 +18,9 @@ _LEAST, _MOST = 0.2, 5.0  # Beyond these a frame is dark or a strobe's, and divi
 
 def gains_of_exposure(meas: Floats, mask: Floats, camera: Camera) -> Floats:
     """From tiles of a whole snapshot."""
-    cut = np.ix_(*tile_grid(meas.shape, _PARTS))
-    meas, mask = meas[cut], as_floats(mask[:, *cut])
-    kept = mask.any(0)
+    rows, columns = np.ix_(*tile_grid(meas.shape, _PARTS))
+    meas, mask = meas[rows, columns], as_floats(mask[:, rows, columns])
+    kept = np.asarray(mask.any(0))
     return as_floats(gains_in(View(as_floats(meas / (np.abs(meas).max() or 1)), mask, kept), camera))
 
 

@@ -173,7 +173,7 @@ def _without_bad_pixels(capture: Capture, numbers: list[int], referee: Referee) 
     # Only the rows and columns near some of them need solving.
     some = np.zeros(bad.shape, np.uint8)
     some[tuple(np.argwhere(bad)[:: 1 + int(bad.sum()) // 16].T)] = 1
-    grid = tuple(np.flatnonzero(_near(some.any(axis))) for axis in (1, 0))
+    grid = tuple(np.flatnonzero(_near(some.max(axis))) for axis in (1, 0))
     with_them, without = (Sample(each, numbers[:2], grid) for each in (capture, cleaned))  # type: ignore[arg-type]
     before, after = (
         each.unit * referee.errors(each.views(Alignment()), beside[np.ix_(*grid)]) for each in (with_them, without)
@@ -185,7 +185,7 @@ def _without_bad_pixels(capture: Capture, numbers: list[int], referee: Referee) 
 def _near(marks: Array) -> Array:
     """In whole Bayer cells."""
     cells = np.resize(np.append(marks, False), (len(marks) + 1) // 2 * 2).reshape(-1, 2).any(1)
-    return cv2.dilate(cells.astype(np.uint8), np.ones(9)).repeat(2)[: len(marks)]
+    return cv2.dilate(np.array(cells, np.uint8), np.ones(9)).repeat(2)[: len(marks)]
 
 
 def _drift(sample: Sample, faults: Faults, referee: Referee) -> float:

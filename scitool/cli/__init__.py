@@ -24,6 +24,7 @@ from scitool.cli import (
     simulate,
     trace,
     train,
+    view,
 )
 from scitool.cli.console import complain, say, showing_notices
 from scitool.cli.help import Command, Group
@@ -44,6 +45,8 @@ _COMMANDS: dict[str, Callable[..., None]] = {
     "simulate": simulate.simulate,
     "reconstruct": reconstruct.reconstruct,
     "trace": trace.trace,
+    "view": view.view,
+    "watch": view.watch,
     "compare": compare.compare,
     "depth": depth.depth,
     "eval": evaluate.evaluate,

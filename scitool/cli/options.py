@@ -61,6 +61,15 @@ ProfileName = Annotated[
     str | None, typer.Option("--profile", metavar="P", help="A hardware profile: a TOML file or a built-in name.")
 ]
 Snapshots = Annotated[str | None, typer.Option(metavar="A:B", help="Only snapshots A to B-1, counted from 0.")]
+Port = Annotated[int | None, typer.Option(min=0, max=65535, metavar="N", help="Default: 8765, or else a free one.")]
+NoBrowser = Annotated[bool, typer.Option("--no-browser", help="Only print the page's address.")]
+Uncertainty = Annotated[
+    Path | None,
+    typer.Option(metavar="FILE", help="Also write a standard deviation for each pixel. It takes four solves."),
+]
+Positions = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="Also write each spot's frame, x, y and mass, as CSV.")
+]
 
 CAPTURE_PANEL, METHOD_PANEL = "The capture", "The method"
 Roi = Annotated[

@@ -1,6 +1,5 @@
 """`scitool reconstruct`."""
 
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -33,13 +32,8 @@ def reconstruct(
     preview: Annotated[
         bool | None, typer.Option("--preview/--no-preview", help="Also write an MP4. Default: unless -o names a file.")
     ] = None,
-    uncertainty: Annotated[
-        Path | None,
-        typer.Option(metavar="FILE", help="Also write a standard deviation for each pixel. It takes four solves."),
-    ] = None,
-    positions: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Also write each spot's frame, x, y and mass, as CSV.")
-    ] = None,
+    uncertainty: options.Uncertainty = None,
+    positions: options.Positions = None,
     force: options.Force = False,
     profile: options.ProfileName = None,
     bayer: options.Bayer = None,

@@ -77,8 +77,15 @@ def simulate(
         ),
     ] = 0.0,
     file_format: Annotated[
-        Format, typer.Option("--format", case_sensitive=False, help="raw needs a profile.")
-    ] = Format.MAT,
+        Format | None,
+        typer.Option("--format", case_sensitive=False, help="raw needs a profile. Default: mat, or tif if live."),
+    ] = None,
+    live: Annotated[
+        bool, typer.Option("--live", help="Save a file for each snapshot, as a camera does, for `watch`.")
+    ] = False,
+    rate: Annotated[
+        float, typer.Option(callback=options.positive, metavar="N", help="Snapshots a second, if live.")
+    ] = 5.0,
     seed: options.Seed = 0,
     force: options.Force = False,
     level: Annotated[
@@ -138,6 +145,11 @@ def simulate(
         vignetting=vignette,
         calibration_repeats=calibration,
     )
-    for path, stack in simulation.write(output, file_format.value).items():
+    if live:
+        from scitool.workflows.simulate_live import play
+
+        report(f"wrote {play(simulation, output, (file_format or Format.TIF).value, rate)} snapshots in {output}")
+        return
+    for path, stack in simulation.write(output, (file_format or Format.MAT).value).items():
         colour = " RGB" if stack.is_colour else ""
         report(f"wrote {path}: {len(stack)} of {stack.size[1]}x{stack.size[0]}{colour}")

@@ -80,7 +80,7 @@ class Decoder(nn.Module):
     @torch.no_grad()
     def scale_depths(self, factor: float) -> None:
         """A start for scenes of another size."""
-        cast(_Refinement, self.refinements[0]).depth.bias += math.log(factor)
+        cast(_Refinement, self.refinements[0]).depth.bias.add_(math.log(factor))
 
     def forward(self, maps: Sequence[Tensor], size: Sequence[int]) -> list[Tensor]:
         """Log depth (N, h, w) at each scale, the coarsest first and the last of the input's size."""

@@ -28,6 +28,7 @@ class OpenedCapture:
     profile: Profile  # With what the files state filled in.
     inputs: dict[str, Stored]  # By role: measurement, mask, dark, flat.
     adjacent_patterns: list[Floats]  # Those of the mask file just before and after the ones in use.
+    stored_size: tuple[int, int]  # Of an image in the file, before any region is cut from it.
 
     @property
     def paths(self) -> list[Path]:
@@ -90,7 +91,7 @@ def open_capture(spec: str, profile: Profile) -> OpenedCapture:
     first = profile.coding.first_pattern
     adjacent = () if profile.coding.sequence_length else (first - 1, first + masks.frames)
     return OpenedCapture(
-        capture, profile, inputs, [mask.read(n, n + 1)[0][window] for n in adjacent if 0 <= n < len(mask)]
+        capture, profile, inputs, [mask.read(n, n + 1)[0][window] for n in adjacent if 0 <= n < len(mask)], raw.size
     )
 
 

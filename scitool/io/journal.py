@@ -25,22 +25,22 @@ from scitool.io.records import Recipe
 
 
 class Journal:
-    """The frames and statistics of the snapshots that are done."""
+    """The frames and statistics of the snapshots that are done. Their number in all may be unknown."""
 
     def __init__(
         self,
         output: Path,
-        snapshots: int,
+        snapshots: int | None,
         snapshot_shape: tuple[int, ...],
         statistics: int,
         spacing: Spacing = UNSPACED,
     ) -> None:
         self.folder = output.with_name(f".{output.name[:50]}.{scratch.short_name(output)}.unfinished")
-        self.is_in_place, self.spacing = formats.is_fillable(output, snapshot_shape), spacing
+        self.is_in_place, self.spacing = snapshots is not None and formats.is_fillable(output, snapshot_shape), spacing
         ending = f".ome{output.suffix}" if images.is_ome(output) else output.suffix
         self.file = self.folder / (f"frames{ending}" if self.is_in_place else "frames")
         self.statistics: list[Sequence[float]] = []
-        self._shape = (snapshots * snapshot_shape[0], *snapshot_shape[1:])
+        self._shape = ((snapshots or 0) * snapshot_shape[0], *snapshot_shape[1:])
         self._per_snapshot, self._snapshot_bytes = snapshot_shape[0], 4 * math.prod(snapshot_shape)
         self._entry = np.dtype([("statistics", "<f8", statistics), ("crc", "<u4")])
         self._entries, self._job, self._head = (self.folder / name for name in ("entries", "job.json", "head"))

@@ -132,6 +132,7 @@ class ReconstructionRecord(Recipe, Record):
     solved_by_gap_tv: list[int] = []  # The snapshots on which the method diverged...
     implausible_snapshots: list[int] = []  # ...or seems to have, where its frames were kept.
     not_sparse_snapshots: list[int] = []
+    watched: dict[str, Any] | None = None  # From `watch`: the snapshots that each file gave, and running totals.
     seconds: float
     frame_times_ms: list[float] | None
 

@@ -20,6 +20,14 @@ _LEARNED = ("unrolled", "stformer")
 
 def choose(method: str | custom.Solver, options: MethodOptions, camera: Camera) -> MethodSettings:
     """`method` is auto, a name in FOLDERS, MODULE:FUNCTION, FILE.py:FUNCTION, or a function."""
+    name = check_name(method, options)
+    if name is None:
+        return custom.choose(method, options)
+    return importlib.import_module(f"{__package__}.{FOLDERS[name]}").choose(options, camera)
+
+
+def check_name(method: str | custom.Solver, options: MethodOptions) -> str | None:
+    """The built-in method that is meant, or None for a user's own."""
     name = None if callable(method) or ":" in str(method) else _built_in(str(method), options)
     if options.tunes_gap_tv and name != "gap-tv":
         raise ScitoolError("--iterations and --tv-weight belong to GAP-TV. Leave them out, or use --method gap-tv.")
@@ -27,9 +35,7 @@ def choose(method: str | custom.Solver, options: MethodOptions, camera: Camera) 
         raise ScitoolError(
             f"Only {' and '.join(_LEARNED)} can tell their uncertainty. Leave out --uncertainty, or change --method."
         )
-    if name is None:
-        return custom.choose(method, options)
-    return importlib.import_module(f"{__package__}.{FOLDERS[name]}").choose(options, camera)
+    return name
 
 
 def _built_in(method: str, options: MethodOptions) -> str:

@@ -23,14 +23,20 @@ from scitool.rendering import export
 from scitool.rendering.panels import Look, Panel
 
 
-def recipe_of(opened: OpenedCapture, settings: MethodSettings, preparation: Preparation, numbers: range) -> Recipe:
-    files = {path: Fingerprint.of(path) for path in set(opened.paths)}
+def recipe_of(
+    opened: OpenedCapture,
+    settings: MethodSettings,
+    preparation: Preparation,
+    numbers: range,
+    inputs: dict[str, ArrayFingerprint] | None = None,
+) -> Recipe:
+    """`inputs` are the files' fingerprints, if they were taken before."""
+    files = {} if inputs else {path: Fingerprint.of(path) for path in set(opened.paths)}
     camera, levels = preparation.pipeline.camera, preparation.pipeline.levels
     rig = asdict(preparation.rig) if preparation.rig else {}
     return Recipe(
-        inputs={
-            role: ArrayFingerprint(**dict(files[each.path]), name=each.name) for role, each in opened.inputs.items()
-        },
+        inputs=inputs
+        or {role: ArrayFingerprint(**dict(files[each.path]), name=each.name) for role, each in opened.inputs.items()},
         method=settings.name,
         settings=settings.describe(),
         profile=opened.profile.stated(),
@@ -52,7 +58,12 @@ class ResultFiles:
     """`outputs` start with the frames'. Each other is a movie, a table of positions, or the `uncertainty`."""
 
     def __init__(
-        self, outputs: list[Path], uncertainty: Path | None, snapshots: int, shape: tuple[int, ...], spacing: Spacing
+        self,
+        outputs: list[Path],
+        uncertainty: Path | None,
+        snapshots: int | None,
+        shape: tuple[int, ...],
+        spacing: Spacing,
     ) -> None:
         self._outputs = outputs
         self._journals = {
@@ -71,6 +82,11 @@ class ResultFiles:
             for journal in self._journals.values():  # A kill may have come between the two.
                 journal.keep(done)
             yield
+
+    def set_spacing(self, spacing: Spacing) -> None:
+        """For a result whose length was not known at its start."""
+        for journal in self._journals.values():
+            journal.spacing = spacing
 
     def append(self, solved: Solved) -> None:
         for journal, values in zip(self._journals.values(), (solved.frames, solved.uncertainty), strict=False):

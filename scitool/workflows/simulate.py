@@ -1,5 +1,7 @@
 """A source and a profile to the files of a capture."""
 
+from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -33,6 +35,8 @@ from scitool.workflows.invocation import Invocation
 _DEFAULT_FRAMES, _DEFAULT_SNAPSHOTS, _DEFAULT_SIZE = 8, 4, (256, 256)
 _VARIABLES = {"raw": "meas", "truth": "orig"}
 
+Files = dict[Path, tuple[str, Stack]]  # Each with its role.
+
 
 @dataclass(frozen=True, kw_only=True)
 class Simulation:
@@ -51,22 +55,29 @@ class Simulation:
     calibration_repeats: int | None = None
 
     def write(self, folder: Path, ending: str) -> dict[Path, Stack]:
+        bench, truth = self.set_up()
+        stacks = {"raw": bench.capture(truth), "mask": Stack.of(bench.masks.patterns, "the mask"), "truth": truth}
+        stacks |= bench.calibration(self.calibration_repeats) if self.calibration_repeats else {}
+        # A raw file holds only what a sensor gives.
+        files = {
+            folder / f"{role}.{'mat' if ending == 'raw' and role in ('mask', 'truth') else ending}": (role, stack)
+            for role, stack in stacks.items()
+        }
+        return self.writer(bench, list(files), ending)(files)
+
+    def writer(self, bench: Bench, paths: list[Path], ending: str) -> Callable[[Files], dict[Path, Stack]]:
+        """Check all `paths`, and return what writes some of them. A mask that is its own input is left as it is."""
         sensor = self.profile.sensor
         if ending == "raw" and not (sensor.packing and sensor.size):
             raise ScitoolError("A raw file needs a --profile with width, height and pixel_format.")
-        bench, truth = self.set_up()
-        masks = Stack.of(bench.masks.patterns, "the mask")
-        stacks = {"raw": bench.capture(truth), "mask": masks, "truth": truth}
-        stacks |= bench.calibration(self.calibration_repeats) if self.calibration_repeats else {}
-        # A raw file holds only what a sensor gives.
-        paths = [
-            folder / f"{name}.{'mat' if ending == 'raw' and name in ('mask', 'truth') else ending}" for name in stacks
-        ]
         named = {"source": self.source, **self.profile.calibration.model_dump()}
         inputs = {role: formats.split_spec(spec)[0] for role, spec in named.items() if spec}
-        if "mask" in inputs and paths[1].exists() and paths[1].samefile(inputs["mask"]):
-            del stacks["mask"], paths[1]
-        check_outputs(paths, inputs.values(), self.invocation.force)
+        kept = {
+            path
+            for path in paths
+            if path.stem == "mask" and "mask" in inputs and path.exists() and path.samefile(inputs["mask"])
+        }
+        check_outputs([path for path in paths if path not in kept], inputs.values(), self.invocation.force)
         record = partial(
             SimulationRecord,
             command=self.invocation.command,
@@ -77,16 +88,23 @@ class Simulation:
             bayer=sensor.order,
             frames_per_snapshot=bench.masks.frames,
         )
-        with staged(*paths, force=self.invocation.force) as scratches:
-            for scratch, (name, stack) in zip(scratches, stacks.items(), strict=True):
-                frames = tqdm(stack.frames(), scratch.name, len(stack), leave=False, unit="image", disable=None)
-                chunks = read_ahead(frame[None] for frame in frames)
-                if scratch.suffix == ".raw" and sensor.packing:
-                    raw.write(scratch, chunks, sensor.packing)
-                else:
-                    text = record(role=name, shape=stack.shape).text()
-                    formats.write_frames(scratch, _VARIABLES.get(name, name), stack.shape, chunks, text)
-        return dict(zip(paths, stacks.values(), strict=True))
+
+        def write(files: Files) -> dict[Path, Stack]:
+            files = {path: each for path, each in files.items() if path not in kept}
+            with staged(*files, force=self.invocation.force) if files else nullcontext(list[Path]()) as scratches:
+                for scratch, (role, stack) in zip(scratches, files.values(), strict=True):
+                    frames = tqdm(
+                        stack.frames(), scratch.name, len(stack), leave=False, unit="image", delay=0.5, disable=None
+                    )
+                    chunks = read_ahead(frame[None] for frame in frames)
+                    if scratch.suffix == ".raw" and sensor.packing:
+                        raw.write(scratch, chunks, sensor.packing)
+                    else:
+                        text = record(role=role, shape=stack.shape).text()
+                        formats.write_frames(scratch, _VARIABLES.get(role, role), stack.shape, chunks, text)
+            return {path: stack for path, (_, stack) in files.items()}
+
+        return write
 
     def _with_source_times(self, frames: int) -> Profile:
         """A snapshot lasts as long as its frames of a high-speed recording did."""

@@ -85,7 +85,7 @@ class Source:
         if isinstance(self.record, SimulationRecord | CalibrationRecord):
             return "measurement" if self.record.role == "raw" else self.record.role
         if self.record:
-            return "result" if self.kind == "reconstruction" else self.kind
+            return "result" if self.kind in ("reconstruction", "uncertainty") else self.kind
         if self.container.format.startswith("raw"):
             return "measurement"
         return roles.role_by_name(stored) or roles.role_by_word(stored)

@@ -34,7 +34,8 @@ def _read_v5(path: Path) -> Container:
         with path.open("rb") as file:
             return scipy.io.loadmat(file, variable_names=[name])[name]
 
-    arrays, texts = [], {}
+    arrays: list[Stored] = []
+    texts = {}
     for name, shape, kind in _variables(path):
         if kind == "char":
             limits.check_values(shape, f"{path}:{name}")

@@ -81,8 +81,8 @@ def _paged(path: Path, name: str, pages: list[Any], shape: tuple[int, ...], seri
 
 def _series(path: Path, name: str, number: int, series: Any) -> Stored:
     shape, offset = series.shape, series.dataoffset
-    is_paged = len(series) > 1 and len(series) in itertools.accumulate(shape, operator.mul)
-    if offset is None and not series.is_multifile and is_paged:
+    is_paged = offset is None and len(series) > 1 and len(series) in itertools.accumulate(shape, operator.mul)
+    if is_paged and not series.is_multifile:
         return _paged(path, name, [page.index for page in series], shape, series, series.axes)
     stored_type = series.dtype.newbyteorder(series.parent.byteorder)
 

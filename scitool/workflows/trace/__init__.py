@@ -10,6 +10,7 @@ import numpy as np
 from scitool.analysis.traces import Traces
 from scitool.camera.profile import Profile
 from scitool.camera.regions import Region, rectangle
+from scitool.core.arrays import as_floats
 from scitool.core.errors import ScitoolError, warn
 from scitool.io import formats
 from scitool.io.captures import open_capture, snapshot_range
@@ -101,7 +102,7 @@ def _relative(traces: Traces, regions: list[Region]) -> Traces:
         name = regions[int(is_dark.argmax())].name
         warn(f"{is_dark.sum()} of the regions, such as {name}, rest too near zero for ΔF/F, and are left empty.")
     rest = np.where(is_dark, np.nan, rest)
-    return replace(traces, values=traces.values / rest - 1, errors=traces.errors / rest)
+    return replace(traces, values=as_floats(traces.values / rest - 1), errors=as_floats(traces.errors / rest))
 
 
 def _rows(traces: Traces, names: list[str], frames: range, times: list[float] | None) -> Iterator[list[str | float]]:

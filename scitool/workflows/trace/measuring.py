@@ -1,6 +1,7 @@
 """Traces of a capture's regions, with what a user must know about them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 from tqdm import tqdm
@@ -26,7 +27,7 @@ def measure(examined: Examined, regions: list[Region], numbers: range, show_prog
         bar = tqdm(numbers, unit="snapshot", leave=False, delay=1, disable=None if show_progress else True)
         for number, raw in zip(bar, images, strict=True):
             meas, mask, saturated = camera.correct(raw, number)
-            if saturated:
+            if saturated and camera.saturation:
                 np.logical_or(is_saturated, raw >= camera.saturation, out=is_saturated)
             if examined.flicker == "taken out":
                 mask = mask * gains_of_exposure(meas, mask, camera)[:, None, None]
@@ -51,7 +52,7 @@ def measure(examined: Examined, regions: list[Region], numbers: range, show_prog
     return traces
 
 
-def _listed(regions: list[Region], marks: Sequence[bool] | np.ndarray) -> str:
+def _listed(regions: list[Region], marks: Any) -> str:
     names = [each.name for each, is_marked in zip(regions, marks, strict=True) if is_marked]
     more = f" and {len(names) - _NAMES_LISTED} more" if len(names) > _NAMES_LISTED else ""
     return f"Region {names[0]} is" if len(names) == 1 else f"Regions {', '.join(names[:_NAMES_LISTED])}{more} are"

@@ -17,7 +17,7 @@ def read(path: Path) -> Container:
             raise ScitoolError(f"{path} is already demosaiced. Save the sensor's own mosaic, not a linear DNG.")
         if raw.num_colors > 1:
             order = "".join(chr(raw.color_desc[colour]) for colour in raw.raw_colors_visible[:2, :2].ravel())
-            if np.shape(raw.raw_pattern) != (2, 2) or order not in bayer.ORDERS:
+            if np.asarray(raw.raw_pattern).shape != (2, 2) or order not in bayer.ORDERS:
                 raise ScitoolError(f"{path} has a colour filter that is not Bayer's. Use a Bayer or gray sensor.")
         blacks = raw.black_level_per_channel if order else raw.black_level_per_channel[:1]
         if max(blacks) - min(blacks) > 1:

@@ -1,0 +1,139 @@
+"""The files that a camera adds to a folder, in order, each once it reads whole."""
+
+import os
+import time
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from natsort import natsorted, ns
+
+from scitool.camera.profile import Sensor
+from scitool.camera.stack import Stack
+from scitool.core.arrays import describe_shape
+from scitool.core.errors import ScitoolError
+from scitool.io import formats
+from scitool.io.discovery.batches import CALIBRATION_STEMS
+from scitool.io.discovery.source import Source
+from scitool.io.formats.images import PICTURE_ENDINGS
+from scitool.io.formats.stored import Stamp, reading
+
+_ENDINGS = (*formats.CAPTURE_ENDINGS, *PICTURE_ENDINGS)
+_PATIENCE_SECONDS = 2  # For a file that has stopped changing, once a later one is whole.
+_FILES_A_POLL = 64
+_LISTING_SHARE = 0.1  # Of the time, at most. A folder of very many files is listed less often.
+
+
+@dataclass(frozen=True)
+class Arrival:
+    """Some snapshots of a file."""
+
+    path: Path
+    snapshots: range
+    closed: float  # By `time.time`.
+
+
+class Arrivals:
+    """`taken` is how many snapshots each file has already given, by name. The last of them may still grow."""
+
+    def __init__(
+        self,
+        folder: Path,
+        sensor: Sensor,
+        ignored: Iterable[Path],
+        taken: dict[str, int],
+        notify: Callable[[str], None],
+    ) -> None:
+        self._folder, self._sensor, self._notify = folder, sensor, notify
+        self._known = {path.name for path in ignored if path.resolve().parent == folder.resolve()} | set(taken)
+        self._waiting: list[str] = []
+        self._bad: dict[str, tuple[Stamp, float, str]] = {}  # As it was, since when, and why.
+        self._last: tuple[str, int, Stamp | None] | None = (*list(taken.items())[-1], None) if taken else None
+        self._next_listing = 0.0
+        self.size = sensor.size
+
+    def open(self, path: Path) -> Stack:
+        source = Source.open(str(path), self._sensor)
+        if source.kind in ("reconstruction", "uncertainty", "depth"):
+            raise ScitoolError(f"{path} is a result of scitool.")
+        stack = source.find("measurement").stack(self.size)
+        if self.size not in (None, stack.size):
+            raise ScitoolError(
+                f"{path} has images of {describe_shape(stack.size)}, not {describe_shape(self.size or ())}."
+            )
+        return stack
+
+    def poll(self) -> list[Arrival]:
+        self._list()
+        found = self._growth()
+        while self._waiting and len(found) < _FILES_A_POLL:
+            name = self._waiting[0]
+            if whole := self._if_whole(name):
+                found.append(self._take(name, 0, *whole))
+            elif not self._is_given_up(name):
+                break
+            self._waiting.pop(0)
+            self._bad.pop(name, None)
+        return found
+
+    def _list(self) -> None:
+        if (started := time.monotonic()) < self._next_listing:
+            return
+        with reading(self._folder):
+            new = set(os.listdir(self._folder)) - self._known  # noqa: PTH208 (names alone are far quicker)
+        self._known |= new
+        if wanted := [name for name in new if _is_wanted(Path(name))]:
+            self._waiting = natsorted(self._waiting + wanted, alg=ns.IGNORECASE)
+        self._next_listing = started + (time.monotonic() - started) / _LISTING_SHARE
+
+    def _growth(self) -> list[Arrival]:
+        """A writer may have paused just where the file read whole."""
+        if not self._last:
+            return []
+        name, count, stamp = self._last
+        whole = self._if_whole(name) if _stamp(self._folder / name) != stamp else None
+        arrival = whole and self._take(name, count, *whole)
+        return [arrival] if arrival and arrival.snapshots else []
+
+    def _take(self, name: str, start: int, count: int, stamp: Stamp) -> Arrival:
+        self._last = name, max(start, count), stamp
+        return Arrival(self._folder / name, range(start, count), stamp.modified_ns / 1e9)
+
+    def _if_whole(self, name: str) -> tuple[int, Stamp] | None:
+        path = self._folder / name
+        if not (stamp := _stamp(path)) or (name in self._bad and self._bad[name][0] == stamp):
+            return None
+        try:
+            stack = self.open(path)
+            stack.read(len(stack) - 1)
+        except ScitoolError as error:
+            # Windows refuses to read a file that is open for writing, and closing it changes no stamp.
+            is_locked = isinstance(error.__cause__, PermissionError)
+            since = self._bad[name][1] if is_locked and name in self._bad else time.monotonic()
+            self._bad[name] = Stamp(0, 0, 0) if is_locked else stamp, since, str(error)
+            return None
+        self.size = stack.size
+        return len(stack), stamp
+
+    def _is_given_up(self, name: str) -> bool:
+        if not (self._folder / name).exists():
+            self._known.discard(name)
+            return True
+        if name not in self._bad or time.monotonic() - self._bad[name][1] < _PATIENCE_SECONDS:
+            return False
+        if not any(map(self._if_whole, self._waiting[1:_FILES_A_POLL])):
+            return False
+        self._notify(f"Skipped {name}: {self._bad[name][2]}")
+        return True
+
+
+def _stamp(path: Path) -> Stamp | None:
+    try:
+        return Stamp.of(path)
+    except OSError:
+        return None
+
+
+def _is_wanted(path: Path) -> bool:
+    is_other = path.name.startswith((".", "~")) or path.stem.lower() in (*CALIBRATION_STEMS, "truth")
+    return path.suffix.lower() in _ENDINGS and not is_other

@@ -1,0 +1,79 @@
+"""Solving snapshots as they come. Nothing can be seen ahead, so the rig and the levels come from the latest few."""
+
+import math
+import time
+import warnings
+from collections import deque
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from scitool.calibration.alignment import Alignment
+from scitool.camera.capture import Camera, Capture
+from scitool.camera.stack import Stack
+from scitool.core.arrays import Floats
+from scitool.reconstruction.method import MethodSettings
+from scitool.reconstruction.preparation import CaptureOptions, Examined, Preparation, examine, with_pipeline
+from scitool.reconstruction.stream import Solved
+
+_RECENT = 4
+_LEVELS_EVERY = 32  # Snapshots.
+_STALE_PIXELS = 0.25
+_EXAMINING_SHARE = 0.2  # Of the time, at most.
+
+
+def capture_of(images: list[Floats], number: int, camera: Camera, label: str = "the newest snapshots") -> Capture:
+    """These snapshots as a capture of their own. The last has this `number`."""
+    return Capture(Stack.of(np.stack(images), label), _advanced(camera, number - len(images) + 1))
+
+
+def _advanced(camera: Camera, snapshots: int) -> Camera:
+    masks = camera.masks
+    return replace(camera, masks=replace(masks, first=(masks.first + snapshots * masks.frames) % len(masks.patterns)))
+
+
+class Bench:
+    """`camera` is the rig as it was calibrated."""
+
+    def __init__(
+        self, camera: Camera, settings: MethodSettings, options: CaptureOptions, notify: Callable[[str], None]
+    ) -> None:
+        self.camera, self.settings, self.method = camera, settings, settings.build()
+        self._options, self._notify = options, notify
+        self._recent: deque[Floats] = deque(maxlen=_RECENT if camera.masks.is_fixed else 1)
+        self._count, self._examine_after = 0, 0.0
+        self._examined: Examined
+        self.preparation: Preparation
+        self.seen: Alignment | None = None  # Where the gauges last found the mask.
+
+    def solve(self, number: int, raw: Floats, in_turn: bool = True) -> Solved:
+        """One that is not `in_turn` is only a look ahead, and changes no estimate."""
+        if in_turn or not self._count:
+            self._recent.append(raw)
+            self._count += 1
+            self._keep_up(number)
+        return next(self.preparation.pipeline.run(self.method, [(number, raw)]))
+
+    def _keep_up(self, number: int) -> None:
+        must_examine = self._count in (1, _RECENT) or self._has_moved()
+        if not must_examine and self._count % _LEVELS_EVERY:
+            return
+        images, started = list(self._recent), time.monotonic()
+        if must_examine:
+            with warnings.catch_warnings(record=True, action="always") as caught:
+                self._examined = examine(capture_of(images, number, self.camera), self._options)
+            for each in caught:
+                self._notify(str(each.message))
+            # Its camera counts from the first of those snapshots.
+            self._corrected = _advanced(self._examined.capture.camera, len(images) - 1 - number)
+            self._examine_after = time.monotonic() + (time.monotonic() - started) / _EXAMINING_SHARE
+        examined = replace(self._examined, capture=capture_of(images, number, self._corrected))
+        prepared = with_pipeline(examined, self._options, self.settings.models_noise)
+        self.preparation = replace(prepared, pipeline=replace(prepared.pipeline, camera=self._corrected))
+
+    def _has_moved(self) -> bool:
+        if self._options.scrutiny == "check" or not self.seen or time.monotonic() < self._examine_after:
+            return False
+        applied = self._examined.rig.alignment if self._examined.rig else None
+        return (self.seen.farthest(self.camera.masks.size, applied) if applied else math.inf) > _STALE_PIXELS

@@ -1,0 +1,116 @@
+"""A result that grows for as long as the folder does, and that can be taken up again, finished or not."""
+
+import json
+import time
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from scitool.core.errors import ScitoolError
+from scitool.io.captures import OpenedCapture
+from scitool.io.discovery.source import Source, open_frames
+from scitool.io.formats.stored import Spacing
+from scitool.io.hashes import sha256_of
+from scitool.io.journal import Journal, first_difference
+from scitool.io.records import ArrayFingerprint, Recipe, ReconstructionRecord
+from scitool.reconstruction.stream import Solved, Statistics
+from scitool.workflows.invocation import Invocation
+from scitool.workflows.reconstruct import Destination, Outcome
+from scitool.workflows.results import ResultFiles, recipe_of
+from scitool.workflows.watch.bench import Bench
+
+# These follow the snapshots, so they are no reason to refuse a resume.
+_CHANGING = {
+    "snapshots": (0, 0),
+    "capture_snapshots": 0,
+    "peak": 0.0,
+    "noise": 0.0,
+    "flicker": "ignored",
+} | dict.fromkeys(("noise_model", "alignment", "rig"))
+
+
+class Saving:
+    """`sources` counts the snapshots that each file has given, in order."""
+
+    def __init__(
+        self, folder: Path, outputs: list[Path], destination: Destination, opened: OpenedCapture, bench: Bench
+    ) -> None:
+        self._folder, self._outputs, self._destination = folder, outputs, destination
+        self._opened, self._bench, self._started = opened, bench, time.perf_counter()
+        self._files = ResultFiles(
+            outputs, destination.uncertainty, None, bench.preparation.pipeline.snapshot_shape, Spacing()
+        )
+        self._names_file = self._files.frames.folder / "sources"
+        self._first_recipe = recipe_of(opened, bench.settings, bench.preparation, range(0))
+        self.sources: Counter[str] = Counter()
+
+    @property
+    def done(self) -> int:
+        return self._files.frames.done
+
+    @contextmanager
+    def open(self, resume: bool, force: bool) -> Iterator[None]:
+        with self._files.opened(_lasting(self._first_recipe), resume, force):
+            if self.done:
+                names = self._names_file.read_text("utf-8").splitlines()[: self.done]
+                self._names_file.write_text("".join(f"{name}\n" for name in names), "utf-8")
+                self.sources.update(map(json.loads, names))
+            if resume and self._outputs[0].exists():
+                self._take_up_finished()
+            yield
+
+    def append(self, name: str, solved: Solved) -> None:
+        with self._names_file.open("a", encoding="utf-8") as file:
+            file.write(f"{json.dumps(name)}\n")
+        self._files.append(solved)
+        self.sources[name] += 1
+
+    def _take_up_finished(self) -> None:
+        """It stays as it is until the longer one is whole. A copy that was interrupted goes on."""
+        output = self._outputs[0]
+        record = Source.open(str(output)).record
+        if not isinstance(record, ReconstructionRecord) or not record.watched:
+            raise ScitoolError(f"{output} was not made by `scitool watch`. Give --force in place of --resume.")
+        if difference := first_difference(_lasting(record), _lasting(self._first_recipe)):
+            raise ScitoolError(f"{output} had other settings: {difference}. Give --force in place of --resume.")
+        stacks = [open_frames(str(path)) for path in (output, self._destination.uncertainty) if path]
+        names, count = list(Counter(record.watched["files"]).elements()), record.frames_per_snapshot
+        for number in range(self.done, len(names)):
+            frames, *errors = (each.read(number * count, (number + 1) * count) for each in stacks)
+            statistics = Statistics(**({} if number else record.watched["totals"]))._replace(
+                implausible=number in record.implausible_snapshots,
+                solved_by_gap_tv=number in record.solved_by_gap_tv,
+                not_sparse=number in record.not_sparse_snapshots,
+            )
+            self.append(names[number], Solved(frames, statistics, *errors))
+
+    def publish(self, invocation: Invocation, force: bool) -> Outcome:
+        bench, profile, numbers = self._bench, self._opened.profile, range(self.done)
+        latest = recipe_of(self._opened, bench.settings, bench.preparation, numbers, self._first_recipe.inputs)
+        folder = ArrayFingerprint(path=str(self._folder.resolve()), sha256=sha256_of(self._folder), name="")
+        recipe = latest.model_copy(
+            update={"inputs": latest.inputs | {"measurement": folder}, "capture_snapshots": self.done}
+        )
+        self._files.set_spacing(
+            Spacing(profile.coding.frame_times_ms(numbers, recipe.frames_per_snapshot), profile.sensor.pixel_size_um)
+        )
+        record, troubles = self._files.record(
+            recipe, bench.preparation, invocation.command, bench.method.device, self._started
+        )
+        totals = Statistics.total(Statistics(*each) for each in self._files.frames.statistics)._asdict()
+        kept = {name: float(totals[name]) for name in ("squared_residual", "squared_signal", "saturated")}
+        record = record.model_copy(update={"watched": {"files": dict(self.sources), "totals": kept}})
+        self._files.publish(record, force)
+        troubles.warn(str(self._folder), recipe.method, bench.preparation.exposure.is_clipped)
+        rig = bench.preparation.rig
+        return Outcome(str(self._folder), self._outputs, record, rig.describe() if rig else [])
+
+
+def _lasting(recipe: Recipe) -> Recipe:
+    inputs = {role: each for role, each in recipe.inputs.items() if role != "measurement"}
+    return recipe.model_copy(update=_CHANGING | {"inputs": inputs})
+
+
+def has_progress(output: Path) -> bool:
+    return Journal(output, None, (1,), 0).has_progress

@@ -1,0 +1,63 @@
+"""What a user may say about watching, and what can be checked before the first file."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from scitool.camera.profile import Profile
+from scitool.core.errors import ScitoolError
+from scitool.io import formats
+from scitool.io.captures import check_calibration_files
+from scitool.io.outputs import check_outputs
+from scitool.reconstruction import methods
+from scitool.reconstruction.method import MethodOptions
+from scitool.reconstruction.preparation import CaptureOptions
+from scitool.workflows.invocation import Invocation
+from scitool.workflows.reconstruct import Destination
+from scitool.workflows.watch.saving import has_progress
+
+
+@dataclass(frozen=True, kw_only=True)
+class Watch:
+    """With no `destination`, nothing is saved."""
+
+    invocation: Invocation
+    folder: Path
+    profile: Profile
+    method: str
+    method_options: MethodOptions
+    capture_options: CaptureOptions
+    destination: Destination | None
+    resume: bool
+    stop_after: int | None
+
+    def checked(self) -> "Watch":
+        """With the folder's own mask where none is named."""
+        if not self.folder.is_dir():
+            raise ScitoolError(f"{self.folder} is not a folder. Name the one that the camera saves in, or make it.")
+        profile = self.profile.overridden(calibration={"mask": self.profile.calibration.mask or self._mask_inside()})
+        check_calibration_files(profile)
+        methods.check_name(self.method, self.method_options)
+        self._check_output(profile)
+        return replace(self, profile=profile)
+
+    def _mask_inside(self) -> str | None:
+        paths = (self.folder / f"mask{ending}" for ending in formats.ARRAY_ENDINGS)
+        return next((str(path) for path in paths if path.is_file()), None)
+
+    def outputs(self, method: str) -> list[Path]:
+        return self.destination.paths(self.folder.resolve().name, method) if self.destination else []
+
+    def _check_output(self, profile: Profile) -> None:
+        """As far as can be told before the first file."""
+        if not self.destination or self.destination.is_folder:
+            return
+        outputs, is_free = self.outputs(""), self.resume or self.invocation.force
+        if not is_free and (outputs[0].exists() or has_progress(outputs[0])):
+            raise ScitoolError(
+                f"{outputs[0]} is already begun. Add --resume to continue it, or --force to start again."
+            )
+        check_outputs(outputs, calibration_paths(profile), is_free)
+
+
+def calibration_paths(profile: Profile) -> list[Path]:
+    return [formats.split_spec(spec)[0] for spec in profile.calibration_files().values()]

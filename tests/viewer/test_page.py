@@ -1,0 +1,110 @@
+"""The page in a real browser."""
+
+import io
+import signal
+import urllib.error
+import urllib.request
+from pathlib import Path
+
+import numpy as np
+import pytest
+import tifffile
+from PIL import Image
+from scenes import capture
+
+import scitool
+
+
+def expect(locator):
+    from playwright.sync_api import expect as expecting
+
+    expecting.set_options(timeout=60_000)
+    return expecting(locator)
+
+
+def middle_of_stage(page, share=0.5):
+    box = page.locator("#stage").bounding_box()
+    return box["x"] + share * box["width"] + 2, box["y"] + box["height"] / 2 + 2
+
+
+def shade_at(page, x, y):
+    return Image.open(io.BytesIO(page.screenshot())).getpixel((int(x), int(y)))[:3]
+
+
+def test_stepping_reading_values_and_losing_the_server(cli, serve, page):
+    Path("rig.toml").write_text("version = 1\nname = '<img src=x>'\n[coding]\nexposure_ms = 8")
+    cli("simulate --size 64x48 --snapshots 3 --profile rig.toml")
+    cli("reconstruct raw.mat --mask mask.mat --profile rig.toml -o x.tif --uncertainty sd.tif --snapshots 1:")
+    process, address = serve("view x.tif sd.tif truth.mat")
+    page.goto(address)
+    expect(page.locator("#position")).to_have_text("frame 8 of 8 to 23 · 8.5 ms")
+    for key in ("ArrowRight", "l", ","):
+        page.keyboard.press(key)
+    expect(page.locator("#position")).to_contain_text("frame 18 ")
+    spot = middle_of_stage(page, 0.25)
+    page.mouse.click(*spot)
+    expect(page.locator("#trace-about")).to_have_text("x 32, y 24")
+    value, error, truth = (
+        scitool.load(name)[n, 24, 32] for name, n in (("x.tif", 10), ("sd.tif", 10), ("truth.mat", 18))
+    )
+    expect(page.locator("#readout")).to_have_text(f"x 32 y 24 {value:.7g} ± {float(f'{error:.2g}'):g} | {truth:.7g}")
+    page.fill("#high", "1000")
+    page.locator("#high").blur()
+    page.keyboard.press("End")
+    expect(page.locator("#position")).to_contain_text("frame 23 ")
+    assert shade_at(page, *spot)[0] == pytest.approx(scitool.load("x.tif")[-1, 24, 32] * 0.255, abs=1)
+    page.keyboard.press(" ")
+    expect(page.locator("#position")).not_to_contain_text("frame 23 ")
+    expect(page.locator("#record")).to_contain_text("<img src=x>")
+    process.send_signal(signal.SIGINT)
+    assert process.wait(30) == 0
+    expect(page.locator("#alert")).to_contain_text("server has stopped")
+
+
+def test_a_wipe_zoom_and_an_odd_name(serve, page):
+    np.save("<b>.npy", np.full((2, 40, 60), 100.0))
+    np.save("dark.npy", np.zeros((2, 40, 60)))
+    page.goto(serve("view <b>.npy dark.npy")[1])
+    expect(page.locator("#title")).to_have_text("<b>.npy, dark.npy")
+    expect(page.locator("#zoom")).to_have_text("600%")
+    page.keyboard.press("w")
+    expect(page.locator("#zoom")).to_have_text("1200%")
+    right = middle_of_stage(page, 0.6)
+    assert shade_at(page, *right) == (0, 0, 0)
+    page.mouse.move(*middle_of_stage(page))
+    page.mouse.down()
+    page.mouse.move(*middle_of_stage(page, 0.8))
+    page.mouse.up()
+    assert shade_at(page, *right) == (255, 255, 255)
+    page.keyboard.press("+")
+    expect(page.locator("#zoom")).to_have_text("2400%")
+
+
+def test_a_watched_folder_waits_and_then_shows_its_gauges(serve, page):
+    meas, mask, _ = capture(size=(128, 128))
+    Path("camera").mkdir()
+    np.save("mask.npy", np.roll(mask, 2, 2))
+    page.goto(serve("watch camera --mask mask.npy --method gap-tv")[1])
+    expect(page.locator("#waiting")).to_be_visible()
+    tifffile.imwrite("camera/one.tif", meas)
+    expect(page.locator("#waiting")).to_be_hidden()
+    expect(page.locator(".gauge output").nth(1)).to_contain_text("\u22122.0")
+    assert float(page.locator(".gauge output").first.text_content()) > 0.9
+
+
+def test_the_server_gives_only_its_inputs_and_only_to_its_own_name(serve):
+    np.save("x.npy", np.ones((2, 8, 8)))
+    address = serve("view x.npy")[1]
+    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+
+    def status(path, **headers):
+        try:
+            return opener.open(urllib.request.Request(address + path, headers=headers)).status
+        except urllib.error.HTTPError as error:
+            return error.code
+
+    assert [status("api/frame/0/1"), status("", Host="localhost:9000")] == [200, 200]
+    assert {
+        status(path) for path in ("x.npy", "../server.py", "api/frame/0/2", "api/frame/1/0", "api/trace/0?x=-1")
+    } == {404}
+    assert {status("api/about", Host=name) for name in ("example.test", "127.0.0.1.example.test:80")} == {403}
