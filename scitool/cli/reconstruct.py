@@ -117,7 +117,7 @@ def report_outcome(outcome: "Outcome") -> None:
     record = outcome.record
     count, height, width, *colour = record.shape
     kind = f"RGB (from {record.bayer})" if colour else "gray"
-    names = " and ".join(map(str, outcome.written))
+    names = ", ".join(map(str, outcome.written))
     report(f"wrote {names}: {count} {kind} frames of {width}x{height} in {record.seconds:.1f} s")
     if colour and outcome.written[0].suffix.lower() in images.TIFF_ENDINGS and not images.is_ome(outcome.written[0]):
         report("  ImageJ cannot open float RGB: for Fiji, use -o NAME.ome.tif, or `scitool export` to a .tif")

@@ -37,7 +37,7 @@ def test_stepping_reading_values_and_losing_the_server(cli, serve, page):
     cli("reconstruct raw.mat --mask mask.mat --profile rig.toml -o x.tif --uncertainty sd.tif --snapshots 1:")
     process, address = serve("view x.tif sd.tif truth.mat")
     page.goto(address)
-    expect(page.locator("#position")).to_have_text("frame 8 of 8 to 23 · 8.5 ms")
+    expect(page.locator("#position")).to_have_text("frame 8 (8\u201323) · 8.5 ms")
     for key in ("ArrowRight", "l", ","):
         page.keyboard.press(key)
     expect(page.locator("#position")).to_contain_text("frame 18 ")

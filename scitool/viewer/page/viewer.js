@@ -56,7 +56,7 @@ export class Viewer {
     this.#frames = frames;
     this.#draw(all);
     const [first, time] = [all[0].first_frame + (all[0].offset ?? 0), frames[0]?.timeMs];
-    const position = `frame ${first + number} of ${first} to ${first + this.player.length - 1}`;
+    const position = `frame ${first + number} (${first}\u2013${first + this.player.length - 1})`;
     byId("position").value = Number.isFinite(time) ? `${position} \u00b7 ${rounded(time, 7)} ms` : position;
     this.#readOut(this.#hover);
     this.trace.update(this.sources).catch(() => {});
