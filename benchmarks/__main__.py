@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Callable
 from pathlib import Path
 
-from benchmarks import depth, long_captures, networks, quality, rig, speed
+from benchmarks import depth, long_captures, networks, numbers, page, quality, rig, speed, trust
 from benchmarks.measure import Table, hardware, publish
 
 SECTIONS: dict[str, Callable[[Path], Table]] = {
@@ -13,15 +13,25 @@ SECTIONS: dict[str, Callable[[Path], Table]] = {
     "rigs": quality.other_rigs,
     "lab": quality.lab_scenes,
     "white": quality.wrong_white,
-    "speed": speed.against_scikit_image,
+    "speed": speed.every_method,
+    "command": speed.whole_command,
     "networks": lambda _: networks.on_device("cpu"),
     "memory": speed.memory,
     "calibration": rig.mask_errors,
-    "depth": depth.nyu,
+    "drift": trust.drift,
+    "drift-time": trust.calibration_time,
+    "flicker": trust.flicker,
+    "uncertainty": trust.uncertainty,
+    "traces": numbers.traces,
+    "particles": numbers.particles,
+    "watch": page.watch,
+    "view": page.view,
+    "depth": depth.accuracy,
+    "steadiness": depth.steadiness,
     "streaming": long_captures.streaming,
     "workers": long_captures.workers,
 }
-_TIMED = ("speed", "networks", "memory", "depth", "streaming", "workers")  # Each names its own machine.
+_UNTIMED = ("scenes", "rigs", "lab", "white", "calibration", "drift", "flicker", "uncertainty", "steadiness")
 
 
 def main() -> None:
@@ -39,7 +49,7 @@ def main() -> None:
     warnings.filterwarnings("ignore", ".*left over")
     for name in arguments.sections or SECTIONS:
         table = SECTIONS[name](arguments.data.resolve())
-        publish(name, table, footer=hardware() if name in _TIMED else None, write=arguments.write)
+        publish(name, table, footer=None if name in _UNTIMED else hardware(), write=arguments.write)
 
 
 if __name__ == "__main__":

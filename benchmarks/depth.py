@@ -1,40 +1,57 @@
-"""SideRT on NYU's test images, through the commands, and its time against its encoder's."""
+"""SideRT on the test images, through the commands, and how its metres hold under a crop and under noise."""
 
 import json
 import tempfile
+from functools import partial
+from itertools import product
 from pathlib import Path
 
-import torch
+import numpy as np
 
-from benchmarks.measure import Table, best_times, command, devices
-from scitool.depth.predictor import Predictor
+import scitool
+from benchmarks.measure import Table, command
+from scitool.camera.stack import Stack
+from scitool.core.arrays import Floats
+from scitool.depth.predictor import Picture, Predictor, pictures_of
 from scitool.depth.sidert import SHIPPED
 
+_FOCAL_PX = {"nyu": 518.86, "kitti": 721.54}
+_CROPPED_PICTURES, _STILL_FRAMES = 12, 12
+_NOISE = 8  # Of 255.
 
-def nyu(data: Path) -> Table:
-    table = [["weights", "images", "AbsRel", "RMSE", "delta1", "time over the encoder's", "images a second"]]
-    for weights in SHIPPED:
+
+def accuracy(data: Path) -> Table:
+    table = [["weights", "data", "images", "AbsRel", "RMSE", "delta1", "images a second"]]
+    for weights, (name, focal_px) in product(SHIPPED, _FOCAL_PX.items()):
         with tempfile.TemporaryDirectory() as folder:
-            command(f"depth --weights {weights}", data / "nyu/test/rgb", folder=folder)
-            scores = json.loads(
-                command("eval depth --protocol nyu --json --truth", data / "nyu/test/depth", folder=folder).output
-            )
-        shares, rates = zip(*(_speed(weights, device) for device in devices()), strict=True)
-        metrics = (f"{scores['mean'][name]:.3f}" for name in ("abs_rel", "rmse", "delta1"))
-        table.append([f"`{weights}`", str(len(scores["results"])), *metrics, ", ".join(shares), ", ".join(rates)])
+            run = partial(command, folder=folder)
+            done = run(f"depth --weights {weights} --focal-length {focal_px}", data / name / "test/rgb")
+            scores = json.loads(run(f"eval depth --protocol {name} --json --truth", data / name / "test/depth").output)
+        count, metrics = len(scores["results"]), (scores["mean"][each] for each in ("abs_rel", "rmse", "delta1"))
+        cells = str(count), *(f"{each:.3f}" for each in metrics), f"{count / done.seconds:.1f}"
+        table.append([f"`{weights}`", name.upper(), *cells])
     return table
 
 
-@torch.inference_mode()
-def _speed(weights: str, device: str) -> tuple[str, str]:
-    predictor = Predictor(weights, None, device)
-    model, size = predictor.model, predictor.model.input_size((480, 640))
-    images = torch.rand(predictor.batch_size, *size, 3, device=device)
-    times = best_times(
-        {
-            "encoder": lambda: model.encoder(images.permute(0, 3, 1, 2)).feature_maps[-1].sum().item(),
-            "whole": lambda: model(images, size)[-1].sum().item(),
-        },
-        rounds=8,
-    )
-    return f"{times['whole'] / times['encoder']:.2f} ({device})", f"{len(images) / times['whole']:.1f} ({device})"
+def steadiness(data: Path) -> Table:
+    table = [["weights", "data", "under a two-thirds crop", "frame to frame, `--no-steady`", "frame to frame"]]
+    for weights, (name, focal_px) in product(SHIPPED, _FOCAL_PX.items()):
+        paths = sorted((data / name / "test/rgb").iterdir())
+        pictures = [scitool.load(path)[0] for path in paths[:: len(paths) // _CROPPED_PICTURES][:_CROPPED_PICTURES]]
+        predictor = Predictor(weights, None, "auto")
+        changes = [_change_under_crop(predictor, picture, focal_px) for picture in pictures]
+        flicker = (_flicker(predictor, pictures[0], steady) for steady in (False, True))
+        table.append([f"`{weights}`", name.upper(), *(f"{each:.1%}" for each in (np.median(changes), *flicker))])
+    return table
+
+
+def _change_under_crop(predictor: Predictor, picture: Floats, focal_px: float) -> float:
+    middle = tuple(slice(side // 6, side - side // 6) for side in picture.shape[:2])
+    whole, cropped = predictor.predict(Picture(each, 255, focal_px) for each in (picture, picture[middle]))
+    return abs(float(np.median(cropped.metres) / np.median(whole.metres[middle])) - 1)
+
+
+def _flicker(predictor: Predictor, picture: Floats, steady: bool) -> float:
+    video = Stack.of(picture + np.random.default_rng(0).normal(0, _NOISE, (_STILL_FRAMES, *picture.shape)), "video")
+    medians = [np.median(each.metres) for each in predictor.predict(pictures_of(video, 255, None, steady))]
+    return float(np.abs(np.diff(np.log(medians))).mean())

@@ -22,7 +22,7 @@ _PUBLISHED = {  # Table I of the STFormer paper.
     "STFormer-B": (32.15, 42.64, 45.08),
 }
 _SIDE = 256
-_LAB_WHITE = 4095
+LAB_WHITE = 4095
 
 Capture = tuple[Floats, Floats, Floats]
 
@@ -65,7 +65,7 @@ def lab_scenes(data: Path) -> Table:
     for path in sorted((data / "lab").glob("*.mat")):
         meas, mask, truth = (scitool.load(path, role) for role in ("measurement", "mask", "frames"))
         results = (scitool.reconstruct(meas, mask, method) for method in ("gap-tv", "stformer", "unrolled"))
-        scores = [scitool.evaluate(frames, truth, peak=_LAB_WHITE)["psnr"] for frames in results]
+        scores = [scitool.evaluate(frames, truth, peak=LAB_WHITE)["psnr"] for frames in results]
         gains.append(scores[-1] - scores[0])
         table.append([path.stem, *(f"{score:.2f}" for score in scores), f"{gains[-1]:+.2f}"])
     return [*table, ["mean", "", "", "", f"{np.mean(gains):+.2f}"]]

@@ -1,32 +1,74 @@
 """Time against a baseline in the same run, and peak memory."""
 
 import tempfile
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
 import numpy as np
+from matplotlib.figure import Figure
 
 import scitool
 from benchmarks.baseline import scikit_image_gap_tv
 from benchmarks.first_release import default_of_first_release
 from benchmarks.measure import Table, best_times, command
-from benchmarks.quality import scene
+from benchmarks.quality import SCENES, scene
+from scitool.core.arrays import Floats
+
+_PLOT = Path(__file__).parents[1] / "docs" / "effort.png"
+_BASELINE, _FIRST = "scikit-image GAP-TV", "the default of 0.1.0"
+_FIRST_PSNR = 35.45  # From the benchmarks of that release.
 
 
-def against_scikit_image(data: Path) -> Table:
-    meas, mask, _ = scene(data, "traffic")
-    large_meas, large_mask = (np.tile(each, (1, 5, 8))[:, :1080, :1920].copy() for each in (meas[:1], mask))
-    jobs = {
-        "scikit-image GAP-TV": partial(scikit_image_gap_tv, meas[0] / 255, mask),
-        "`gap-tv`": partial(scitool.reconstruct, meas[0], mask, "gap-tv"),
-        "`gap-tv` at 1920x1080x8, for as many pixels": partial(scitool.reconstruct, large_meas, large_mask, "gap-tv"),
-        "`unrolled`": partial(scitool.reconstruct, meas[0], mask, "unrolled", device="cpu"),
+def _baseline(meas: Floats, mask: Floats) -> Floats:
+    return 255 * np.concatenate([scikit_image_gap_tv(each / 255, mask) for each in meas])
+
+
+def every_method(data: Path) -> Table:
+    """Also draws the plot of PSNR against time."""
+    solve = partial(scitool.reconstruct, device="cpu")
+    solvers: dict[str, Callable[[Floats, Floats], Floats]] = {
+        _BASELINE: _baseline,
+        "`gap-tv`": partial(solve, method="gap-tv"),
+        **{f"`--effort {effort}`": partial(solve, effort=effort) for effort in ("fast", "standard", "best")},
+        "`stformer`": partial(solve, method="stformer"),
     }
+    scenes = [scene(data, name) for name in SCENES]
+    psnr = {
+        name: float(np.mean([scitool.evaluate(solver(meas, mask), truth)["psnr"] for meas, mask, truth in scenes]))
+        for name, solver in solvers.items()
+    } | {_FIRST: _FIRST_PSNR}
+    meas, mask, _ = scenes[0]
     with default_of_first_release(meas[0], mask) as first_release:
-        times = best_times({**jobs, "the default of 0.1.0": first_release}, rounds=8)
-    times["`gap-tv` at 1920x1080x8, for as many pixels"] *= meas[0].size / large_meas.size
-    rows = [[name, f"{1000 * each:.1f}", f"{times['scikit-image GAP-TV'] / each:.2f}"] for name, each in times.items()]
-    return [["method", "ms", "times as fast"], *rows]
+        jobs = {name: partial(solver, meas[:1], mask) for name, solver in solvers.items()}
+        times = best_times({**jobs, _FIRST: first_release}, rounds=8)
+    _plot({name.strip("`"): (times[name], psnr[name]) for name in times})
+    table = [["method", "mean PSNR", "ms", "times as fast as scikit-image", "as the default of 0.1.0"]]
+    for name, seconds in times.items():
+        ratios = (f"{times[other] / seconds:.2f}" for other in (_BASELINE, _FIRST))
+        table.append([name, f"{psnr[name]:.2f}", f"{1000 * seconds:.1f}", *ratios])
+    return table
+
+
+def _plot(points: dict[str, tuple[float, float]]) -> None:
+    figure = Figure(figsize=(6.4, 3.6), layout="constrained")
+    axes = figure.subplots()
+    for name, point in points.items():
+        axes.plot(*point, "o", color="gray" if name in (_BASELINE, _FIRST) else "C0")
+        axes.annotate(name, point, (0, 6), textcoords="offset points", ha="center", fontsize="small")
+    axes.set(xscale="log", xlabel="seconds a snapshot", ylabel="mean PSNR, dB")
+    axes.margins(0.12)
+    axes.grid(alpha=0.3)
+    figure.savefig(_PLOT, dpi=110)
+
+
+def whole_command(_: Path) -> Table:
+    flags = "--method gap-tv", "--effort fast", "--effort standard"
+    with tempfile.TemporaryDirectory() as folder:
+        command("simulate --snapshots 1", folder=folder)
+        line = "reconstruct raw.mat --mask mask.mat --device cpu --force"
+        times = best_times({each: partial(command, f"{line} {each}", folder=folder) for each in flags}, rounds=3)
+    return [["", *(f"`{each}`" for each in flags)], ["seconds", *(f"{each:.1f}" for each in times.values())]]
 
 
 def memory(_: Path) -> Table:
