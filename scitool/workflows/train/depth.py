@@ -46,13 +46,17 @@ class DepthTraining:
                 f"{self.encoder} is neither a folder nor one of {', '.join(encoders.ENCODERS)}. Check the name."
             )
         start = run.start(None)
-        if self.scenery and start and (self._trains_all or self.adapt_encoder or self.input_width):
+        if start and self._keeps_other_heads(start) and (self._trains_all or self.adapt_encoder or self.input_width):
             raise ScitoolError(
                 "--scenery keeps the other heads, which need the encoder and its input as they are. "
                 "Leave it out, or leave out --train-encoder, --adapt-encoder, --preset and --input-width."
             )
         rate = _PAPER_RATE if self._trains_all else _FINE_TUNING_RATE if start else _FROZEN_RATE
         return run.carry_out(lambda _: self._task(run, start), start, rate, adam_only=self._trains_all)
+
+    def _keeps_other_heads(self, start: Checkpoint) -> bool:
+        heads = start.config, *start.config.get("others", ())
+        return bool(self.scenery) and any(head.get("scenery", "") not in ("", self.scenery) for head in heads)
 
     @property
     def _trains_all(self) -> bool:
