@@ -18,7 +18,7 @@ if TYPE_CHECKING:
         trace,
     )
 
-__version__ = "0.2.0.dev0"
+__version__ = "0.2.0"
 __all__ = [
     "Operator",
     "ScitoolError",

@@ -9,6 +9,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 from scitool.camera.bayer import parse_order
 from scitool.camera.pixel_formats import PIXEL_FORMATS, PixelFormat
 from scitool.core import limits
+from scitool.core.arrays import AXIS_NAMES
 from scitool.core.errors import ScitoolError
 
 FORMAT_VERSION = 1
@@ -21,9 +22,6 @@ def _pixel_format_name(text: str) -> str:
             "8, 10, 12, 14, 16, 10p, 12p, 10Packed or 12Packed."
         )
     return PIXEL_FORMATS[text.strip().lower()].name
-
-
-AXIS_NAMES = {"T": "time", "C": "channel", "Z": "slice", "P": "position"}
 
 
 def axis_letter(name: str) -> str:

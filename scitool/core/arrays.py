@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 Array = NDArray[Any]
 Floats = NDArray[np.float32]
+AXIS_NAMES = {"T": "time", "C": "channel", "Z": "slice", "P": "position"}
 
 
 def as_floats(values: Any) -> Floats:

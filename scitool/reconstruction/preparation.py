@@ -89,12 +89,15 @@ def examine(capture: Capture, options: CaptureOptions, left_out: Sequence[Floats
         corrected, found = self_calibrate(
             capture, _quick_solver(capture.camera), fit.shift, harder=options.scrutiny == "harder"
         )
+        uncorrected_fit = fit
         if corrected is not capture:
             moved = list(found.alignment.move(np.stack(left_out))) if left_out else []
             fit = check_fit(corrected, moved)
         if fit.verdict != "foreign" and not (found.fits_weakly and fit.verdict != "fits"):
             capture, rig = corrected, found
             _warn_of(found, capture)
+        elif uncorrected_fit.verdict == "foreign":
+            fit = uncorrected_fit
         elif fit.verdict != "foreign":
             fit = MaskFit("foreign", advice=_WEAK_FIT)
     if fit and fit.advice and not (rig and rig.drift_px):

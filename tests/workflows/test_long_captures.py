@@ -73,11 +73,12 @@ def test_a_full_disk_is_resumed_but_not_with_other_input(cli, spawn, long_captur
 
 
 def test_no_command_holds_a_whole_capture(cli, monkeypatch):
+    """Without self-calibration, whose fixed sample is as large as half of this small capture."""
     monkeypatch.setattr(stack, "_VALUES_PER_CHUNK", 2**14)
     commands = (
         "simulate --size 96x96 --format h5 --force --snapshots {}",
-        "reconstruct raw.h5 --mask mask.h5 --method gap-tv -o x.mat --preview --force",
-        "reconstruct raw.h5 --mask mask.h5 --method gap-tv -o x.tif --force",
+        "reconstruct raw.h5 --mask mask.h5 --method gap-tv -o x.mat --preview --force --no-align",
+        "reconstruct raw.h5 --mask mask.h5 --method gap-tv -o x.tif --force --no-align",
         "eval x.tif",
         "export x.tif truth.h5 -o x.gif --force",
     )

@@ -74,3 +74,10 @@ def test_the_default_never_loses_to_gap_tv_on_lab_scenes(cli, shared):
     assert (learned > plain).all()
     assert np.mean(learned - plain) > 4
     assert "diverged" not in result.err
+
+
+def test_the_uncertainty_is_of_the_errors_size(shared):
+    (path,) = shared.glob("benchmark/runner*.mat")
+    meas, mask, truth = (scitool.load(path, role) for role in ("measurement", "mask", "frames"))
+    result = scitool.solve(meas[0], mask, uncertainty=True)
+    assert 0.85 < np.mean(np.abs(result.frames - truth) < 2 * result.uncertainty) < 0.97

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from scitool.camera.profile import AXIS_NAMES
+from scitool.core.arrays import AXIS_NAMES
 from scitool.core.errors import ScitoolError
 from scitool.io.formats.stored import Stored
 

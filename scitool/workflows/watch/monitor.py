@@ -63,9 +63,9 @@ class Monitor:
         statistics = sight.solved.statistics
         reading = {
             "fit": mask.fit,
-            "rows": at and at.rows,
-            "columns": at and at.columns,
-            "degrees": at and math.degrees(at.turn),
+            "rows": at.rows if at else None,
+            "columns": at.columns if at else None,
+            "degrees": math.degrees(at.turn) if at else None,
             "sharpness": sharpness(sight.solved.frames),
             "saturated": max(statistics.saturated / sight.raw.size, statistics.clipped_share),
             "delay": sight.delay_seconds,
