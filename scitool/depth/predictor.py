@@ -16,6 +16,7 @@ from scitool.camera.stack import Stack
 from scitool.core.arrays import Array, Floats, as_floats
 from scitool.core.devices import choose_device, has_bfloat16, parse_precision
 from scitool.core.errors import ScitoolError, warn
+from scitool.depth.edges import follow_edges
 from scitool.depth.sidert import Head, load_sidert, locate
 from scitool.depth.steady import Steadier
 from scitool.weights import checkpoint
@@ -86,7 +87,7 @@ class Predictor:
         self.weights = checkpoint.load(locate(weights))
         self.model = load_sidert(self.weights, encoder_folder).eval().to(self.device)
         # Checkpoints of 0.1.0 must give the maps that they gave.
-        self.steadies = self.model.setup.remembers
+        self.steadies = self._follows_edges = self.model.setup.remembers
         is_half = parse_precision(precision) == "auto" and self.model.setup.remembers and has_bfloat16(self.device)
         self.precision = "bfloat16" if is_half else "float32"
 
@@ -100,6 +101,8 @@ class Predictor:
                 familiarities = [_familiarity(head, maps[-1]) for head in heads]
                 head = last if change and last else heads[int(np.argmax(familiarities))]
                 log_depth = head.decoder(maps, rgb.shape[:2])[-1][0].cpu().numpy()
+            if self._follows_edges:
+                log_depth = follow_edges(log_depth, rgb)
             log_depth = steadier.steady(log_depth.clip(math.log(_MIN_DEPTH), math.log(head.max_depth)), change)
             size, last = picture.values.shape[:2], head
             own_focal_px = head.focal_px * math.sqrt(math.prod(size) / log_depth.size)
