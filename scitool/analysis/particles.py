@@ -12,15 +12,18 @@ from scitool.core.arrays import Array, Floats, as_floats
 
 _BACKGROUND_CELL = 8  # Pixels. The background is a median over five of these each way.
 _FAINTEST, _SURE = 0.25, 6  # A spot's height: over that of a typical one, and in standard deviations.
+_OVER_MEASUREMENT_NOISE = 4
 _WIDEST = 6.0  # Sigma, in pixels.
 
 
-def find_spots(frames: Floats) -> Array:
+def find_spots(frames: Floats, measurement_noise: float = 0.0) -> Array:
     """Rows of (frame, x, y, mass) for one snapshot's frames. A pixel's centre is at whole numbers."""
     excess = frames - _background(frames)
     excess *= 1 if np.sum(excess.astype(float) ** 3) >= 0 else -1
     noise = 1.4826 * float(np.median(np.abs(excess[:, ::2, ::2])))
-    is_peak = np.array([frame >= cv2.dilate(frame, np.ones((3, 3))) for frame in excess]) & (excess > _SURE * noise)
+    # A prior turns noise into a clean background with a few bumps, so the frames' own spread is not enough.
+    least = max(_SURE * noise, _OVER_MEASUREMENT_NOISE * measurement_noise)
+    is_peak = np.array([frame >= cv2.dilate(frame, np.ones((3, 3))) for frame in excess]) & (excess > least)
     heights = excess[is_peak]
     typical = float(np.sum(heights.astype(float) ** 3) / (np.sum(heights.astype(float) ** 2) or 1))
     frame, row, column = np.nonzero(is_peak & (excess > _FAINTEST * typical))
@@ -43,12 +46,12 @@ def _background(frames: Floats) -> Array:
     return cv2.resize(cv2.medianBlur(small, 5), (width, height))
 
 
-def write_positions(path: Path, frames: Stack, per_snapshot: int, first_snapshot: int) -> None:
-    """Frames count from the capture's first."""
+def write_positions(path: Path, frames: Stack, per_snapshot: int, first_snapshot: int, noise: float) -> None:
+    """Frames count from the capture's first. `noise` is the measurement's."""
     with path.open("w", newline="") as file:
         table = csv.writer(file, lineterminator="\n")
         table.writerow(["frame", "x", "y", "mass"])
         for start in range(0, len(frames), per_snapshot):
             snapshot, first = frames.read(start, start + per_snapshot), start + first_snapshot * per_snapshot
-            for frame, x, y, mass in find_spots(to_gray(snapshot) if frames.is_colour else snapshot):
+            for frame, x, y, mass in find_spots(to_gray(snapshot) if frames.is_colour else snapshot, noise):
                 table.writerow([first + int(frame), f"{x:.3f}", f"{y:.3f}", f"{mass:.6g}"])

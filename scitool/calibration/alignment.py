@@ -76,12 +76,13 @@ class Alignment:
         if self.clips:
             result = result.clip(0, top)
         if self != Alignment():
-            result = (result + self.leak * (top - result)) * self.known(size, grid)
+            # A pixel that is closed in every pattern may stand for an unknown one, so no leak opens it.
+            result = (result + self.leak * (top - result)) * (self.known(size, grid) & result.any(0))
         return as_floats(result)
 
     def describe(self) -> list[str]:
         parts = []
-        if self.rows or self.columns:
+        if round(self.rows, 2) or round(self.columns, 2):
             parts.append(f"mask moved {describe_shift(round(self.rows, 2), round(self.columns, 2))}")
         if degrees := round(math.degrees(self.turn), 2):
             parts.append(f"turned {abs(degrees):g}° {'anticlockwise' if degrees > 0 else 'clockwise'}")

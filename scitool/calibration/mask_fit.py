@@ -101,7 +101,7 @@ def check_fit(capture: Capture, left_out: Sequence[Floats] = ()) -> MaskFit:
         if match.slope - match.unshifted > max((1 - _CLEARLY_BETTER) * match.slope, 2 * match.error):
             advice = (
                 f"The mask looks shifted: it fits when moved {describe_shift(*match.shift)}. "
-                "Add --align. If the mask moves from frame to frame, check --first-pattern too."
+                "Give --align to correct that. If the mask moves from frame to frame, check --first-pattern too."
             )
             return MaskFit("shifted", match.shift, advice)
         if unused := _unused_patterns(detail * mean, patterns, camera):

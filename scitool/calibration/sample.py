@@ -19,7 +19,7 @@ class View:
 
     meas: Floats
     mask: Floats
-    kept: Array  # The pixels that are neither left out nor past the edge of the mask.
+    kept: Array  # The pixels that are not left out, never open, or past the edge of the mask.
 
 
 def tile_grid(size: tuple[int, ...], per_side: int) -> Grid:
@@ -84,6 +84,6 @@ class Sample:
         """`offset` is taken off the measurement, in its own units."""
         known = alignment.known(self.size, self.grid)
         return [
-            View(as_floats((meas - offset) / self.unit), mask, kept & known)
+            View(as_floats((meas - offset) / self.unit), mask, kept & known & mask.any(0))
             for (meas, kept), mask in zip(self._measured, self.masks(alignment), strict=True)
         ]

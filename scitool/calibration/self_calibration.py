@@ -48,7 +48,8 @@ class Findings:
         if self.stray_light:
             parts.append(f"stray light of {self.stray_light:.3g} taken off")
         counts = [f"{count} {kind}" for kind, count in (("hot", self.hot_pixels), ("dead", self.dead_pixels)) if count]
-        return [*parts, f"{' and '.join(counts)} pixels left out"] if counts else parts
+        noun = "pixel" if self.hot_pixels + self.dead_pixels == 1 else "pixels"
+        return [*parts, f"{' and '.join(counts)} {noun} left out"] if counts else parts
 
 
 def self_calibrate(capture: Capture, solve: Solver, shift: tuple[int, int], harder: bool) -> tuple[Capture, Findings]:

@@ -129,6 +129,7 @@ def report_outcome(outcome: "Outcome") -> None:
         report("  whole frames differ in gain, and keep their brightness: --deflicker takes that out")
     saturated, dead = record.saturated_pixels, record.dead_pixels
     if saturated or dead:
-        report(f"  left out: {saturated} saturated pixels over all snapshots, and {dead} dead pixels")
+        kinds = "hot or dead" if record.rig and record.rig.get("hot_pixels") else "dead"
+        report(f"  left out: {saturated} saturated pixels over all snapshots, and {dead} {kinds} pixels")
     if outcome.may_be_oversmoothed:
         report("  that residual is large: if the capture is clean, texture was taken for noise, so give --noise 0")

@@ -57,9 +57,8 @@ def _pixels_in(shape: Any, size: tuple[int, int], subject: str) -> Array:
     from matplotlib.path import Path as Outline
     from roifile import ROI_TYPE
 
-    rows, columns = np.mgrid[
-        max(shape.top, 0) : min(shape.bottom, size[0]), max(shape.left, 0) : min(shape.right, size[1])
-    ]
+    (top, bottom), (left, right) = np.clip([[shape.top, shape.bottom], [shape.left, shape.right]], 0, np.c_[list(size)])
+    rows, columns = np.mgrid[top:bottom, left:right]
     x, y = columns.ravel() + 0.5, rows.ravel() + 0.5
     if shape.composite or shape.roitype in (ROI_TYPE.POLYGON, ROI_TYPE.FREEHAND, ROI_TYPE.TRACED):
         outlines = [Outline(each).contains_points(np.column_stack([x, y])) for each in shape.coordinates(multi=True)]

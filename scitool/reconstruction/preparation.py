@@ -123,7 +123,7 @@ def _warn_of(found: Findings, capture: Capture) -> None:
         warn(
             f"{label}: every snapshot's frames have the gains {gains}, which "
             "are taken for the rig's and taken out. A light that is locked to the camera looks the same: if that "
-            "is what you film, give --no-align."
+            "is what you film, reconstruct with --no-align and the mask as it was calibrated."
         )
     if found.first_frame:
         warn(

@@ -42,6 +42,8 @@ def write(path: Path, panels: list[Panel], look: Look) -> None:
     count = len(panels[0].stack)
     if look.colormap and ending not in images.TIFF_ENDINGS and any(panel.stack.is_colour for panel in panels):
         raise ScitoolError("A colour map is for gray frames, and these are in colour. Leave out --colormap.")
+    if look.colormap and ending in images.TIFF_ENDINGS:
+        warn("A TIFF holds the values themselves, so --colormap changes nothing.")
     if look.kymograph:
         write_kymograph(path, panels, ranges, look)
     elif ending in VECTOR_ENDINGS:

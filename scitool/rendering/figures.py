@@ -25,9 +25,8 @@ def _show(axes: Any, values: Array, ends: Range, look: Look, **placing: Any) -> 
 
     if values.ndim == 3:
         return axes.imshow(shaded(values, ends, look), interpolation="none", **placing)
-    return axes.imshow(
-        values, look.colormap or "gray", PowerNorm(1 / look.gamma, *ends, clip=True), interpolation="none", **placing
-    )
+    norm = PowerNorm(1 / look.gamma, *ends)  # One that clips would put ticks from past its range at the bar's ends.
+    return axes.imshow(values.clip(*ends), look.colormap or "gray", norm, interpolation="none", **placing)
 
 
 def write_sheet(path: Path, panels: list[Panel], ranges: list[Range], look: Look, shown: list[int]) -> None:

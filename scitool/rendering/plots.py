@@ -13,6 +13,7 @@ from scitool.rendering.tables import printable
 
 PLOT_ENDINGS = (".png", ".pdf", ".svg")
 _MAX_TRACES, _TRACES_A_COLUMN = 24, 8
+_GAP = 1.5  # Frame intervals.
 Curve = Sequence[tuple[float, float]]
 
 
@@ -50,6 +51,9 @@ def plot_traces(
 
     if len(names) > _MAX_TRACES:
         warn(f"The plot shows the first {_MAX_TRACES} of the {len(names)} regions.")
+    if len(times) > 1:  # No line crosses the dead time between exposures.
+        gaps = 1 + np.flatnonzero(np.diff(times) > _GAP * np.diff(times).min())
+        times, values, errors = (np.insert(each.astype(float), gaps, np.nan, 0) for each in (times, values, errors))
     count = min(len(names), _MAX_TRACES)
     columns = math.ceil(count / _TRACES_A_COLUMN)
     rows = math.ceil(count / columns)

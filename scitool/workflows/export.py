@@ -7,6 +7,7 @@ from scitool.camera.profile import Sensor
 from scitool.core.errors import ScitoolError
 from scitool.io.discovery.source import Source
 from scitool.io.outputs import check_outputs, staged
+from scitool.io.records import ReconstructionRecord
 from scitool.io.stated import spacing_of
 from scitool.rendering import export
 from scitool.rendering.panels import Look, Panel
@@ -18,7 +19,7 @@ def export_files(specs: list[str], labels: list[str], output: Path, look: Look, 
         raise ScitoolError(f"There are {len(specs)} inputs and {len(labels)} labels. Give --label once for each input.")
     sources = [Source.open(spec, sensor) for spec in specs]
     panels = [_panel(source, label, sensor) for source, label in zip(sources, labels or _names(specs), strict=True)]
-    export_panels(panels, output, look, [source.container.path for source in sources], force)
+    export_panels(_lined_up(panels, sources), output, look, [source.container.path for source in sources], force)
 
 
 def export_panels(panels: list[Panel], output: Path, look: Look, inputs: list[Path], force: bool) -> None:
@@ -26,6 +27,25 @@ def export_panels(panels: list[Panel], output: Path, look: Look, inputs: list[Pa
     check_outputs([output], inputs, force)
     with staged(output, force=force) as (scratch,):
         export.write(scratch, panels, look)
+
+
+def _lined_up(panels: list[Panel], sources: list[Source]) -> list[Panel]:
+    """A result of --snapshots starts later than its capture, its truth and other results do."""
+    records = [each.record if isinstance(each.record, ReconstructionRecord) else None for each in sources]
+    latest = max(filter(None, records), key=lambda record: record.snapshots[0], default=None)
+    if not latest:
+        return panels
+
+    def from_its_start(panel: Panel, record: ReconstructionRecord | None) -> Panel:
+        per_snapshot = 1 if panel.is_measurement else latest.frames_per_snapshot
+        skipped = (latest.snapshots[0] - (record.snapshots[0] if record else 0)) * per_snapshot
+        is_cut_already = not record and len(panel.stack) == (latest.snapshots[1] - latest.snapshots[0]) * per_snapshot
+        if is_cut_already or not 0 < skipped < len(panel.stack):
+            return panel
+        spacing = replace(panel.spacing, times_ms=panel.spacing.times_ms and panel.spacing.times_ms[skipped:])
+        return replace(panel, stack=panel.stack.span(skipped, len(panel.stack)), spacing=spacing)
+
+    return list(map(from_its_start, panels, records))
 
 
 def _names(specs: list[str]) -> list[str]:

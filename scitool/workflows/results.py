@@ -131,7 +131,7 @@ class ResultFiles:
                 elif output.suffix.lower() in export.MOVIE_ENDINGS:
                     export.write(file, [Panel(frames, spacing=journal.spacing)], Look())
                 elif output.suffix.lower() == ".csv":
-                    write_positions(file, frames, record.frames_per_snapshot, record.snapshots[0])
+                    write_positions(file, frames, record.frames_per_snapshot, record.snapshots[0], record.noise)
                 else:
                     chunks = read_ahead(frames.chunks())
                     formats.write_frames(file, "frames", frames.shape, chunks, own.text(), journal.spacing)

@@ -142,3 +142,22 @@ def test_a_record_never_runs_a_users_function(cli):
     cli("reconstruct c.npz --method mine.py:sparse -o out.npy")
     assert "function of yours" in cli.refuses("eval out.npy")
     assert "left_out_error" in cli("eval out.npy --method mine.py:sparse").out
+
+
+def test_a_refined_mask_serves_the_next_capture(cli):
+    """Its border is unknown, and so closed, though light falls there. That is no leak."""
+    _, mask, truth = capture(size=SIZE, snapshots=4)
+    np.savez("c.npz", meas=scitool.simulate(truth, warped(mask, 0.8, 1.008, -2.6, 3.3), noise=2), mask=mask)
+    cli("calibrate --refine c.npz -o refined")
+    assert "leaks" not in cli(f"{RUN} --profile refined/profile.toml").out
+    assert psnr(np.load("out.npy"), truth) > 27
+
+
+def test_compare_knows_a_drifted_capture_from_a_truth(cli):
+    _, mask, truth = capture(size=SIZE, snapshots=8)
+    np.save("mask.npy", mask)
+    np.save("a.npy", scitool.simulate(truth, warped(mask, 0.8, 1.008, -2.6, 3.3)))
+    np.save("b.npy", truth[:8])
+    drifted, true = json.loads(cli("compare a.npy b.npy --mask mask.npy --method gap-tv --json").out)["results"]
+    assert "left_out_error" in drifted
+    assert "psnr" in true

@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import numpy as np
 import pytest
 from scenes import capture, psnr, record
@@ -54,3 +56,10 @@ def test_a_blank_scene_stays_blank(size, bayer):
         np.testing.assert_allclose(
             scitool.reconstruct(level * mask.sum(0), mask, "sparse", bayer=bayer), level, atol=0.1
         )
+
+
+def test_noise_alone_gives_no_positions(cli):
+    mask = capture()[1]
+    np.savez("c.npz", meas=np.random.default_rng(0).poisson(50 * mask.sum(0)), mask=mask)
+    cli("reconstruct c.npz --method sparse -o x.npy --positions x.csv")
+    assert Path("x.csv").read_text().split() == ["frame,x,y,mass"]

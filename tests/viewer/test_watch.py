@@ -1,3 +1,4 @@
+import os
 import signal
 import time
 from pathlib import Path
@@ -111,3 +112,20 @@ def test_the_correction_follows_a_mask_that_is_being_moved(monkeypatch):
         assert bench.preparation.rig.alignment.columns == pytest.approx(columns, abs=0.1)
     assert psnr(solved.frames, frames) > 25
     assert not notices
+
+
+def test_a_file_is_not_taken_before_it_is_filled_and_counts_anew_when_rewritten(camera, monkeypatch):
+    monkeypatch.setattr(arrivals_module, "_LISTING_SHARE", 1e9)
+    meas, notices = camera[0], []
+    arrivals = Arrivals(Path("camera"), Sensor(), [], {}, notices.append)
+
+    def taken_after_writing(image, age):
+        np.save("camera/live.npy", image)
+        os.utime("camera/live.npy", (time.time() - age,) * 2)
+        return sum(len(each.snapshots) for each in arrivals.poll())
+
+    half = meas[0] * (np.arange(48) < 24)[:, None]
+    assert [taken_after_writing(image, age) for image, age in ((0 * half, 5), (half, 4), (meas[0], 3))] == [0, 0, 1]
+    assert taken_after_writing(meas[0], 2) == len(notices) == 0
+    assert taken_after_writing(meas[1], 1) == len(notices) == 1
+    assert taken_after_writing(half, 11) == 1

@@ -120,3 +120,19 @@ def test_a_kymograph_is_the_line_against_time(cli, ramp):
     assert "distance along the line (µm)" in Path("k.svg").read_text("utf-8")
     assert "one picture" in cli.refuses("export r.npy -o k.mp4 --kymograph 4,7,20,7")
     assert "leaves" in cli.refuses("export r.npy -o k.png --kymograph 4,7,80,7")
+
+
+def test_a_colour_bar_has_no_label_from_past_its_range(cli, ramp):
+    cli("export r.npy -o x.svg --take 0:2 --colormap magma --range 0,410")
+    texts = {each.text for each in ElementTree.parse("x.svg").iter("{http://www.w3.org/2000/svg}text")}
+    assert max(int(each) for each in texts if each.isdecimal()) == 400
+
+
+def test_a_range_of_snapshots_is_lined_up_with_its_truth_and_capture(cli):
+    meas, mask, frames = capture(snapshots=3)
+    np.savez("c.npz", meas=meas, mask=mask, orig=frames)
+    cli("reconstruct c.npz --method gap-tv --snapshots 1:3 -o part.npy")
+    cli("export part.npy c.npz:orig c.npz:meas -o x.tif")
+    both = tifffile.imread("x.tif")
+    np.testing.assert_allclose(both[..., 64:128], frames[8:], rtol=1e-6)
+    np.testing.assert_allclose(both[::8, :, -64:], meas[1:], rtol=1e-6)

@@ -99,3 +99,10 @@ def test_fijis_shapes_and_names(cli):
     assert "'=1+1" in table("c.traces.csv")[0]
     roifile.ImagejRoi(roitype=roifile.ROI_TYPE.LINE, **box).tofile("line.ROI")
     assert "no area" in cli.refuses("trace c.npz --labels line.ROI --force")
+
+
+@pytest.mark.parametrize("left", [-40, 200])
+def test_an_outline_outside_the_frames_is_named(left):
+    roifile.ImagejRoi.frompoints([[left, 5], [left + 20, 5], [left, 30]], name="stray").tofile("x.roi")
+    with pytest.raises(scitool.ScitoolError, match="stray lies outside"):
+        read_regions("x.roi", SIZE)

@@ -97,8 +97,8 @@ def _without_colour(stack: Stack) -> Stack:
     def one_channel(pictures: Array) -> Array:
         if np.any(pictures != pictures[..., :1]):
             raise ScitoolError(
-                f"{stack.label} is in colour, but a measurement or a mask has one value a pixel. "
-                "Save the sensor's values before demosaicing, and give --bayer. If its channels are frames, save "
+                f"{stack.label} is in colour, but a measurement, a mask or a label image has one value a pixel. "
+                "Save a capture's values before demosaicing, and give --bayer. If its channels are frames, save "
                 "them as a stack, time first."
             )
         return pictures[..., 0]

@@ -8,7 +8,9 @@ import cv2
 import numpy as np
 
 from scitool.analysis.video_metrics import SCALE_MISMATCH
-from scitool.camera.capture import Capture
+from scitool.calibration.gauges import read_mask
+from scitool.camera.capture import Camera, Capture
+from scitool.camera.coding import select_masks
 from scitool.camera.profile import Profile
 from scitool.camera.stack import Stack
 from scitool.core import limits
@@ -28,6 +30,7 @@ from scitool.workflows.simulate import Simulation
 _SCENE_ENDINGS = (*formats.CAPTURE_ENDINGS, *formats.VIDEO_ENDINGS)
 _NOISE_WINDOW = 8  # Noise averages away over this many pixels a side, and another scene does not.
 _MAX_MISFIT = 0.05
+_LEAST_FIT = 0.4
 
 
 @dataclass(frozen=True)
@@ -133,7 +136,15 @@ def _is_capture(source: Source, profile: Profile) -> bool:
         return bool(candidates) and not source.named and len(source.container.arrays) > 1
     mask = open_mask(profile.calibration.mask)
     first = source.read_as(candidates[0], "truth").stack(mask.size)
-    return not first.is_colour and first.size == mask.size and is_modulated_by(first, mask)
+    if first.is_colour or first.size != mask.size:
+        return False
+    return is_modulated_by(first, mask) or _shows_once_aligned(first, mask, profile)
+
+
+def _shows_once_aligned(images: Stack, mask: Stack, profile: Profile) -> bool:
+    masks = select_masks(mask.span(0, min(profile.coding.frames or len(mask), len(mask))))
+    reading = read_mask(Capture(images.span(0, 1), Camera(masks, profile.sensor.order)))
+    return bool(reading.alignment) and (reading.fit or 0) > _LEAST_FIT
 
 
 def _with_truth(spec: str, profile: Profile) -> Scene:

@@ -76,7 +76,10 @@ class VideoScorer:
         if not found_truth and record:
             return self.without_truth.score_result(result.path, record)
         if not found_truth:
-            raise ScitoolError(f"{spec} has no truth in its input, and there is no truth.mat. Give --truth FILE.")
+            raise ScitoolError(
+                f"{spec} has no truth in its input, and there is no truth.mat. Give --truth FILE or, if it is a "
+                "capture, --mask FILE."
+            )
         truth = found_truth.stack(result.stack().size)
         frames = result.stack(truth.size)
         if self.scale != 1:

@@ -78,6 +78,8 @@ class Tracing:
         regions += [rectangle(box, size) for box in self.rectangles]
         if not regions:
             raise ScitoolError("There is no region to trace. Give --labels FILE, or --region X,Y,W,H.")
+        if (roi := self.profile.sensor.roi) and any(roi[:2]):
+            warn(f"Regions count from the corner of the cropped frames, which is the sensor's x {roi[0]}, y {roi[1]}.")
         counts = Counter(each.name for each in regions)
         return [
             replace(each, name=f"{each.name}#{n}") if counts[each.name] > 1 else each

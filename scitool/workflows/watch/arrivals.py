@@ -2,15 +2,17 @@
 
 import os
 import time
+import zlib
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
 from natsort import natsorted, ns
 
 from scitool.camera.profile import Sensor
 from scitool.camera.stack import Stack
-from scitool.core.arrays import describe_shape
+from scitool.core.arrays import Floats, describe_shape
 from scitool.core.errors import ScitoolError
 from scitool.io import formats
 from scitool.io.discovery.batches import CALIBRATION_STEMS
@@ -20,6 +22,8 @@ from scitool.io.formats.stored import Stamp, reading
 
 _ENDINGS = (*formats.CAPTURE_ENDINGS, *PICTURE_ENDINGS)
 _PATIENCE_SECONDS = 2  # For a file that has stopped changing, once a later one is whole.
+_BLANK_PATIENCE_SECONDS = 10  # For one that ends in zeros, with no later one.
+_FILLED_SHARE = 0.5
 _FILES_A_POLL = 64
 _LISTING_SHARE = 0.1  # Of the time, at most. A folder of very many files is listed less often.
 
@@ -31,6 +35,17 @@ class Arrival:
     path: Path
     snapshots: range
     closed: float  # By `time.time`.
+
+
+@dataclass(frozen=True)
+class _Reading:
+    """A file as it was when it read whole."""
+
+    name: str
+    count: int
+    stamp: Stamp | None = None
+    checksum: int | None = None  # Of its last snapshot.
+    ends_blank: bool = False
 
 
 class Arrivals:
@@ -48,7 +63,8 @@ class Arrivals:
         self._known = {path.name for path in ignored if path.resolve().parent == folder.resolve()} | set(taken)
         self._waiting: list[str] = []
         self._bad: dict[str, tuple[Stamp, float, str]] = {}  # As it was, since when, and why.
-        self._last: tuple[str, int, Stamp | None] | None = (*list(taken.items())[-1], None) if taken else None
+        self._last = _Reading(*list(taken.items())[-1]) if taken else None
+        self._blank_ends_are_usual = False
         self._next_listing = 0.0
         self.size = sensor.size
 
@@ -69,7 +85,9 @@ class Arrivals:
         while self._waiting and len(found) < _FILES_A_POLL:
             name = self._waiting[0]
             if whole := self._if_whole(name):
-                found.append(self._take(name, 0, *whole))
+                if self._may_be_unfilled(whole):
+                    break
+                found.append(self._take(whole, 0))
             elif not self._is_given_up(name):
                 break
             self._waiting.pop(0)
@@ -87,25 +105,39 @@ class Arrivals:
         self._next_listing = started + (time.monotonic() - started) / _LISTING_SHARE
 
     def _growth(self) -> list[Arrival]:
-        """A writer may have paused just where the file read whole."""
-        if not self._last:
+        """A writer may have paused just where the file read whole, or may save each snapshot under one name."""
+        last = self._last
+        if not last or _stamp(self._folder / last.name) == last.stamp or not (now := self._if_whole(last.name)):
             return []
-        name, count, stamp = self._last
-        whole = self._if_whole(name) if _stamp(self._folder / name) != stamp else None
-        arrival = whole and self._take(name, count, *whole)
-        return [arrival] if arrival and arrival.snapshots else []
+        if self._may_be_unfilled(now):
+            return []
+        if last.stamp and now.count <= last.count and now.checksum != last.checksum:
+            self._notify(f"{last.name} was written again. Each version that is seen counts as new snapshots.")
+            return [self._take(now, 0)]
+        arrival = self._take(now, last.count)
+        return [arrival] if arrival.snapshots else []
 
-    def _take(self, name: str, start: int, count: int, stamp: Stamp) -> Arrival:
-        self._last = name, max(start, count), stamp
-        return Arrival(self._folder / name, range(start, count), stamp.modified_ns / 1e9)
+    def _may_be_unfilled(self, whole: _Reading) -> bool:
+        """Some writers make a file of zeros at its full size, and then fill it."""
+        if not (whole.ends_blank and whole.stamp) or self._blank_ends_are_usual:
+            return False
+        has_later_file = any(name != whole.name and self._if_whole(name) for name in self._waiting[:2])
+        patience = _PATIENCE_SECONDS if has_later_file else _BLANK_PATIENCE_SECONDS
+        self._blank_ends_are_usual = abs(time.time() - whole.stamp.modified_ns / 1e9) > patience
+        return not self._blank_ends_are_usual
 
-    def _if_whole(self, name: str) -> tuple[int, Stamp] | None:
+    def _take(self, whole: _Reading, start: int) -> Arrival:
+        assert whole.stamp
+        self._last = whole
+        return Arrival(self._folder / whole.name, range(start, whole.count), whole.stamp.modified_ns / 1e9)
+
+    def _if_whole(self, name: str) -> _Reading | None:
         path = self._folder / name
         if not (stamp := _stamp(path)) or (name in self._bad and self._bad[name][0] == stamp):
             return None
         try:
             stack = self.open(path)
-            stack.read(len(stack) - 1)
+            image = stack.read(len(stack) - 1)[0]
         except ScitoolError as error:
             # Windows refuses to read a file that is open for writing, and closing it changes no stamp.
             is_locked = isinstance(error.__cause__, PermissionError)
@@ -113,7 +145,7 @@ class Arrivals:
             self._bad[name] = Stamp(0, 0, 0) if is_locked else stamp, since, str(error)
             return None
         self.size = stack.size
-        return len(stack), stamp
+        return _Reading(name, len(stack), stamp, zlib.crc32(image.tobytes()), _ends_blank(image))
 
     def _is_given_up(self, name: str) -> bool:
         if not (self._folder / name).exists():
@@ -125,6 +157,12 @@ class Arrivals:
             return False
         self._notify(f"Skipped {name}: {self._bad[name][2]}")
         return True
+
+
+def _ends_blank(image: Floats) -> bool:
+    """Its last row is all zeros, unlike the rows that are not. A dark scene has zeros everywhere."""
+    filled = image[image.any(1)]
+    return not image[-1].any() and np.count_nonzero(filled) >= _FILLED_SHARE * filled.size
 
 
 def _stamp(path: Path) -> Stamp | None:

@@ -44,6 +44,8 @@ class Bench:
         self._recent: deque[Floats] = deque(maxlen=_RECENT if camera.masks.is_fixed else 1)
         self._is_set_up, self._count, self._examine_after = False, 0, 0.0
         self._is_provisional = False  # Examined by one snapshot since the mask last moved.
+        self._corrections: list[str] | None = None
+        self.last_change: int | None = None  # The snapshot from which today's corrections hold, if there were others.
         self._examined: Examined
         self.preparation: Preparation
         self.seen: Alignment | None = None  # Where the gauges last found the mask.
@@ -86,6 +88,10 @@ class Bench:
         if not (self._examined.rig and self._examined.rig.drift_px):  # At the bench, the mask is meant to move.
             for each in caught:
                 self._notify(str(each.message))
+        corrections = self._examined.rig.describe() if self._examined.rig else []
+        if self._corrections not in (None, corrections):
+            self.last_change = number
+        self._corrections = corrections
         # Its camera counts from the first of those snapshots.
         self._corrected = _advanced(self._examined.capture.camera, len(images) - 1 - number)
         self._examine_after = started + (time.monotonic() - started) / _EXAMINING_SHARE

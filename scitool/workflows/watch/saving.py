@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from scitool.core.errors import ScitoolError
+from scitool.core.errors import ScitoolError, warn
 from scitool.io.captures import OpenedCapture
 from scitool.io.discovery.source import Source, open_frames
 from scitool.io.formats.stored import Spacing
@@ -103,6 +103,11 @@ class Saving:
         record = record.model_copy(update={"watched": {"files": dict(self.sources), "totals": kept}})
         self._files.publish(record, force)
         troubles.warn(str(self._folder), recipe.method, bench.preparation.exposure.is_clipped)
+        if bench.last_change:
+            warn(
+                f"The rig's corrections changed during the run, and hold only from snapshot {bench.last_change}. "
+                "To have the same ones throughout, run `scitool reconstruct` on the folder."
+            )
         rig = bench.preparation.rig
         return Outcome(str(self._folder), self._outputs, record, rig.describe() if rig else [])
 
