@@ -8,12 +8,20 @@ import surface
 
 import scitool
 
-RELEASED = json.loads((Path(__file__).with_name("samples") / "v1" / "surface.json").read_text("utf-8"))
+SURFACES = sorted(Path(__file__).with_name("samples").glob("*/surface.json"))
 
 
-@pytest.mark.parametrize("name", RELEASED["commands"])
-def test_a_command_takes_what_it_took(name):
-    before, now = RELEASED["commands"][name], surface.commands()[name]
+def released(kind):
+    return [
+        pytest.param(name, before, id=f"{path.parent.name}-{name}")
+        for path in SURFACES
+        for name, before in json.loads(path.read_text("utf-8"))[kind].items()
+    ]
+
+
+@pytest.mark.parametrize(("name", "before"), released("commands"))
+def test_a_command_takes_what_it_took(name, before):
+    now = surface.commands()[name]
     assert before["flags"].items() <= now["flags"].items()
     assert before["arguments"] == now["arguments"][: len(before["arguments"])]
     assert set(now["required"]) <= set(before["required"])
@@ -21,9 +29,9 @@ def test_a_command_takes_what_it_took(name):
         assert set(values) <= set(now["choices"][option])
 
 
-@pytest.mark.parametrize("name", RELEASED["functions"])
-def test_a_function_takes_what_it_took(name):
-    before, now = RELEASED["functions"][name], surface.functions()[name]
+@pytest.mark.parametrize(("name", "before"), released("functions"))
+def test_a_function_takes_what_it_took(name, before):
+    now = surface.functions()[name]
     positional = [each for each in before if each[1] == "POSITIONAL_OR_KEYWORD"]
     assert now[: len(positional)] == positional
     assert all(each in now for each in before)

@@ -12,6 +12,7 @@ import scitool
 from scitool.io import formats, profiles
 
 SAMPLES = Path(__file__).with_name("samples") / "v1"
+SECOND = SAMPLES.with_name("v0.2.0")  # Still format 1, with the keys that this release added.
 
 
 @pytest.mark.parametrize("ending", ["tif", "mat", "h5", "npy", "npz"])
@@ -48,3 +49,37 @@ def test_depth_checkpoints_give_the_metres_they_gave(encoder):
 def test_a_newer_format_asks_for_an_upgrade(cli):
     formats.write_frames(Path("new.h5"), "frames", (1, 4, 4), [np.ones((1, 4, 4))], '{"format_version": 2}')
     assert "Upgrade scitool" in cli.refuses("info new.h5")
+
+
+@pytest.mark.parametrize("ending", ["tif", "ome.tif", "mat", "h5", "npy", "npz"])
+def test_results_of_the_second_release(cli, ending):
+    path = SECOND / f"result.{ending}"
+    np.testing.assert_allclose(scitool.load(path), np.load(SECOND / "result.npy"), atol=1e-3)
+    assert (record(path)["settings"]["effort"], record(path)["scrutiny"]) == ("fast", "usual")
+    assert json.loads(cli("eval --json", path).out)["mean"]["psnr"] > 20
+
+
+def test_an_uncertainty_and_a_profile_of_the_second_release():
+    assert record(SECOND / "uncertainty.tif")["kind"] == "uncertainty"
+    assert scitool.load(SECOND / "uncertainty.tif").shape == (4, 16, 20)
+    sensor = profiles.load(str(SECOND / "profile.toml")).sensor
+    assert (sensor.pixel_size_um, sensor.select) == (6.5, {"C": 1})
+
+
+def test_a_linked_checkpoint_gives_the_frames_it_gave():
+    """With nothing told, so that this holds the estimates of scale and noise too."""
+    capture = np.load(SECOND / "capture.npz")
+    frames = scitool.reconstruct(
+        capture["meas"], capture["mask"], weights=SECOND / "unrolled.safetensors", device="cpu"
+    )
+    np.testing.assert_allclose(frames, np.load(SECOND / "unrolled-frames.npy"), atol=0.05)
+
+
+@pytest.mark.filterwarnings("ignore:rgb is unlike")
+@pytest.mark.parametrize("scenery", ["indoor", "outdoor"])
+def test_a_checkpoint_with_two_heads_gives_the_metres_it_gave(scenery):
+    for folder in (SAMPLES, SECOND):
+        shutil.unpack_archive(folder / "sidert.zip")
+    options = {"weights": "heads.safetensors", "encoder": "dinov2", "scenery": scenery, "precision": "float32"}
+    metres = scitool.estimate_depth(np.load("picture.npy"), **options)
+    np.testing.assert_allclose(metres, np.load(f"{scenery}.npy"), rtol=1e-3)
