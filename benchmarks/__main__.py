@@ -27,11 +27,12 @@ SECTIONS: dict[str, Callable[[Path], Table]] = {
     "watch": page.watch,
     "view": page.view,
     "depth": depth.accuracy,
+    "depth-speed": depth.speed,
     "steadiness": depth.steadiness,
     "streaming": long_captures.streaming,
     "workers": long_captures.workers,
 }
-_UNTIMED = ("scenes", "rigs", "lab", "white", "calibration", "drift", "flicker", "uncertainty", "steadiness")
+_UNTIMED = ("scenes", "rigs", "lab", "white", "calibration", "drift", "flicker", "uncertainty", "depth", "steadiness")
 
 
 def main() -> None:

@@ -17,6 +17,7 @@ from scitool.core.arrays import Floats
 
 _PLOT = Path(__file__).parents[1] / "docs" / "effort.png"
 _BASELINE, _FIRST = "scikit-image GAP-TV", "the default of 0.1.0"
+_LARGE = "`gap-tv` at 1920x1080x8, for as many pixels"
 _FIRST_PSNR = 35.45  # From the benchmarks of that release.
 
 
@@ -39,14 +40,17 @@ def every_method(data: Path) -> Table:
         for name, solver in solvers.items()
     } | {_FIRST: _FIRST_PSNR}
     meas, mask, _ = scenes[0]
+    large = [np.tile(each, (1, 5, 8))[:, :1080, :1920].copy() for each in (meas[:1], mask)]
     with default_of_first_release(meas[0], mask) as first_release:
         jobs = {name: partial(solver, meas[:1], mask) for name, solver in solvers.items()}
+        jobs[_LARGE] = partial(solvers["`gap-tv`"], *large)
         times = best_times({**jobs, _FIRST: first_release}, rounds=8)
-    _plot({name.strip("`"): (times[name], psnr[name]) for name in times})
+    times[_LARGE] *= meas[0].size / large[0].size
+    _plot({name.strip("`"): (times[name], psnr[name]) for name in psnr})
     table = [["method", "mean PSNR", "ms", "times as fast as scikit-image", "as the default of 0.1.0"]]
     for name, seconds in times.items():
         ratios = (f"{times[other] / seconds:.2f}" for other in (_BASELINE, _FIRST))
-        table.append([name, f"{psnr[name]:.2f}", f"{1000 * seconds:.1f}", *ratios])
+        table.append([name, f"{psnr[name]:.2f}" if name in psnr else "", f"{1000 * seconds:.1f}", *ratios])
     return table
 
 

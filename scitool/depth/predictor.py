@@ -17,13 +17,14 @@ from scitool.core.arrays import Array, Floats, as_floats
 from scitool.core.devices import choose_device, has_bfloat16, parse_precision
 from scitool.core.errors import ScitoolError, warn
 from scitool.depth.edges import follow_edges
-from scitool.depth.sidert import Head, load_sidert, locate
+from scitool.depth.memory import likenesses
+from scitool.depth.sidert import load_sidert, locate
 from scitool.depth.steady import Steadier
 from scitool.weights import checkpoint
 
 _MIN_DEPTH = 0.01
 _WIDEST_DEGREES = 140
-_LEAST_FAMILIARITY = 0.5
+_LEAST_FAMILIARITY = 0.29  # Validation rooms and streets have 0.37 or more, and close-ups 0.27 or less.
 _BATCH_SIZES = {"cpu": 2, "cuda": 16}
 
 
@@ -93,12 +94,14 @@ class Predictor:
 
     def predict(self, pictures: Iterable[Picture], scenery: str | None = None) -> Iterator[Estimate]:
         """Without a `scenery`, each picture takes the head that has seen its like, and a shot keeps its first."""
-        heads, steadier, last = self._heads(scenery), Steadier(), None
+        allowed, steadier, last = self._heads_for(scenery), Steadier(), None
+        heads = [self.model.heads()[number] for number in allowed]
         for picture, rgb, maps in self._encoded(pictures):
             change = steadier.compare(rgb) if picture.follows or picture.leads else None
             change = change if picture.follows else None
             with torch.inference_mode():
-                familiarities = [_familiarity(head, maps[-1]) for head in heads]
+                all_familiarities = likenesses([each.memory for each in self.model.heads()], maps[-1])
+                familiarities = [all_familiarities[number] for number in allowed]
                 head = last if change and last else heads[int(np.argmax(familiarities))]
                 log_depth = head.decoder(maps, rgb.shape[:2])[-1][0].cpu().numpy()
             if self._follows_edges:
@@ -110,9 +113,9 @@ class Predictor:
             metres = as_floats(resized(np.exp(log_depth), size) * (focal_px / own_focal_px))
             yield Estimate(metres, head.scenery, max(familiarities) < _LEAST_FAMILIARITY, focal_px)
 
-    def _heads(self, scenery: str | None) -> list[Head]:
+    def _heads_for(self, scenery: str | None) -> list[int]:
         heads = self.model.heads()
-        chosen = [head for head in heads if scenery is None or head.scenery == scenery.strip().lower()]
+        chosen = [n for n, head in enumerate(heads) if scenery is None or head.scenery == scenery.strip().lower()]
         if not chosen:
             known = " or ".join(head.scenery for head in heads if head.scenery)
             remedy = f"Give --scenery {known}, or leave it out." if known else "Leave out --scenery."
@@ -128,13 +131,6 @@ class Predictor:
                     maps = [each.float() for each in self.model.encode(torch.from_numpy(images).to(self.device))]
                 for number, picture in enumerate(batch):
                     yield picture, images[number], [each[number : number + 1] for each in maps]
-
-
-def _familiarity(head: Head, summary: Tensor) -> float:
-    """1 for a picture as like the head's training as its validation pictures were, and where that is unknown."""
-    if not (head.memory and head.memory.usual > 0):
-        return 1.0
-    return float(head.memory.likeness(summary) / head.memory.usual)
 
 
 def warn_of_unfamiliar(subject: str) -> None:

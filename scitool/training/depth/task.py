@@ -151,16 +151,13 @@ class DepthTask:
         ).sum()
 
     def validate(self, device: torch.device) -> float:
-        errors, summaries = [], []
+        errors = []
         for index, pair in enumerate(self._held_out):
             *maps, truth = self._encoded(index, -1, device)
             log_depth = self.model([each.to(device).float() for each in maps], self._whole)[-1]
-            summaries.append(self.model.last_summaries)
             metres = resized(log_depth[0].exp().cpu().numpy(), truth.shape[1:])
             metrics = depth_metrics(metres, truth[0].numpy(), pair.protocol)
             errors += [metrics["abs_rel"]] if metrics else []
-        if memory := self.model.memory:
-            memory.usual.copy_(memory.likeness(torch.cat(summaries)).median())
         return 1 - float(np.mean(errors))
 
     def _encoded(self, index: int, view: int, device: torch.device) -> list[Tensor]:
