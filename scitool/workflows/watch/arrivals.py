@@ -162,7 +162,7 @@ class Arrivals:
 def _ends_blank(image: Floats) -> bool:
     """Its last row is all zeros, unlike the rows that are not. A dark scene has zeros everywhere."""
     filled = image[image.any(1)]
-    return not image[-1].any() and np.count_nonzero(filled) >= _FILLED_SHARE * filled.size
+    return bool(not image[-1].any() and np.count_nonzero(filled) >= _FILLED_SHARE * filled.size)
 
 
 def _stamp(path: Path) -> Stamp | None:
