@@ -41,6 +41,7 @@ class Setup:
     remembers: bool = False  # Each head has a memory. Checkpoints of 0.1.0 have none.
     scenery: str = ""  # Such as indoor.
     others: Sequence[dict[str, Any]] = ()  # The scenery, focal_px and max_depth of each further head.
+    least_side: int = 0  # A wide picture is scaled up to twice as large as `pixels` says, to be this tall.
 
 
 @dataclass(frozen=True)
@@ -105,7 +106,8 @@ class SideRT(nn.Module):
         )
 
     def input_size(self, size: tuple[int, ...]) -> tuple[int, int]:
-        scale = math.sqrt(self.setup.pixels / (size[0] * size[1])) / self.side_multiple
+        by_area = math.sqrt(self.setup.pixels / (size[0] * size[1]))
+        scale = min(max(by_area, self.setup.least_side / min(size[:2])), 2 * by_area) / self.side_multiple
         longest = self.setup.pixels // self.side_multiple**2
         rows, columns = (max(1, min(round(side * scale), longest)) * self.side_multiple for side in size[:2])
         return rows, columns

@@ -3,6 +3,7 @@
 import json
 import math
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -22,7 +23,7 @@ from scitool.depth.low_rank import adapt
 from scitool.depth.predictor import white_of
 from scitool.depth.sidert import _WIDTHS, load_sidert
 from scitool.rendering.depth_previews import preview
-from scitool.training.depth.task import scale_invariant_loss
+from scitool.training.depth.task import relative_loss, scale_invariant_loss
 from scitool.weights import checkpoint
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*unlike the pictures")
@@ -95,6 +96,19 @@ def test_crops(name, size, ends):
 def test_the_loss_ignores_unknown_pixels():
     truth = torch.tensor([[[1.0, 0.0], [math.e, 0.0]]])
     assert float(scale_invariant_loss(torch.zeros(1, 2, 2), truth)) == pytest.approx(math.sqrt(0.5 - 0.85 * 0.25))
+
+
+def test_the_relative_loss_counts_each_picture_once_however_sparse():
+    truth = torch.tensor([[[2.0, 0.0], [0.0, 0.0]], [[1.0, 1.0], [1.0, 1.0]]])
+    assert float(relative_loss(torch.zeros(2, 2, 2), truth)) == pytest.approx(0.25)
+
+
+def test_a_wide_picture_is_scaled_to_the_least_side(lab):
+    network = load_sidert(checkpoint.load(lab / "run/weights.safetensors"), lab / "dino")
+    network.setup = replace(network.setup, pixels=224 * 294, least_side=224)
+    assert network.input_size((480, 640)) == (224, 294)
+    assert network.input_size((375, 1242)) == (224, 742)
+    assert network.input_size((10, 1000))[0] < 60
 
 
 @pytest.mark.parametrize("family", ["swin", "dinov2"])

@@ -76,6 +76,14 @@ def test_each_start_trains_and_loads(cli, arguments, bayer):
     assert scitool.reconstruct(meas, mask, weights="run/checkpoint.safetensors", bayer=bayer).shape == truth.shape
 
 
+def test_a_light_network_keeps_the_first_block_of_each_stage(cli):
+    cli(f"train unrolled {SMALL} --stages 3 --light --steps 1")
+    blocks = {name.removesuffix(".time.bias") for name in saved().tensors if name.endswith(".time.bias")}
+    assert blocks == {"stages.0.blocks.0", "stages.1.blocks.0", "stages.2.blocks.0", "stages.2.blocks.1.blocks.0"}
+    meas, mask, _ = capture()
+    assert scitool.reconstruct(meas, mask, weights="run/weights.safetensors").shape == mask.shape
+
+
 def stformer_as_trained():
     model = STFormer(Architecture(16, 1))
     use_attention_kernel(model)

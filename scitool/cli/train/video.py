@@ -53,6 +53,7 @@ def unrolled(
     stages: Annotated[
         int | None, typer.Option(min=3, max=32, metavar="N", help="Keep only the first N stages, for speed.")
     ] = None,
+    light: Annotated[bool, typer.Option("--light", help="Keep half of each stage's layers, for speed.")] = False,
     steps: run.Steps = None,
     minutes: run.Minutes = None,
     leg_minutes: run.LegMinutes = None,
@@ -94,7 +95,7 @@ def unrolled(
         batch_size=batch_size,
         patch_side=patch_size,
     )
-    run.report_outcome(train_unrolled(plan, clips, upgrade, stages))
+    run.report_outcome(train_unrolled(plan, clips, upgrade, stages, light))
 
 
 def stformer(

@@ -8,11 +8,13 @@ patch tells how the noise grows with the signal. "Noise" includes a slightly wro
 
 from typing import NamedTuple
 
+import numba
 import numpy as np
 from scipy.special import gammaincinv
 
 from scitool.camera.noise_model import NoiseModel
 from scitool.core.arrays import Array, Floats
+from scitool.reconstruction.compiling import announce_compiling
 
 _SIDE = 8
 _FINEST_WAVE = 6  # Of the 14 steps of frequency that a patch can show, down and across together.
@@ -22,6 +24,8 @@ _QUIET_SHARE = 0.05
 _STILL_QUIET = 2.0  # Patches up to this many times the noise's variance count for its shape.
 _FLOOR_SHARES = np.array([1, 0.8, 0.6, 0.4, 0.25, 0.12, 0.05, 0.02, 0.005])  # Of the variance at the mean signal.
 _MIN_PATCHES = 3
+
+announce_compiling()
 
 
 class Patches(NamedTuple):
@@ -58,21 +62,71 @@ def fit_patches(meas: Floats, mask: Floats, step: int, per_side: int) -> Patches
     changes = np.einsum("kb,bpi->kpi", _waves(len(mask), min(len(mask), _TIME_TERMS + 1)), patterns)
     live, images = changes[0] > 0, _images()
     brightness = _brightness_over_time(values, patterns)
-    if np.abs(brightness - 1).max() < _LEAST_FLICKER:
-        terms = [changes[0] * images[:, None], changes[1:]]
-    else:  # Under a strobe or a flickering light, the image shows through the bright frames' patterns.
-        terms = [np.einsum("b,bpi->pi", brightness, patterns) * images[:, None], changes]
-    terms += [each * images[1:3, None] for each in changes[1 : _MOVING_TIME_TERMS + 1]]
-    basis = np.concatenate(terms).transpose(1, 2, 0)
+    showing, uniform = changes[0], changes[1:]
+    if np.abs(brightness - 1).max() >= _LEAST_FLICKER:
+        # Under a strobe or a flickering light, the image shows through the bright frames' patterns.
+        showing, uniform = np.einsum("b,bpi->pi", brightness, patterns), changes
+    # Each term of the fit is one image times one mixture of the patterns.
+    mixtures = np.concatenate([showing[None], uniform, changes[1 : _MOVING_TIME_TERMS + 1]])
+    terms = [(image, 0) for image in range(len(images))] + [(0, 1 + n) for n in range(len(uniform))]
+    terms += [(image, n) for n in range(1 + len(uniform), len(mixtures)) for image in (1, 2)]
     # A patch says nothing when it is mostly dead, or constant as when saturated.
-    tells = (live.sum(1) >= basis.shape[2] + _SIDE) & (np.ptp(values, axis=1) > 0)
-    values, live, basis = (values * live)[tells], live[tells], basis[tells]
-    gram = basis.swapaxes(1, 2) @ basis
-    gram += 1e-9 * np.trace(gram, axis1=1, axis2=2)[:, None, None] * np.eye(basis.shape[2])
-    leaves = live[:, None] * np.eye(_SIDE**2) - basis @ np.linalg.solve(gram, basis.swapaxes(1, 2))
-    residuals = np.einsum("pij,pj->pi", leaves, values)
-    shares, signal = leaves**2, np.maximum(values - residuals, 0)
-    return Patches(residuals**2, shares.sum(2), np.einsum("pij,pj->pi", shares, signal))
+    tells = (live.sum(1) >= len(terms) + _SIDE) & (np.ptp(values, axis=1) > 0)
+    mixtures = np.ascontiguousarray(mixtures.swapaxes(0, 1)[tells])
+    return Patches(*_fit((values * live)[tells], live[tells], images, mixtures, np.array(terms)))
+
+
+@numba.njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+def _fit(values: Array, live: Array, images: Array, mixtures: Array, terms: Array) -> Array:
+    """The fields of `Patches`."""
+    pixels = _SIDE * _SIDE
+    found = np.empty((3, len(values), pixels))
+    basis, rounded = np.empty((len(terms), pixels)), np.empty((len(terms), pixels), np.float32)
+    leaves = np.empty(pixels, np.float32)
+    for patch in range(len(values)):
+        for term in range(len(terms)):
+            image, mixture = terms[term, 0], terms[term, 1]
+            for i in range(pixels):
+                basis[term, i] = images[image, i] * mixtures[patch, mixture, i]
+        residuals = _make_orthonormal(basis, values[patch].copy())
+        signal = np.maximum(values[patch] - residuals, 0)
+        rounded[:] = basis
+        for row in range(pixels):  # Of the matrix that takes values to residuals.
+            leaves[:] = 0
+            for term in range(len(terms)):
+                factor = rounded[term, row]
+                for i in range(pixels):
+                    leaves[i] -= factor * rounded[term, i]
+            leaves[row] += live[patch, row]
+            per_floor = per_slope = 0.0
+            for i in range(pixels):
+                per_floor += leaves[i] * leaves[i]
+                per_slope += leaves[i] * leaves[i] * signal[i]
+            found[0, patch, row], found[1, patch, row], found[2, patch, row] = residuals[row] ** 2, per_floor, per_slope
+    return found
+
+
+@numba.njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+def _make_orthonormal(basis: Array, values: Array) -> Array:
+    """Gram-Schmidt in place, which zeroes a row that adds nothing. Gives what the rows leave of `values`."""
+    pixels, least = _SIDE * _SIDE, 1e-9 * np.square(basis).sum()
+    for term in range(len(basis)):
+        length = overlap = 0.0
+        for i in range(pixels):
+            length += basis[term, i] * basis[term, i]
+        factor = length**-0.5 if length > least else 0.0
+        for i in range(pixels):
+            basis[term, i] *= factor
+            overlap += basis[term, i] * values[i]
+        for i in range(pixels):
+            values[i] -= overlap * basis[term, i]
+        for other in range(term + 1, len(basis)):
+            overlap = 0.0
+            for i in range(pixels):
+                overlap += basis[term, i] * basis[other, i]
+            for i in range(pixels):
+                basis[other, i] -= overlap * basis[term, i]
+    return values
 
 
 def _brightness_over_time(values: Array, patterns: Array) -> Array:

@@ -44,11 +44,12 @@ def architecture_of(weights: Checkpoint) -> Architecture:
         width=width,
         follows_motion=bool(weights.config.get("follows_motion")),
         linked=bool(weights.config.get("linked")),
+        light=bool(weights.config.get("light")),
     )
 
 
-def new_network(colour: bool, stages: int | None = None) -> VideoNetwork:
-    return UnrolledNetwork(Architecture(colour=colour, stages=stages or Architecture.stages, linked=True))
+def new_network(colour: bool, stages: int | None = None, light: bool = False) -> VideoNetwork:
+    return UnrolledNetwork(Architecture(colour=colour, stages=stages or Architecture.stages, linked=True, light=light))
 
 
 def load_network(weights: Checkpoint, add_colour: bool = False, add_links: bool = False) -> VideoNetwork:
@@ -73,6 +74,14 @@ def first_stages(weights: Checkpoint, count: int) -> Checkpoint:
     dropped += [f"solves.{n - FIRST_MOTION_STAGE}." for n in range(count, stored)]
     kept = {name: value for name, value in weights.tensors.items() if not name.startswith(tuple(dropped))}
     return replace(weights, tensors=kept)
+
+
+def lightened(weights: Checkpoint) -> Checkpoint:
+    """A start for a network with only the first block of each stage and of each coarse detour."""
+    stages = range(architecture_of(weights).stages)
+    dropped = tuple(f"stages.{n}.blocks.{second}." for n in stages for second in ("2", "1.blocks.1"))
+    kept = {name: value for name, value in weights.tensors.items() if not name.startswith(dropped)}
+    return replace(weights, config=weights.config | {"light": True}, tensors=kept)
 
 
 def load_for_solving(weights: Checkpoint, is_cpu: bool) -> VideoNetwork:

@@ -6,6 +6,7 @@ without a copy. Nothing depends on the number of frames B.
 """
 
 from dataclasses import dataclass
+from typing import TypeVar
 
 import numpy as np
 import torch
@@ -17,6 +18,7 @@ from scitool.camera import bayer
 FIRST_MOTION_STAGE = 2  # Before it, the frames are too rough to give a flow.
 OUTPUT_SCALE = 0.1  # A layer's output of about 1 is a change of this much.
 _CELL = 4  # Pixels.
+_Layer = TypeVar("_Layer", bound=nn.Module)
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,7 @@ class Architecture:
     width: int = 32
     follows_motion: bool = True
     linked: bool = False  # The layout of `network.py`, and not that of `first_network.py`.
+    light: bool = False  # A stage, and a coarse detour, have one residual block and not two.
 
 
 class SpaceConv(nn.Conv2d):
@@ -52,7 +55,19 @@ class TimeConv(nn.Conv2d):
         return output.permute(0, 2, 3, 1).unflatten(2, input.shape[2:4])
 
 
-def zeroed(layer: SpaceConv) -> SpaceConv:
+class Writer(SpaceConv):
+    """A 1x1 layer that gives `count` images, (N, B, count, side * h, side * w). `side` is 2 for pixels, 1 for cells."""
+
+    def __init__(self, width: int, count: int, side: int) -> None:
+        super().__init__(width, count * side**2, 1)
+        self.count, self.side = count, side
+
+    def forward(self, input: Tensor) -> Tensor:
+        cells = super().forward(input).float()
+        return unpack(cells) if self.side == 2 else cells.movedim(-1, 2).contiguous()
+
+
+def zeroed(layer: _Layer) -> _Layer:
     """A layer that starts by changing nothing."""
     for parameter in layer.parameters():
         nn.init.zeros_(parameter)
@@ -74,10 +89,10 @@ class Block(nn.Module):
 class Coarse(nn.Module):
     """A detour at half the features' resolution, which sees fast motion."""
 
-    def __init__(self, width: int) -> None:
+    def __init__(self, width: int, light: bool) -> None:
         super().__init__()
         self.down = SpaceConv(width, 2 * width, 2, stride=2)
-        self.blocks = nn.Sequential(Block(2 * width), Block(2 * width))
+        self.blocks = nn.Sequential(*(Block(2 * width) for _ in range(1 if light else 2)))
         self.up = SpaceConv(2 * width, 4 * width, 1)
 
     def forward(self, features: Tensor) -> Tensor:
@@ -94,9 +109,11 @@ class Proposal:
     gates: list[Tensor]  # How much to take of each neighbour, from -1 to 1.
 
     @classmethod
-    def unpacked(cls, cells: Tensor) -> "Proposal":
-        change, log_doubt, *gates = unpack(cells.float()).unbind(2)
-        return cls(change, log_doubt.mean(1, keepdim=True), [gate.tanh() for gate in gates])
+    def of(cls, images: Tensor) -> "Proposal":
+        change, log_doubt, *gates = images.unbind(2)
+        # This is tanh, which PyTorch takes several times as long over on some processors.
+        gates = [2 * (2 * gate).sigmoid() - 1 for gate in gates]
+        return cls(change, log_doubt.mean(1, keepdim=True), gates)
 
 
 class Stage(nn.Module):
@@ -105,23 +122,27 @@ class Stage(nn.Module):
     One that follows motion also reads how each frame's two neighbours differ along the flow, and writes their gates.
     """
 
-    def __init__(self, width: int, coarse: bool, follows_motion: bool) -> None:
+    def __init__(self, width: int, coarse: bool, follows_motion: bool, light: bool) -> None:
         super().__init__()
         self.follows_motion = follows_motion
         neighbours = 2 if follows_motion else 0
         self.read = SpaceConv((4 + neighbours) * _CELL, width, 3)
-        self.blocks = nn.Sequential(Block(width), Coarse(width) if coarse else nn.Identity(), Block(width))
-        self.write = zeroed(SpaceConv(width, (2 + neighbours) * _CELL, 1))
+        self.blocks = nn.Sequential(Block(width), Coarse(width, light) if coarse else nn.Identity())
+        if not light:
+            self.blocks.append(Block(width))
+        self.write = zeroed(Writer(width, 2 + neighbours, side=2))
 
     def forward(self, views: list[Tensor], features: Tensor) -> tuple[Proposal, Tensor]:
         features = self.blocks(self.read(pack(*views)) + features)
-        return Proposal.unpacked(self.write(features)), features
+        return Proposal.of(self.write(features)), features
 
 
 def stages_of(architecture: Architecture) -> nn.ModuleList:
     """Every fourth has the coarse detour."""
     return nn.ModuleList(
-        Stage(architecture.width, n % 4 == 2, architecture.follows_motion and n >= FIRST_MOTION_STAGE)
+        Stage(
+            architecture.width, n % 4 == 2, architecture.follows_motion and n >= FIRST_MOTION_STAGE, architecture.light
+        )
         for n in range(architecture.stages)
     )
 

@@ -12,7 +12,7 @@ from torch.nn import functional
 
 from scitool.reconstruction.learned.inputs import Projection
 from scitool.reconstruction.unrolled import tracks
-from scitool.reconstruction.unrolled.layers import SpaceConv, zeroed
+from scitool.reconstruction.unrolled.layers import SpaceConv, Writer, zeroed
 from scitool.reconstruction.unrolled.links import BLOCK, LINKS, REACH, Links, Problem, enlarged
 
 _USUAL_MISMATCH = BLOCK**2 * 0.02**2  # A block's sum of squared differences, at the usual contrast.
@@ -103,7 +103,7 @@ class LinkedSolve(nn.Module):
     def __init__(self, width: int, iterations: int) -> None:
         super().__init__()
         self.read = zeroed(SpaceConv(len(REACH) + 2, width, 1))
-        self.write = zeroed(SpaceConv(width, len(_FIRST_SCORES), 1))
+        self.write = zeroed(Writer(width, len(_FIRST_SCORES), side=1))
         self.write.bias = nn.Parameter(torch.tensor(_FIRST_SCORES))
         self.wariness = nn.Parameter(torch.ones(len(REACH)))
         self.steps = nn.Parameter(torch.ones(iterations))
@@ -120,7 +120,7 @@ class LinkedSolve(nn.Module):
         self, start: Tensor, proposal: Tensor, features: Tensor, motion: Motion, projection: Projection, energy: Tensor
     ) -> Tensor:
         """`energy` is the projection's, as this stage damps it."""
-        scores = self.write(features).float().movedim(-1, 2).contiguous()
+        scores = self.write(features)
         if motion.is_mosaic:
             scores = functional.avg_pool2d(scores.flatten(1, 2), 2).unflatten(1, scores.shape[1:3])
         penalty = motion.mismatch * self.wariness.view(-1, 1, 1)

@@ -1,17 +1,16 @@
 """The unrolled network on a CPU: its links and, with no gradient, its layers through kernels."""
 
-import numba
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from scitool.core.arrays import Array
 from scitool.reconstruction.lanes import LANES
-from scitool.reconstruction.unrolled import layers_kernel
-from scitool.reconstruction.unrolled.layers import Block, Coarse, Proposal, SpaceConv, Stage, TimeConv
+from scitool.reconstruction.unrolled import layers_kernel, planes_kernel
+from scitool.reconstruction.unrolled.layers import Block, Coarse, Proposal, SpaceConv, Stage, TimeConv, Writer
 from scitool.reconstruction.unrolled.links_on_cpu import KernelLinks
 from scitool.reconstruction.unrolled.network import UnrolledNetwork
-from scitool.reconstruction.unrolled.parallel import parallel_kernel
+from scitool.reconstruction.unrolled.products import ROWS
 
 
 def use_link_kernels(network: nn.Module) -> None:
@@ -28,6 +27,8 @@ def use_layer_kernels(module: nn.Module) -> None:
             setattr(module, name, _Layers(child.space, child.time))
         elif isinstance(child, Coarse):
             setattr(module, name, _Coarse(child))
+        elif isinstance(child, Writer):
+            setattr(module, name, _Writer(child))
         elif isinstance(child, Stage) and child.read.out_channels % LANES == 0:
             setattr(module, name, _Stage(child))
 
@@ -65,6 +66,23 @@ class _Coarse(nn.Module):
         return features
 
 
+class _Writer(nn.Module):
+    """The layer and the transposing, in one pass."""
+
+    def __init__(self, plain: Writer) -> None:
+        super().__init__()
+        self.plain, spare = plain, (0, LANES - plain.out_channels)
+        self._weights = np.pad(_values(plain.weight.flatten(1).T), ((0, 0), spare)), np.pad(_values(plain.bias), spare)
+
+    def forward(self, features: Tensor) -> Tensor:
+        side, (batch, count, height, width, _) = self.plain.side, features.shape
+        if width < ROWS:
+            return self.plain(features)
+        images = features.new_empty(batch, count, self.plain.count, side * height, side * width)
+        planes_kernel.write_planes(_values(features.flatten(0, 1)), *self._weights, images.flatten(0, 1).numpy(), side)
+        return images
+
+
 class _Stage(nn.Module):
     """A stage whose first layer is a kernel too."""
 
@@ -75,7 +93,7 @@ class _Stage(nn.Module):
 
     def forward(self, views: list[Tensor], features: Tensor) -> tuple[Proposal, Tensor]:
         features = self.blocks(self.read(_pack(views), features))
-        return Proposal.unpacked(self.write(features)), features
+        return Proposal.of(self.write(features)), features
 
 
 def _values(tensor: Tensor | None) -> Array:
@@ -88,16 +106,5 @@ def _pack(images: list[Tensor]) -> Tensor:
     batch, count, height, width = images[0].shape
     cells = torch.empty(batch, count, height // 2, width // 2, 4 * len(images))
     *pairs, words = (_values(each.flatten(0, 1)).view(np.uint64) for each in (*images, cells))
-    _interleave(tuple(pairs), words)
+    planes_kernel.interleave(tuple(pairs), words)
     return cells
-
-
-@parallel_kernel
-def _interleave(images: tuple[Array, ...], cells: Array) -> None:
-    for frame in numba.prange(len(cells)):
-        for row in range(cells.shape[1]):
-            for number in range(len(images)):
-                upper, lower = images[number][frame, 2 * row], images[number][frame, 2 * row + 1]
-                for column in range(cells.shape[2]):
-                    cells[frame, row, column, 2 * number] = upper[column]
-                    cells[frame, row, column, 2 * number + 1] = lower[column]

@@ -17,22 +17,35 @@ from scitool.depth.sidert import SideRT
 from scitool.training.depth.pairs import Pair, draw_view
 
 _SCALE_WEIGHTS = (0.1, 0.1, 0.2, 0.2, 0.2, 1.0)
+_RELATIVE_WEIGHT = 2.0
 _CACHE_BYTES = 10 * 2**30
 _DROPPED_CHANNELS = 0.2
 _WIDE_ASPECT, _USUAL_SIZE = 2, (3, 4)
-_VIEWS_PER_NARROW = 6  # Of wide pictures, one view in this many has the usual shape.
+_VIEWS_PER_NARROW = 4  # Of wide pictures, one view in this many has the usual shape.
 
 
-def scale_invariant_loss(log_depth: Tensor, truth: Tensor) -> Tensor:
-    """sqrt(mean(d^2) - 0.85 mean(d)^2) over valid pixels. A coarse pixel takes the mean of its known ones."""
+def _errors(log_depth: Tensor, truth: Tensor) -> tuple[Tensor, Tensor]:
+    """In log depth, or 0 where none is known, and where one is. A coarse pixel takes the mean of its known ones."""
     known = (truth > 0).float()
     share, total = (
         functional.adaptive_avg_pool2d(each, (log_depth.shape[1], log_depth.shape[2]))
         for each in (known, known * truth.clamp(min=1e-6).log())
     )
     valid = share > 0
-    d, count = (log_depth - total / share.clamp(min=1e-9)) * valid, valid.sum().clamp(min=1)
+    return (log_depth - total / share.clamp(min=1e-9)) * valid, valid
+
+
+def scale_invariant_loss(log_depth: Tensor, truth: Tensor) -> Tensor:
+    """The paper's: sqrt(mean(d^2) - 0.85 mean(d)^2) over valid pixels."""
+    d, valid = _errors(log_depth, truth)
+    count = valid.sum().clamp(min=1)
     return (d.square().sum() / count - 0.85 * (d.sum() / count) ** 2 + 1e-8).sqrt()
+
+
+def relative_loss(log_depth: Tensor, truth: Tensor) -> Tensor:
+    """The mean of the pictures' AbsRel. It holds each to its own metres, however sparse its truth."""
+    d, valid = _errors(log_depth, truth)
+    return (d.clamp(max=1).expm1().abs().sum((1, 2)) / valid.sum((1, 2)).clamp(min=1)).mean()
 
 
 @dataclass(frozen=True)
@@ -95,6 +108,7 @@ class DepthTask:
         epochs: int | None,
         seed: int,
         keeps_encoder: bool = False,
+        as_in_paper: bool = False,
     ) -> None:
         self.model, self._pairs, self._held_out = model, pairs, held_out
         self.data_summary = f"{len(pairs)} pairs, with {len(held_out)} more for validation"
@@ -104,7 +118,7 @@ class DepthTask:
             min(side, limit) // model.side_multiple * model.side_multiple
             for side, limit in zip(self._whole, crop or self._whole, strict=True)
         )
-        self._crop = rows, columns
+        self._crop, self._as_in_paper = (rows, columns), as_in_paper
         self._cache: dict[tuple[int, int], list[Tensor]] = {}
         self._cached_bytes = 0
         self._is_frozen = keeps_encoder or not (model.setup.encoder_trained or model.setup.rank)
@@ -143,12 +157,17 @@ class DepthTask:
             assert batch.pictures is not None and batch.truth is not None
             source, truth = batch.pictures.to(device), batch.truth.to(device)
         dtype = torch.bfloat16 if torch.is_autocast_enabled(device.type) else torch.float32
-        scales = model(source, batch.crop, [each.to(device, dtype) for each in batch.kept_channels])
+        # Beside a frozen encoder's cached features, the last refinement at full size would be a third of a step.
+        size = tuple(side // 2 for side in batch.crop) if self._is_frozen else batch.crop
+        scales = model(source, size, [each.to(device, dtype) for each in batch.kept_channels])
         if self.model.memory:
             self.model.memory.remember(batch.numbers, self.model.last_summaries)
-        return torch.stack(
-            [weight * scale_invariant_loss(each, truth) for weight, each in zip(_SCALE_WEIGHTS, scales, strict=True)]
-        ).sum()
+        terms = [
+            weight * scale_invariant_loss(each, truth) for weight, each in zip(_SCALE_WEIGHTS, scales, strict=True)
+        ]
+        if not self._as_in_paper:
+            terms.append(_RELATIVE_WEIGHT * relative_loss(scales[-1], truth))
+        return torch.stack(terms).sum()
 
     def validate(self, device: torch.device) -> float:
         errors = []

@@ -21,6 +21,7 @@ _PAPER_EPOCHS = 160
 _RANK = 16
 _PAPER_CROPS = {"nyu": (416, 512), "kitti": (352, 704)}
 _PIXELS = {"dinov2": 280 * 378, "swin": 224 * 298}
+_SWIN_SIDE = 224  # One window of its last stage.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -77,7 +78,10 @@ class DepthTraining:
         if not run.resume:
             self._arrange_heads(model, is_new=not start)
         if self.input_width and not run.resume:
-            model.setup = replace(model.setup, pixels=min(self.input_width**2 * height // width, MAX_PIXELS))
+            pixels = min(self.input_width**2 * height // width, MAX_PIXELS)
+            model.setup = replace(model.setup, pixels=pixels, least_side=0)
+        elif not run.resume and model.encoder.config.model_type == "swin" and min(height, width) >= _SWIN_SIDE:
+            model.setup = replace(model.setup, least_side=_SWIN_SIDE)
         if self.adapt_encoder and not model.setup.rank:
             model.setup, model.updates = replace(model.setup, rank=_RANK), adapt(model.encoder, _RANK)
         if not run.resume:
@@ -94,6 +98,7 @@ class DepthTraining:
             epochs=_PAPER_EPOCHS if self.as_in_paper else None,
             seed=run.seed,
             keeps_encoder=bool(self.scenery) and not (self._trains_all or self.adapt_encoder),
+            as_in_paper=self.as_in_paper,
         )
 
     def _arrange_heads(self, model: SideRT, is_new: bool) -> None:

@@ -73,15 +73,17 @@ class VideoData:
         )
 
 
-def train_unrolled(run: Run, data: VideoData, upgrade: bool, stages: int | None) -> Outcome | None:
+def train_unrolled(run: Run, data: VideoData, upgrade: bool, stages: int | None, light: bool) -> Outcome | None:
     rig, colour = data.rig(), bool(data.bayer)
     start = run.start(unrolled.shipped_name(colour))
     if start and stages:
         start = unrolled.first_stages(start, stages)
+    if start and light:
+        start = unrolled.lightened(start)
     model = (
         unrolled.load_network(start, add_colour=colour, add_links=upgrade)
         if start
-        else unrolled.new_network(colour, stages)
+        else unrolled.new_network(colour, stages, light)
     )
     if start and model.architecture.colour and not colour:
         raise ScitoolError(f"{start.path} holds weights for Bayer captures. Add --bayer, or start from gray ones.")
