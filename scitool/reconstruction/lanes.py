@@ -9,10 +9,13 @@ from collections.abc import Callable
 from typing import Any
 
 import numba
+import numpy as np
 from llvmlite import ir
 from numba import extending, types
+from numba.core.codegen import get_host_cpu_features
 from numba.extending import models, overload, register_model
 
+from scitool.core.arrays import Floats
 from scitool.reconstruction.compiling import announce_compiling
 
 intrinsic: Callable[[Any], Any] = extending.intrinsic  # Callers leave out the first parameter, unlike its own types.
@@ -24,6 +27,12 @@ _INDICES = ir.VectorType(ir.IntType(32), LANES)
 announce_compiling()  # For the kernels that are built on this file.
 
 
+def compiles_for(feature: str) -> bool:
+    """By LLVM's name for it. That is this CPU's, unless NUMBA_CPU_FEATURES says otherwise."""
+    chosen = numba.config.CPU_FEATURES  # type: ignore[attr-defined]
+    return f"+{feature}" in (get_host_cpu_features() if chosen is None else chosen).split(",")
+
+
 class _LanesType(types.Type):
     def __init__(self) -> None:
         super().__init__(name="Lanes")
@@ -31,6 +40,14 @@ class _LanesType(types.Type):
 
 LANES_TYPE = _LanesType()
 register_model(_LanesType)(lambda manager, kind: models.PrimitiveModel(manager, kind, _VECTOR))
+
+
+@numba.njit(nogil=True, cache=True)
+def aligned(first: int, second: int, third: int) -> Floats:
+    """Zeros that start on a cache line, with a vector to spare at the end."""
+    memory = np.zeros(first * second * third + 2 * LANES, np.float32)
+    start = -(np.int64(memory.ctypes.data) // 4) % LANES
+    return memory[start : start + first * second * third].reshape(first, second, third)
 
 
 def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -107,6 +124,18 @@ _define_operator(operator.add, "fadd")
 _define_operator(operator.sub, "fsub")
 _define_operator(operator.mul, "fmul")
 _define_operator(operator.truediv, "fdiv")
+
+
+@intrinsic
+def least_of(typing: Any, values: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        values = arguments[0]
+        for gap in (8, 4, 2, 1):
+            others = builder.shuffle_vector(values, values, _INDICES([lane ^ gap for lane in range(LANES)]))
+            values = builder.select(builder.fcmp_ordered("<", values, others), values, others)
+        return builder.extract_element(values, ir.IntType(32)(0))
+
+    return types.float32(LANES_TYPE), emit
 
 
 @intrinsic

@@ -34,6 +34,7 @@ class LearnedSettings:
     load: Loader
     options: MethodOptions
     models_noise: bool
+    cpu_precision: str = "float32"  # What `load` gives there.
 
     def __post_init__(self) -> None:
         if self.options.uncertainty and not self.is_shipped:
@@ -55,11 +56,11 @@ class LearnedSettings:
         return [self.weights.path]
 
     def describe(self) -> dict[str, Any]:
-        uses_half = choose_device(self.options.device) != "cpu" and self.options.precision == "auto"
+        gpu_precision = "float16" if self.options.precision == "auto" else "float32"
         about = {"weights": self.weights.fingerprint, "effort": self.options.effort}
         if self.options.uncertainty:
             about["uncertainty"] = "calibrated" if self.is_shipped else "uncalibrated"
-        return about | {"precision": "float16" if uses_half else "float32"}
+        return about | {"precision": self.cpu_precision if choose_device(self.options.device) == "cpu" else gpu_precision}
 
     def build(self) -> Guarded:
         device, is_best = choose_device(self.options.device), self.options.effort == "best"

@@ -7,7 +7,7 @@ from scitool.core.errors import ScitoolError
 from scitool.reconstruction.learned.network import VideoNetwork
 from scitool.reconstruction.learned.settings import LearnedSettings, check_colour
 from scitool.reconstruction.method import MethodOptions
-from scitool.reconstruction.unrolled import on_cpu
+from scitool.reconstruction.unrolled import in_int8, on_cpu
 from scitool.reconstruction.unrolled.first_network import FirstUnrolledNetwork
 from scitool.reconstruction.unrolled.layers import FIRST_MOTION_STAGE, Architecture
 from scitool.reconstruction.unrolled.network import UnrolledNetwork
@@ -25,11 +25,13 @@ def choose(options: MethodOptions, camera: Camera) -> LearnedSettings:
     weights = checkpoint.load(options.weights or checkpoint.shipped(name))
     stored = architecture_of(weights)
     check_colour(weights, camera, takes_gray=not stored.colour, takes_bayer=stored.colour or is_fast)
+    uses_int8 = options.precision == "auto" and in_int8.suits(stored)
     return LearnedSettings(
         weights=weights,
-        load=load_for_solving,
+        load=load_in_int8 if uses_int8 else load_for_solving,
         options=options,
         models_noise=stored.linked,
+        cpu_precision="int8" if uses_int8 else "float32",
     )
 
 
@@ -89,4 +91,14 @@ def load_for_solving(weights: Checkpoint, is_cpu: bool) -> VideoNetwork:
     if is_cpu:
         on_cpu.use_link_kernels(network)
         on_cpu.use_layer_kernels(network)
+    return network
+
+
+def load_in_int8(weights: Checkpoint, is_cpu: bool) -> VideoNetwork:
+    if not (is_cpu and in_int8.suits(architecture_of(weights))):  # A worker's CPU may be unlike the client's.
+        return load_for_solving(weights, is_cpu)
+    network = load_network(weights)
+    on_cpu.use_link_kernels(network)
+    in_int8.use_int8_layers(network)
+    on_cpu.use_layer_kernels(network)
     return network

@@ -55,6 +55,16 @@ class TimeConv(nn.Conv2d):
         return output.permute(0, 2, 3, 1).unflatten(2, input.shape[2:4])
 
 
+class Reader(SpaceConv):
+    """A 3x3 layer that adds what it sees in packed images to the features, which may be of one frame for all."""
+
+    def __init__(self, images: int, width: int) -> None:
+        super().__init__(images * _CELL, width, 3)
+
+    def forward(self, input: Tensor, features: Tensor) -> Tensor:  # type: ignore[override]
+        return super().forward(input) + features
+
+
 class Writer(SpaceConv):
     """A 1x1 layer that gives `count` images, (N, B, count, side * h, side * w). `side` is 2 for pixels, 1 for cells."""
 
@@ -126,14 +136,14 @@ class Stage(nn.Module):
         super().__init__()
         self.follows_motion = follows_motion
         neighbours = 2 if follows_motion else 0
-        self.read = SpaceConv((4 + neighbours) * _CELL, width, 3)
+        self.read = Reader(4 + neighbours, width)
         self.blocks = nn.Sequential(Block(width), Coarse(width, light) if coarse else nn.Identity())
         if not light:
             self.blocks.append(Block(width))
         self.write = zeroed(Writer(width, 2 + neighbours, side=2))
 
     def forward(self, views: list[Tensor], features: Tensor) -> tuple[Proposal, Tensor]:
-        features = self.blocks(self.read(pack(*views)) + features)
+        features = self.blocks(self.read(pack(*views), features))
         return Proposal.of(self.write(features)), features
 
 
@@ -155,7 +165,7 @@ class ColourHead(nn.Module):
 
     def __init__(self, width: int) -> None:
         super().__init__()
-        self.read = SpaceConv(3 * _CELL, width, 3)
+        self.read = Reader(3, width)
         self.blocks = nn.Sequential(Block(width), Block(width), Block(width))
         self.write = zeroed(SpaceConv(width, 3 * _CELL, 3))
         # What each pixel of 3x3 cells adds to the middle cell's colours.
@@ -172,7 +182,7 @@ class ColourHead(nn.Module):
 
     def forward(self, detail: Tensor, features: Tensor) -> Tensor:
         """The correction, which is zero for the colour that a pixel saw."""
-        return OUTPUT_SCALE * (1 - self.sampled) * self.write(self.blocks(self.read(detail) + features)).float()
+        return OUTPUT_SCALE * (1 - self.sampled) * self.write(self.blocks(self.read(detail, features))).float()
 
 
 def pack(*images: Tensor) -> Tensor:

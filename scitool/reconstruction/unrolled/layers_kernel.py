@@ -10,7 +10,7 @@ import numba
 import numpy as np
 
 from scitool.core.arrays import Floats, as_floats
-from scitool.reconstruction.lanes import LANES, borrowed, fill, larger, load, store
+from scitool.reconstruction.lanes import LANES, aligned, borrowed, fill, larger, load, store
 from scitool.reconstruction.unrolled.parallel import parallel_kernel
 from scitool.reconstruction.unrolled.products import ROWS, multiply
 
@@ -165,23 +165,15 @@ def _run(source: Floats, base: Floats, out: Floats, layers: Any, room: Any, firs
 
 
 @_kernel
-def _aligned(first: int, second: int, third: int) -> Floats:
-    """Zeros that start on a cache line, with a vector to spare at the end."""
-    memory = np.zeros(first * second * third + 2 * LANES, np.float32)
-    start = -(np.int64(memory.ctypes.data) // 4) % LANES
-    return memory[start : start + first * second * third].reshape(first, second, third)
-
-
-@_kernel
 def _new_room(inputs: int, channels: int) -> Any:
     return (
-        _aligned(_SPAN, _SPAN, inputs),
-        _aligned(_SPAN, _SPAN, LANES),
-        _aligned(_POINTS, ROWS, -(-inputs // LANES) * LANES),
-        _aligned(_POINTS, ROWS, channels),
-        _aligned(3, ROWS * _PIXELS, channels),
-        _aligned(1, ROWS * _PIXELS, channels),
-        _aligned(1, 1, LANES),
+        aligned(_SPAN, _SPAN, inputs),
+        aligned(_SPAN, _SPAN, LANES),
+        aligned(_POINTS, ROWS, -(-inputs // LANES) * LANES),
+        aligned(_POINTS, ROWS, channels),
+        aligned(3, ROWS * _PIXELS, channels),
+        aligned(1, ROWS * _PIXELS, channels),
+        aligned(1, 1, LANES),
     )
 
 

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from scitool.core.arrays import Array
 from scitool.reconstruction.lanes import LANES
 from scitool.reconstruction.unrolled import layers_kernel, planes_kernel
-from scitool.reconstruction.unrolled.layers import Block, Coarse, Proposal, SpaceConv, Stage, TimeConv, Writer
+from scitool.reconstruction.unrolled.layers import Block, Coarse, Proposal, Reader, SpaceConv, Stage, TimeConv, Writer
 from scitool.reconstruction.unrolled.links_on_cpu import KernelLinks
 from scitool.reconstruction.unrolled.network import UnrolledNetwork
 from scitool.reconstruction.unrolled.products import ROWS
@@ -25,11 +25,13 @@ def use_layer_kernels(module: nn.Module) -> None:
         use_layer_kernels(child)
         if isinstance(child, Block) and child.space.out_channels % LANES == 0:
             setattr(module, name, _Layers(child.space, child.time))
+        elif isinstance(child, Reader) and child.out_channels % LANES == 0:
+            setattr(module, name, _Layers(child))
         elif isinstance(child, Coarse):
             setattr(module, name, _Coarse(child))
         elif isinstance(child, Writer):
             setattr(module, name, _Writer(child))
-        elif isinstance(child, Stage) and child.read.out_channels % LANES == 0:
+        elif isinstance(child, Stage):
             setattr(module, name, _Stage(child))
 
 
@@ -38,15 +40,15 @@ class _Layers(nn.Module):
 
     def __init__(self, space: SpaceConv, time: TimeConv | None = None) -> None:
         super().__init__()
-        self._space = layers_kernel.space_weights(_values(space.weight)), _values(space.bias)
+        self._space = layers_kernel.space_weights(values_of(space.weight)), values_of(space.bias)
         self._time = np.empty((0, 0, 0, 0), np.float32), np.empty(0, np.float32)
         if time:
-            self._time = layers_kernel.time_weights(_values(time.weight)), _values(time.bias)
+            self._time = layers_kernel.time_weights(values_of(time.weight)), values_of(time.bias)
 
     def forward(self, source: Tensor, base: Tensor | None = None) -> Tensor:
         base = source if base is None else base
         out = source.new_empty(*source.shape[:-1], base.shape[-1])
-        arrays = _values(source), _values(base), out.numpy()
+        arrays = values_of(source), values_of(base), out.numpy()
         layers_kernel.add_layers(*arrays, *self._space, *self._time, torch.get_num_threads())
         return out
 
@@ -72,14 +74,14 @@ class _Writer(nn.Module):
     def __init__(self, plain: Writer) -> None:
         super().__init__()
         self.plain, spare = plain, (0, LANES - plain.out_channels)
-        self._weights = np.pad(_values(plain.weight.flatten(1).T), ((0, 0), spare)), np.pad(_values(plain.bias), spare)
+        self._weights = np.pad(values_of(plain.weight.flatten(1).T), ((0, 0), spare)), np.pad(values_of(plain.bias), spare)
 
     def forward(self, features: Tensor) -> Tensor:
         side, (batch, count, height, width, _) = self.plain.side, features.shape
         if width < ROWS:
             return self.plain(features)
         images = features.new_empty(batch, count, self.plain.count, side * height, side * width)
-        planes_kernel.write_planes(_values(features.flatten(0, 1)), *self._weights, images.flatten(0, 1).numpy(), side)
+        planes_kernel.write_planes(values_of(features.flatten(0, 1)), *self._weights, images.flatten(0, 1).numpy(), side)
         return images
 
 
@@ -88,7 +90,7 @@ class _Stage(nn.Module):
 
     def __init__(self, plain: Stage) -> None:
         super().__init__()
-        self.read, self.blocks, self.write = _Layers(plain.read), plain.blocks, plain.write
+        self.read, self.blocks, self.write = plain.read, plain.blocks, plain.write
         self.follows_motion = plain.follows_motion
 
     def forward(self, views: list[Tensor], features: Tensor) -> tuple[Proposal, Tensor]:
@@ -96,7 +98,7 @@ class _Stage(nn.Module):
         return Proposal.of(self.write(features)), features
 
 
-def _values(tensor: Tensor | None) -> Array:
+def values_of(tensor: Tensor | None) -> Array:
     assert tensor is not None
     return tensor.detach().contiguous().numpy()
 
@@ -105,6 +107,6 @@ def _pack(images: list[Tensor]) -> Tensor:
     """As `layers.pack`, which a transposing copy makes five times as slow. Two pixels move as one 64-bit word."""
     batch, count, height, width = images[0].shape
     cells = torch.empty(batch, count, height // 2, width // 2, 4 * len(images))
-    *pairs, words = (_values(each.flatten(0, 1)).view(np.uint64) for each in (*images, cells))
+    *pairs, words = (values_of(each.flatten(0, 1)).view(np.uint64) for each in (*images, cells))
     planes_kernel.interleave(tuple(pairs), words)
     return cells

@@ -2,15 +2,15 @@
 
 from typing import Any
 
-from llvmlite import binding, ir
+from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
-from scitool.reconstruction.lanes import LANES, intrinsic
+from scitool.reconstruction.lanes import LANES, compiles_for, intrinsic
 
 ROWS = 12
 # Sixteen values take one of AVX-512's 32 registers, and two of AVX2's 16.
-_ROWS_AT_ONCE = 12 if binding.get_host_cpu_features().get("avx512f") else 6
+_ROWS_AT_ONCE = 12 if compiles_for("avx512f") else 6
 _VECTOR = ir.VectorType(ir.FloatType(), LANES)
 
 
