@@ -111,6 +111,10 @@ def window(start: int) -> Any:
     return binary(lambda builder, a, b: builder.shuffle_vector(a, b, _INDICES(list(range(start, start + LANES)))))
 
 
+def _every_other(start: int) -> Any:
+    return binary(lambda builder, a, b: builder.shuffle_vector(a, b, _INDICES(list(range(start, 2 * LANES, 2)))))
+
+
 def _define_operator(symbol: Callable[..., Any], instruction: str) -> None:
     apply = binary(lambda builder, a, b: getattr(builder, instruction)(a, b, flags=("contract",)))
     overload(symbol)(lambda a, b: (lambda a, b: apply(a, b)) if a == b == LANES_TYPE else None)
@@ -118,6 +122,7 @@ def _define_operator(symbol: Callable[..., Any], instruction: str) -> None:
 
 right_neighbours = window(1)  # (these, the next)
 left_neighbours = window(LANES - 1)  # (the previous, these)
+evens, odds = _every_other(0), _every_other(1)  # (these, the next)
 smaller = binary(lambda builder, a, b: builder.select(builder.fcmp_ordered("<", a, b), a, b))
 larger = binary(lambda builder, a, b: builder.select(builder.fcmp_ordered(">", a, b), a, b))
 _define_operator(operator.add, "fadd")

@@ -59,7 +59,7 @@ def test_tracks_follow_a_drift_three_frames_each_way(velocity):
     images = drifting(*velocity, frames=7, blur=3)
     found = tracks.first_tracks(images)
     for _ in range(9):
-        found = tracks.refine(found, images, torch.ones(1), KernelLinks)
+        found = tracks.refine(found, images, torch.ones(1))
     medians = found.shifts[0, 3, ..., 3:-3, 3:-3].flatten(2).median(2).values
     torch.testing.assert_close(
         medians, torch.outer(torch.tensor(REACH), torch.tensor(velocity)).float(), atol=0.2, rtol=0

@@ -47,9 +47,12 @@ class Projection(NamedTuple):
         variance = self.variance if log_doubt is None else self.variance * log_doubt.clamp(max=_MAX_LOG_DOUBT).exp()
         return self.energy + (_DAMPING_PER_VARIANCE * variance + _LEAST_DAMPING)
 
+    def residual(self, frames: Tensor) -> Tensor:
+        return self.meas - (self.mask * frames).sum(1, keepdim=True)
+
     def correction(self, frames: Tensor, log_doubt: Tensor | None = None) -> Tensor:
         """M (y - sum(M x)) / (sum(M^2) + d)."""
-        return self.mask * ((self.meas - (self.mask * frames).sum(1, keepdim=True)) / self.damped_energy(log_doubt))
+        return self.mask * (self.residual(frames) / self.damped_energy(log_doubt))
 
     def coverage(self) -> Tensor:
         """How much of the measurement's error reaches a pixel's frames. The half keeps it finite at dead pixels."""

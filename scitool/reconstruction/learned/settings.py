@@ -60,7 +60,9 @@ class LearnedSettings:
         about = {"weights": self.weights.fingerprint, "effort": self.options.effort}
         if self.options.uncertainty:
             about["uncertainty"] = "calibrated" if self.is_shipped else "uncalibrated"
-        return about | {"precision": self.cpu_precision if choose_device(self.options.device) == "cpu" else gpu_precision}
+        return about | {
+            "precision": self.cpu_precision if choose_device(self.options.device) == "cpu" else gpu_precision
+        }
 
     def build(self) -> Guarded:
         device, is_best = choose_device(self.options.device), self.options.effort == "best"

@@ -19,7 +19,7 @@ from scitool.reconstruction.unrolled.layers import (
     stages_of,
     unpack,
 )
-from scitool.reconstruction.unrolled.views import COLOUR_DETAIL, context_views, stage_views
+from scitool.reconstruction.unrolled.views import COLOUR_DETAIL, Sight, context_views
 
 
 class FirstUnrolledNetwork(VideoNetwork):
@@ -47,7 +47,7 @@ class FirstUnrolledNetwork(VideoNetwork):
             neighbours: list[Tensor] = []
             if stage.follows_motion:
                 neighbours, velocity = self._neighbours(frames, velocity)
-            proposal, features = stage(stage_views(frames, still, correction, openness, neighbours), features)
+            proposal, features = stage(Sight(frames, still, correction, openness, neighbours), features)
             frames = frames.add(proposal.change, alpha=OUTPUT_SCALE)
             for difference, gate in zip(neighbours, proposal.gates, strict=True):
                 frames = frames.addcmul(difference, gate)

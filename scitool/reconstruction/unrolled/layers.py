@@ -14,6 +14,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from scitool.camera import bayer
+from scitool.reconstruction.unrolled.views import Sight
 
 FIRST_MOTION_STAGE = 2  # Before it, the frames are too rough to give a flow.
 OUTPUT_SCALE = 0.1  # A layer's output of about 1 is a change of this much.
@@ -53,6 +54,13 @@ class TimeConv(nn.Conv2d):
     def forward(self, input: Tensor) -> Tensor:
         output = super().forward(input.flatten(2, 3).permute(0, 3, 1, 2))
         return output.permute(0, 2, 3, 1).unflatten(2, input.shape[2:4])
+
+
+class Packer(nn.Module):
+    """A stage's views as one packed tensor."""
+
+    def forward(self, sight: Sight) -> Tensor:
+        return pack(*sight.views())
 
 
 class Reader(SpaceConv):
@@ -114,16 +122,22 @@ class Coarse(nn.Module):
 class Proposal:
     """What a stage writes."""
 
-    change: Tensor  # (N, B, H, W)
-    log_doubt: Tensor  # (N, 1, H, W), of the measurement
-    gates: list[Tensor]  # How much to take of each neighbour, from -1 to 1.
+    images: Tensor  # (N, B, K, H, W)
 
-    @classmethod
-    def of(cls, images: Tensor) -> "Proposal":
-        change, log_doubt, *gates = images.unbind(2)
+    @property
+    def change(self) -> Tensor:
+        return self.images[:, :, 0]
+
+    @property
+    def log_doubt(self) -> Tensor:
+        """(N, 1, H, W), of the measurement."""
+        return self.images[:, :, 1].mean(1, keepdim=True)
+
+    @property
+    def gates(self) -> list[Tensor]:
+        """How much to take of each neighbour, from -1 to 1."""
         # This is tanh, which PyTorch takes several times as long over on some processors.
-        gates = [2 * (2 * gate).sigmoid() - 1 for gate in gates]
-        return cls(change, log_doubt.mean(1, keepdim=True), gates)
+        return [2 * (2 * gate).sigmoid() - 1 for gate in self.images[:, :, 2:].unbind(2)]
 
 
 class Stage(nn.Module):
@@ -136,15 +150,16 @@ class Stage(nn.Module):
         super().__init__()
         self.follows_motion = follows_motion
         neighbours = 2 if follows_motion else 0
+        self.pack = Packer()
         self.read = Reader(4 + neighbours, width)
         self.blocks = nn.Sequential(Block(width), Coarse(width, light) if coarse else nn.Identity())
         if not light:
             self.blocks.append(Block(width))
         self.write = zeroed(Writer(width, 2 + neighbours, side=2))
 
-    def forward(self, views: list[Tensor], features: Tensor) -> tuple[Proposal, Tensor]:
-        features = self.blocks(self.read(pack(*views), features))
-        return Proposal.of(self.write(features)), features
+    def forward(self, sight: Sight, features: Tensor) -> tuple[Proposal, Tensor]:
+        features = self.blocks(self.read(self.pack(sight), features))
+        return Proposal(self.write(features)), features
 
 
 def stages_of(architecture: Architecture) -> nn.ModuleList:

@@ -248,22 +248,27 @@ def tension_gradient(
                     _add_cells(to_weights, frame, link, row, column, fill(factor) * product)
 
 
-@_kernel
-def differences(count: int, frames: Floats, shifts: Floats, out: Floats, plan: Floats) -> None:
+@parallel_kernel
+def differences(count: int, frames: Floats, shifts: Floats, out: Floats) -> None:
     """`out` is (2 * N, B, H, W), for the frame before and the frame after."""
+    for frame in numba.prange(len(frames)):
+        _differ(count, frames, shifts, out, new_plan(shifts), np.int64(frame))
+
+
+@_kernel
+def _differ(count: int, frames: Floats, shifts: Floats, out: Floats, plan: Floats, frame: int) -> None:
     frames, shifts, out, plan = borrowed((frames, shifts, out, plan))
     rows, columns = shifts.shape[3:]
     for link in range(2):
-        for frame in range(len(frames)):
-            for row in range(rows):
-                _plan_row(plan, count, frames, shifts, frame, link, row)
-                for column in range(columns):
-                    change = fill(0.0)
-                    if plan[link, _PLACE, column] >= 0:
-                        own = load_block(frames, _home(frames, frame, row, column), frames.shape[2])
-                        change = _sample(frames, _source(plan, frames, frame, link, column), plan, link, column) - own
-                    place = (((link * len(frames) + frame) * rows + row) * 4 * columns + column) * 4
-                    store_block(out, place, 4 * columns, change)
+        for row in range(rows):
+            _plan_row(plan, count, frames, shifts, frame, link, row)
+            for column in range(columns):
+                change = fill(0.0)
+                if plan[link, _PLACE, column] >= 0:
+                    own = load_block(frames, _home(frames, frame, row, column), frames.shape[2])
+                    change = _sample(frames, _source(plan, frames, frame, link, column), plan, link, column) - own
+                place = (((link * len(frames) + frame) * rows + row) * 4 * columns + column) * 4
+                store_block(out, place, 4 * columns, change)
 
 
 @_kernel

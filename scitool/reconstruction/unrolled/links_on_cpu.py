@@ -9,7 +9,9 @@ from torch import Tensor
 from torch.nn import functional
 
 from scitool.core.arrays import Floats
-from scitool.reconstruction.unrolled import links_kernel, solve_kernel
+from scitool.reconstruction.lanes import LANES
+from scitool.reconstruction.learned.flow import smooth
+from scitool.reconstruction.unrolled import links_kernel, solve_kernel, tracks, tracks_kernel
 from scitool.reconstruction.unrolled.links import REACH, BlockSums, Links, Problem
 from scitool.reconstruction.unrolled.links_kernel import MARGIN, new_plan
 
@@ -24,16 +26,11 @@ class KernelLinks(Links):
         return list(_Differences.apply(frames, self.shifts).unbind())
 
     def block_sums(self, frames: Tensor) -> BlockSums:
-        return BlockSums(*self._over_blocks(frames, len(BlockSums._fields)))
+        return BlockSums(*_over_blocks(frames, self.shifts, len(BlockSums._fields)).unbind(3))
 
     def mismatches(self, frames: Tensor) -> tuple[Tensor, Tensor]:
-        squares, linked = self._over_blocks(frames, 2)
+        squares, linked = _over_blocks(frames, self.shifts, 2).unbind(3)
         return squares, linked
-
-    def _over_blocks(self, frames: Tensor, results: int) -> tuple[Tensor, ...]:
-        out, shifts = torch.empty(*frames.shape[:2], len(REACH), results, *self.shifts.shape[-2:]), _merged(self.shifts)
-        links_kernel.block_sums(frames.shape[1], _with_margin(_merged(frames)), shifts, _merged(out))
-        return out.unbind(3)
 
     def loads(self, in_time: Tensor, in_space: Tensor) -> tuple[Tensor, Tensor]:
         load = functional.pad(in_time.unflatten(2, (-1, 2)).sum(2) + 2 * in_space, (0, 1, 0, 1))
@@ -43,6 +40,29 @@ class KernelLinks(Links):
 
     def solve(self, problem: Problem) -> Tensor:
         return _Solve.apply(self.shifts, *problem)
+
+
+@torch.no_grad()
+def refine_tracks(found: tracks.Tracks, frames: Tensor, gain: Tensor) -> tracks.Tracks:
+    """`tracks.refine`, to rounding."""
+    batch, count, links, _, rows, columns = found.shifts.shape
+    if rows * columns < LANES:
+        return tracks.refine(found, frames, gain)
+    sums = _over_blocks(tracks.seen_by_refinement(found, frames), found.shifts, len(BlockSums._fields))
+    least = (tracks.LEAST_MISMATCH / gain.square()).reshape(batch, -1).numpy()
+    equations = np.empty((batch * count, links, tracks_kernel.TERMS, rows * columns), np.float32)
+    joint = torch.empty(batch, count, tracks_kernel.TERMS, rows * columns)
+    tracks_kernel.gather(_merged(sums), _merged(found.shifts), least, columns, equations, _merged(joint))
+    velocity, shifts = torch.empty(found.velocity.shape), torch.empty(found.shifts.shape)
+    arrays = smooth(smooth(joint, 1), 1), found.velocity, velocity.flatten(3), shifts
+    tracks_kernel.solve(equations, *map(_merged, arrays))
+    return tracks.Tracks(velocity, shifts, found.refinements + 1)
+
+
+def _over_blocks(frames: Tensor, shifts: Tensor, results: int) -> Tensor:
+    out = torch.empty(*frames.shape[:2], len(REACH), results, *shifts.shape[-2:])
+    links_kernel.block_sums(frames.shape[1], _with_margin(_merged(frames)), _merged(shifts), _merged(out))
+    return out
 
 
 def _merged(tensor: Tensor) -> Floats:
@@ -72,7 +92,7 @@ class _Differences(torch.autograd.Function):
     def forward(context: Any, frames: Tensor, shifts: Tensor) -> Tensor:
         padded, both = _with_margin(_merged(frames)), frames.new_empty(2, *frames.shape)
         context.shifts, context.padded_shape = _merged(shifts), padded.shape
-        links_kernel.differences(frames.shape[1], padded, context.shifts, _merged(both), new_plan(context.shifts))
+        links_kernel.differences(frames.shape[1], padded, context.shifts, _merged(both))
         return both
 
     @staticmethod

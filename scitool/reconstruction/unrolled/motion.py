@@ -5,6 +5,7 @@ A Bayer mosaic is tracked by its cells' means, and then moves plane by plane.
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -31,24 +32,10 @@ class Motion:
     mismatch: Tensor  # (N, B, 6, h, w), the logarithm of each link's, for each block
     is_mosaic: bool
 
-    @classmethod
-    @torch.no_grad()
-    def of(
-        cls, frames: Tensor, earlier: "Motion | None", cell_gain: Tensor, kind: type[Links], is_mosaic: bool
-    ) -> "Motion":
-        images = functional.avg_pool2d(frames, 2) if is_mosaic else frames
-        gain = functional.avg_pool2d(cell_gain, _cells_per_block(is_mosaic))[:, None]
-        with torch.autocast(frames.device.type, enabled=False):
-            found = tracks.refine(earlier.tracks if earlier else tracks.first_tracks(images), images, gain, kind)
-            squares, linked = kind(found.shifts).mismatches(images)
-        mismatch = (squares * gain.square() / _USUAL_MISMATCH).log1p() + _UNLINKED * (1 - linked)
-        return cls(found, kind(_for_each_plane(found.shifts, is_mosaic)), mismatch, is_mosaic)
-
     def evidence(self) -> Tensor:
-        """For each block, with channels last: each link's mismatch, the speed, and whether there is any."""
+        """For each block, (N, B, 8, h, w): each link's mismatch, the speed, and whether there is any."""
         speed = self.tracks.velocity.square().sum(2, keepdim=True).sqrt()
-        views = torch.cat([self.mismatch / 2 - 0.5, speed.log1p(), (8 * speed).tanh() - 0.5], 2)
-        return views.movedim(2, -1).contiguous()
+        return torch.cat([self.mismatch / 2 - 0.5, speed.log1p(), (8 * speed).tanh() - 0.5], 2)
 
     def neighbours(self, frames: Tensor) -> list[Tensor]:
         """How the frames before and after differ from each frame."""
@@ -67,8 +54,21 @@ class Motion:
         return functional.pixel_shuffle(planes.unflatten(0, (-1, 4)).transpose(1, 2), 2)[:, :, 0]
 
 
-def _cells_per_block(is_mosaic: bool) -> int:
-    return BLOCK if is_mosaic else BLOCK // 2
+class Tracker(NamedTuple):
+    """How motion is found and followed. `on_cpu.py` has one of kernels."""
+
+    links: type[Links] = Links
+    refine: Callable[[tracks.Tracks, Tensor, Tensor], tracks.Tracks] = tracks.refine
+
+    @torch.no_grad()
+    def follow(self, frames: Tensor, earlier: Motion | None, cell_gain: Tensor, is_mosaic: bool) -> Motion:
+        images = functional.avg_pool2d(frames, 2) if is_mosaic else frames
+        gain = functional.avg_pool2d(cell_gain, BLOCK if is_mosaic else BLOCK // 2)[:, None]
+        with torch.autocast(frames.device.type, enabled=False):
+            found = self.refine(earlier.tracks if earlier else tracks.first_tracks(images), images, gain)
+            squares, linked = self.links(found.shifts).mismatches(images)
+        mismatch = (squares * gain.square() / _USUAL_MISMATCH).log1p() + _UNLINKED * (1 - linked)
+        return Motion(found, self.links(_for_each_plane(found.shifts, is_mosaic)), mismatch, is_mosaic)
 
 
 def _for_each_plane(values: Tensor, is_mosaic: bool) -> Tensor:
@@ -82,16 +82,38 @@ def _by_block(cells: Tensor, combine: Callable[[Tensor, Tensor], Tensor], blocks
 
 
 @torch.no_grad()
-def _relief(weights: Tensor, links: Links) -> Tensor:
-    """Factors up to 1 for each block's links, which keep a solve stable.
+def relief(means: Tensor, links: Links) -> Tensor:
+    """Factors up to 1 for each block's mean weights, which keep a solve stable.
 
     Where many links meet, as when the flow collapses on a flash, a step would overshoot. Twice the weight that meets
     at a block bounds the solve's largest eigenvalue, so each link is weakened until neither end carries too much.
     """
-    rows = weights[..., ::2, :] + weights[..., 1::2, :]
-    in_time, in_space = ((rows[..., ::2] + rows[..., 1::2]) / 4).split([len(REACH), LINKS - len(REACH)], 2)
+    in_time, in_space = means.split([len(REACH), LINKS - len(REACH)], 2)
     of_links, of_blocks = links.loads(in_time, in_space.sum(2, keepdim=True))
     return _MAX_LOAD / torch.cat([of_links, of_blocks.expand_as(in_space)], 2).clamp(min=_MAX_LOAD)
+
+
+class Informer(SpaceConv):
+    """A 1x1 layer that adds what each block's links show to the features of its cells."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__(len(REACH) + 2, width, 1)
+
+    def forward(self, input: Tensor, features: Tensor) -> Tensor:  # type: ignore[override]
+        read = super().forward(input.movedim(2, -1).contiguous())[:, :, :, None, :, None]
+        blocks = features.unflatten(3, (input.shape[4], -1)).unflatten(2, (input.shape[3], -1))
+        return (blocks + read).reshape(features.shape)
+
+
+class Shares(nn.Module):
+    """From each cell's scores, less its block's penalties: the cell's weights, and each pixel's anchor."""
+
+    def forward(self, scores: Tensor, penalty: Tensor, links: Links) -> tuple[Tensor, Tensor]:
+        scores = _by_block(scores, torch.sub, functional.pad(penalty, (0, 0, 0, 0, 0, len(_FIRST_SCORES) - len(REACH))))
+        weights, anchor, _ = scores.softmax(2).split([LINKS, 1, 1], 2)
+        rows = weights.detach()[..., ::2, :] + weights.detach()[..., 1::2, :]
+        factors = relief((rows[..., ::2] + rows[..., 1::2]) / 4, links)
+        return _by_block(weights, torch.mul, factors), enlarged(anchor[:, :, 0], 2)
 
 
 class LinkedSolve(nn.Module):
@@ -102,19 +124,13 @@ class LinkedSolve(nn.Module):
 
     def __init__(self, width: int, iterations: int) -> None:
         super().__init__()
-        self.read = zeroed(SpaceConv(len(REACH) + 2, width, 1))
+        self.read = zeroed(Informer(width))
         self.write = zeroed(Writer(width, len(_FIRST_SCORES), side=1))
         self.write.bias = nn.Parameter(torch.tensor(_FIRST_SCORES))
+        self.share = Shares()
         self.wariness = nn.Parameter(torch.ones(len(REACH)))
         self.steps = nn.Parameter(torch.ones(iterations))
         self.momenta = nn.Parameter(torch.full((iterations,), 0.5))
-
-    def inform(self, features: Tensor, motion: Motion) -> Tensor:
-        """The features, with what the links show added to each block's cells."""
-        cells = _cells_per_block(motion.is_mosaic)
-        blocks = features.unflatten(3, (-1, cells)).unflatten(2, (-1, cells))
-        read = self.read(motion.evidence())[:, :, :, None, :, None]
-        return (blocks + read if torch.is_grad_enabled() else blocks.add_(read)).reshape(features.shape)
 
     def forward(
         self, start: Tensor, proposal: Tensor, features: Tensor, motion: Motion, projection: Projection, energy: Tensor
@@ -124,13 +140,12 @@ class LinkedSolve(nn.Module):
         if motion.is_mosaic:
             scores = functional.avg_pool2d(scores.flatten(1, 2), 2).unflatten(1, scores.shape[1:3])
         penalty = motion.mismatch * self.wariness.view(-1, 1, 1)
-        scores = _by_block(scores, torch.sub, functional.pad(penalty, (0, 0, 0, 0, 0, len(_FIRST_SCORES) - len(REACH))))
-        weights, anchor, _ = _for_each_plane(scores.softmax(2), motion.is_mosaic).split([LINKS, 1, 1], 2)
+        weights, anchor = self.share(scores, penalty, type(motion.links)(motion.tracks.shifts))
         problem = Problem(
             start=motion.planes(start),
             proposal=motion.planes(proposal),
-            anchor=enlarged(anchor[:, :, 0], 2),
-            weights=_by_block(weights, torch.mul, _relief(weights, motion.links)),
+            anchor=_for_each_plane(anchor, motion.is_mosaic),
+            weights=_for_each_plane(weights, motion.is_mosaic),
             inverse_energy=motion.planes(1 / energy),
             steps=self.steps,
             momenta=self.momenta,

@@ -17,14 +17,25 @@ from scitool.reconstruction.unrolled.layers import (
     OUTPUT_SCALE,
     Architecture,
     ColourHead,
+    Proposal,
     SpaceConv,
     pack,
     stages_of,
     unpack,
 )
-from scitool.reconstruction.unrolled.links import BLOCK, Links, enlarged
-from scitool.reconstruction.unrolled.motion import LinkedSolve, Motion
-from scitool.reconstruction.unrolled.views import COLOUR_DETAIL, STILL_DETAIL, context_views, stage_views
+from scitool.reconstruction.unrolled.links import BLOCK, enlarged
+from scitool.reconstruction.unrolled.motion import LinkedSolve, Tracker
+from scitool.reconstruction.unrolled.views import COLOUR_DETAIL, STILL_DETAIL, Sight, context_views
+
+
+class Step(nn.Module):
+    """The frames that a stage proposes, and those projected on the measurement with a damped `energy`."""
+
+    def forward(self, sight: Sight, written: Proposal, projection: Projection, energy: Tensor) -> tuple[Tensor, Tensor]:
+        proposal = sight.frames + written.change * (OUTPUT_SCALE / sight.gain)
+        for difference, gate in zip(sight.neighbours, written.gates, strict=True):
+            proposal = proposal.addcmul(difference, gate)
+        return proposal, proposal + projection.mask * (projection.residual(proposal) / energy)
 
 
 class UnrolledNetwork(VideoNetwork):
@@ -39,7 +50,7 @@ class UnrolledNetwork(VideoNetwork):
         super().__init__()
         self.architecture = architecture
         self.side_multiple = self.patch_multiple = 2 * BLOCK if architecture.colour else BLOCK
-        self.links = Links  # `on_cpu.py` puts kernels here.
+        self.tracker, self.step = Tracker(), Step()
         self.context = SpaceConv(16, architecture.width, 3)
         self.stages = stages_of(architecture)
         self.colour = ColourHead(architecture.width) if architecture.colour else None
@@ -63,17 +74,14 @@ class UnrolledNetwork(VideoNetwork):
             solve: Any = self.solves[number - FIRST_MOTION_STAGE] if stage.follows_motion else None
             neighbours = []
             if solve:
-                motion = Motion.of(frames, motion, contrast.cell_gain, self.links, is_mosaic)
-                neighbours, features = motion.neighbours(frames), solve.inform(features, motion)
-            written, features = stage(stage_views(frames, still, correction, openness, neighbours, gain), features)
-            proposal = frames.addcmul(written.change, OUTPUT_SCALE / gain)
-            for difference, gate in zip(neighbours, written.gates, strict=True):
-                proposal = proposal.addcmul(difference, gate)
-            frames = proposal + projection.correction(proposal, written.log_doubt)
+                motion = self.tracker.follow(frames, motion, contrast.cell_gain, is_mosaic)
+                neighbours, features = motion.neighbours(frames), solve.read(motion.evidence(), features)
+            sight = Sight(frames, still, correction, openness, neighbours, gain)
+            written, features = stage(sight, features)
+            energy = projection.damped_energy(written.log_doubt)
+            proposal, frames = self.step(sight, written, projection, energy)
             if solve:
-                frames = solve(
-                    frames, proposal, features, motion, projection, projection.damped_energy(written.log_doubt)
-                )
+                frames = solve(frames, proposal, features, motion, projection, energy)
             correction = frames - proposal
         if not self.colour:
             return frames

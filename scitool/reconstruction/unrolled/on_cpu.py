@@ -1,4 +1,4 @@
-"""The unrolled network on a CPU: its links and, with no gradient, its layers through kernels."""
+"""The unrolled network on a CPU: its motion and, with no gradient, the rest through kernels."""
 
 import numpy as np
 import torch
@@ -6,33 +6,49 @@ from torch import Tensor, nn
 
 from scitool.core.arrays import Array
 from scitool.reconstruction.lanes import LANES
-from scitool.reconstruction.unrolled import layers_kernel, planes_kernel
-from scitool.reconstruction.unrolled.layers import Block, Coarse, Proposal, Reader, SpaceConv, Stage, TimeConv, Writer
-from scitool.reconstruction.unrolled.links_on_cpu import KernelLinks
-from scitool.reconstruction.unrolled.network import UnrolledNetwork
+from scitool.reconstruction.learned.inputs import Projection
+from scitool.reconstruction.unrolled import layers_kernel, planes_kernel, step_kernel, trust_kernel
+from scitool.reconstruction.unrolled.layers import Block, Coarse, Packer, Proposal, Reader, SpaceConv, TimeConv, Writer
+from scitool.reconstruction.unrolled.links import LINKS, Links
+from scitool.reconstruction.unrolled.links_on_cpu import KernelLinks, refine_tracks
+from scitool.reconstruction.unrolled.motion import Informer, Shares, Tracker, relief
+from scitool.reconstruction.unrolled.network import Step, UnrolledNetwork
 from scitool.reconstruction.unrolled.products import ROWS
+from scitool.reconstruction.unrolled.views import Sight
 
 
 def use_link_kernels(network: nn.Module) -> None:
     """For training too, since these kernels have gradients."""
     if isinstance(network, UnrolledNetwork):
-        network.links = KernelLinks
+        network.tracker = Tracker(KernelLinks, refine_tracks)
 
 
 def use_layer_kernels(module: nn.Module) -> None:
     """Swap the layers inside for twins that run as kernels. It can then be neither trained nor saved."""
     for name, child in module.named_children():
         use_layer_kernels(child)
-        if isinstance(child, Block) and child.space.out_channels % LANES == 0:
-            setattr(module, name, _Layers(child.space, child.time))
-        elif isinstance(child, Reader) and child.out_channels % LANES == 0:
-            setattr(module, name, _Layers(child))
-        elif isinstance(child, Coarse):
-            setattr(module, name, _Coarse(child))
-        elif isinstance(child, Writer):
-            setattr(module, name, _Writer(child))
-        elif isinstance(child, Stage):
-            setattr(module, name, _Stage(child))
+        setattr(module, name, _twin_of(child))
+
+
+def _twin_of(plain: nn.Module) -> nn.Module:
+    match plain:
+        case Block() if plain.space.out_channels % LANES == 0:
+            return _Layers(plain.space, plain.time)
+        case Reader() if plain.out_channels % LANES == 0:
+            return _Layers(plain)
+        case Informer() if plain.out_channels % LANES == 0:
+            return _Informer(plain)
+        case Coarse():
+            return _Coarse(plain)
+        case Writer():
+            return _Writer(plain)
+        case Packer():
+            return _Packer()
+        case Step():
+            return _Step()
+        case Shares():
+            return _Shares()
+    return plain
 
 
 class _Layers(nn.Module):
@@ -73,29 +89,70 @@ class _Writer(nn.Module):
 
     def __init__(self, plain: Writer) -> None:
         super().__init__()
-        self.plain, spare = plain, (0, LANES - plain.out_channels)
-        self._weights = np.pad(values_of(plain.weight.flatten(1).T), ((0, 0), spare)), np.pad(values_of(plain.bias), spare)
+        self.plain = plain
+        self._weights = [
+            planes_kernel.in_lanes(values_of(each), plain.side) for each in (plain.weight.flatten(1).T, plain.bias)
+        ]
 
     def forward(self, features: Tensor) -> Tensor:
         side, (batch, count, height, width, _) = self.plain.side, features.shape
-        if width < ROWS:
+        if width < ROWS or width % 2:
             return self.plain(features)
         images = features.new_empty(batch, count, self.plain.count, side * height, side * width)
-        planes_kernel.write_planes(values_of(features.flatten(0, 1)), *self._weights, images.flatten(0, 1).numpy(), side)
+        planes_kernel.write_planes(_frames_of(features), *self._weights, _frames_of(images), side)
         return images
 
 
-class _Stage(nn.Module):
-    """A stage whose first layer is a kernel too."""
+class _Informer(nn.Module):
+    """In place."""
 
-    def __init__(self, plain: Stage) -> None:
+    def __init__(self, plain: Informer) -> None:
         super().__init__()
-        self.read, self.blocks, self.write = plain.read, plain.blocks, plain.write
-        self.follows_motion = plain.follows_motion
+        self._weights = values_of(plain.weight.flatten(1).T), values_of(plain.bias)
 
-    def forward(self, views: list[Tensor], features: Tensor) -> tuple[Proposal, Tensor]:
-        features = self.blocks(self.read(_pack(views), features))
-        return Proposal.of(self.write(features)), features
+    def forward(self, evidence: Tensor, features: Tensor) -> Tensor:
+        features = features.contiguous()
+        trust_kernel.inform(_frames_of(evidence), *self._weights, _frames_of(features))
+        return features
+
+
+class _Packer(nn.Module):
+    def forward(self, sight: Sight) -> Tensor:
+        batch, count, height, width = sight.frames.shape
+        cells = torch.empty(batch, count, height // 2, width // 2, 4 * (4 + len(sight.neighbours)))
+        gain = torch.as_tensor(sight.gain, dtype=cells.dtype).expand_as(sight.still)
+        frames, still, correction, openness, before, after, own_gain = (
+            values_of(each).reshape(batch, -1, height // 2, 2 * width) for each in (*sight[:4], *_pair(sight), gain)
+        )
+        step_kernel.pack_views(frames, still, correction, openness, (before, after), own_gain, cells.numpy())
+        return cells
+
+
+class _Step(nn.Module):
+    def forward(self, sight: Sight, written: Proposal, projection: Projection, energy: Tensor) -> tuple[Tensor, Tensor]:
+        proposal, projected = torch.empty(2, *sight.frames.shape)
+        step_kernel.step(
+            values_of(sight.frames),
+            values_of(written.images.flatten(3)),
+            tuple(map(values_of, _pair(sight))),
+            *map(
+                values_of, (torch.as_tensor(sight.gain), projection.meas, projection.mask, energy, proposal, projected)
+            ),
+        )
+        return proposal, projected
+
+
+class _Shares(nn.Module):
+    def forward(self, scores: Tensor, penalty: Tensor, links: Links) -> tuple[Tensor, Tensor]:
+        batch, count, _, height, width = scores.shape
+        weights, anchor = (
+            torch.empty(batch, count, LINKS, height, width),
+            torch.empty(batch, count, 2 * height, 2 * width),
+        )
+        means = torch.empty(batch, count, LINKS, height // 2, width // 2)
+        trust_kernel.share(*map(_frames_of, (scores, penalty, weights, means, anchor)))
+        trust_kernel.relieve(_frames_of(weights), _frames_of(relief(means, links)))
+        return weights, anchor
 
 
 def values_of(tensor: Tensor | None) -> Array:
@@ -103,10 +160,11 @@ def values_of(tensor: Tensor | None) -> Array:
     return tensor.detach().contiguous().numpy()
 
 
-def _pack(images: list[Tensor]) -> Tensor:
-    """As `layers.pack`, which a transposing copy makes five times as slow. Two pixels move as one 64-bit word."""
-    batch, count, height, width = images[0].shape
-    cells = torch.empty(batch, count, height // 2, width // 2, 4 * len(images))
-    *pairs, words = (values_of(each.flatten(0, 1)).view(np.uint64) for each in (*images, cells))
-    planes_kernel.interleave(tuple(pairs), words)
-    return cells
+def _frames_of(tensor: Tensor) -> Array:
+    """With N and B as one axis."""
+    return values_of(tensor.flatten(0, 1))
+
+
+def _pair(sight: Sight) -> list[Tensor]:
+    """The neighbours, or stand-ins that are not read, so that one compiled kernel serves every stage."""
+    return sight.neighbours or [sight.frames, sight.frames]

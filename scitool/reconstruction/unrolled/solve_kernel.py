@@ -8,7 +8,8 @@ from typing import Any
 import numba
 import numpy as np
 
-from scitool.core.arrays import Floats
+from scitool.core.arrays import Array, Floats
+from scitool.reconstruction.lanes import borrowed
 from scitool.reconstruction.unrolled.links import BLOCK, REACH
 from scitool.reconstruction.unrolled.parallel import parallel_kernel
 
@@ -100,34 +101,53 @@ def through_move(
     return to_step, to_momentum
 
 
-@numba.njit(inline="always")
-def _between(home: int, shift: np.float32, length: int) -> tuple[int, np.float32]:
-    """The first of the two blocks that a link lands on, and the share of the second."""
-    place = np.float32(home) + shift * np.float32(1 / BLOCK)
-    place = min(place, np.float32(length - 1)) if place > 0 else np.float32(0)
-    return int(place), place - np.float32(int(place))
+@_kernel
+def _landings(shifts: Floats, corners: Array, rights: Floats, downs: Floats) -> None:
+    """The first of the four blocks that each link lands on, and the shares of those after it."""
+    shifts, corners, rights, downs = borrowed((shifts, corners, rights, downs))
+    rows, columns = corners.shape
+    zero, scale = np.float32(0), np.float32(1 / BLOCK)
+    for row in range(rows):
+        for column in range(columns):
+            x = np.float32(np.int32(column)) + shifts[0, row, column] * scale
+            y = np.float32(row) + shifts[1, row, column] * scale
+            x = min(x, np.float32(columns - 1)) if x > zero else zero
+            y = min(y, np.float32(rows - 1)) if y > zero else zero
+            left, top = np.floor(x), np.floor(y)
+            corners[row, column] = np.int32(top * np.float32(columns + 1) + left)
+            rights[row, column], downs[row, column] = x - left, y - top
 
 
-@numba.njit(nogil=True, cache=True, error_model="numpy")
-def loads(count: int, shifts: Floats, in_time: Floats, load: Floats, busier: Floats) -> None:
-    """With N and B as one axis. `load`, with a spare row and column, holds what starts at each block on each side."""
+@_kernel
+def _side_loads(count: int, side: int, shifts: Floats, in_time: Floats, load: Floats, busier: Floats) -> None:
     frames, links, rows, columns = in_time.shape
-    one = np.float32(1)
+    corners = np.empty((frames, links // 2, rows, columns), np.uint32)
+    rights, downs = np.empty((2, rows, columns), np.float32)
+    flat, below, one = load.reshape(frames, 2, -1), np.uint32(columns + 1), np.uint32(1)
     for is_counted in (False, True):
         for frame in range(frames):
-            for link in range(links):
-                own, time = load[frame, link % 2], frame % count
-                other = load[frame - time + min(max(time + REACH[link], 0), count - 1), link % 2]
+            for link in range(side, links, 2):
+                time, places = frame % count, corners[frame, link // 2]
+                other = flat[frame - time + min(max(time + REACH[link], 0), count - 1), side]
+                if not is_counted:
+                    _landings(shifts[frame, link], places, rights, downs)
                 for row in range(rows):
                     for column in range(columns):
-                        x, right = _between(column, shifts[frame, link, 0, row, column], columns)
-                        y, down = _between(row, shifts[frame, link, 1, row, column], rows)
+                        at = places[row, column]
                         if is_counted:
-                            at_end = max(other[y, x], other[y, x + 1], other[y + 1, x], other[y + 1, x + 1])
-                            busier[frame, link, row, column] = max(own[row, column], at_end)
+                            at_end = max(other[at], other[at + one], other[at + below], other[at + below + one])
+                            busier[frame, link, row, column] = max(load[frame, side, row, column], at_end)
                             continue
-                        weight = in_time[frame, link, row, column]
-                        other[y, x] += weight * (one - down) * (one - right)
-                        other[y, x + 1] += weight * (one - down) * right
-                        other[y + 1, x] += weight * down * (one - right)
-                        other[y + 1, x + 1] += weight * down * right
+                        lower = in_time[frame, link, row, column] * downs[row, column]
+                        upper, right = in_time[frame, link, row, column] - lower, rights[row, column]
+                        other[at] += upper - upper * right
+                        other[at + one] += upper * right
+                        other[at + below] += lower - lower * right
+                        other[at + below + one] += lower * right
+
+
+@parallel_kernel
+def loads(count: int, shifts: Floats, in_time: Floats, load: Floats, busier: Floats) -> None:
+    """With N and B as one axis. `load`, with a spare row and column, holds what starts at each block on each side."""
+    for side in numba.prange(2):
+        _side_loads(count, np.int64(side), shifts, in_time, load, busier)

@@ -18,12 +18,11 @@ from scitool.reconstruction.learned import flow
 from scitool.reconstruction.learned.flow import smooth
 from scitool.reconstruction.unrolled.links import BLOCK, REACH, Links
 
-_OVERSHOOT = 1.5  # Errors in the frames add to their gradients, which shortens a plain step.
-_LEAST_MISMATCH = 16 * 0.01**2  # A block's, at the usual contrast.
-_MISMATCH_PER_GRADIENT = 0.2
-_VELOCITY_INERTIA, _VELOCITY_RIDGE = 0.02, 0.05
-_LINK_INERTIA, _LINK_RIDGE = 0.05, 0.2
-_MAX_SPEED = 12.0
+OVERSHOOT = 1.5  # Errors in the frames add to their gradients, which shortens a plain step.
+LEAST_MISMATCH = 16 * 0.01**2  # A block's, at the usual contrast.
+MISMATCH_PER_GRADIENT = 0.2
+VELOCITY_HOLD, LINK_HOLD = (0.02, 0.05), (0.05, 0.2)  # Each is an inertia and a ridge.
+MAX_SPEED = 12.0
 
 _EXAGGERATIONS = (1.8, 1.5, 1.25, 1.1)  # For the first refinements. Later ones would overshoot with any.
 _FIRST_EXAGGERATION, _FIRST_OVERSHOOT = 8, 1.7
@@ -54,8 +53,8 @@ def first_tracks(frames: Tensor) -> Tracks:
         change[:, [0, -1]] *= 2  # The ends have one neighbour.
         target = x * velocity[:, :, 0] + y * velocity[:, :, 1] - change
         equations = torch.cat([structure, _windowed(torch.stack([x * target, y * target]))])
-        velocity = _solve(equations, velocity, _FIRST_INERTIA, _FIRST_RIDGE).clamp(-_MAX_SPEED, _MAX_SPEED)
-    velocity = (_FIRST_OVERSHOOT * velocity).clamp(-_MAX_SPEED, _MAX_SPEED)
+        velocity = _solve(equations, velocity, _FIRST_INERTIA, _FIRST_RIDGE).clamp(-MAX_SPEED, MAX_SPEED)
+    velocity = (_FIRST_OVERSHOOT * velocity).clamp(-MAX_SPEED, MAX_SPEED)
     return Tracks(velocity, _steady(velocity))
 
 
@@ -79,22 +78,25 @@ def _steady(velocity: Tensor) -> Tensor:
     return velocity[:, :, None] * velocity.new_tensor(REACH).view(-1, 1, 1, 1)
 
 
+def seen_by_refinement(tracks: Tracks, frames: Tensor) -> Tensor:
+    is_early = tracks.refinements < len(_EXAGGERATIONS)
+    return _exaggerated(frames, _EXAGGERATIONS[tracks.refinements]) if is_early else frames
+
+
 @torch.no_grad()
-def refine(tracks: Tracks, frames: Tensor, gain: Tensor, kind: type[Links]) -> Tracks:
+def refine(tracks: Tracks, frames: Tensor, gain: Tensor) -> Tracks:
     """`gain`, (N, 1, 1, H/4, W/4), brings each block to the usual contrast."""
-    if tracks.refinements < len(_EXAGGERATIONS):
-        frames = _exaggerated(frames, _EXAGGERATIONS[tracks.refinements])
-    xx, xy, yy, xt, yt, tt, _ = kind(tracks.shifts).block_sums(frames)
+    xx, xy, yy, xt, yt, tt, _ = Links(tracks.shifts).block_sums(seen_by_refinement(tracks, frames))
     across, down = tracks.shifts.unbind(3)
-    trust = 1 / (tt + _LEAST_MISMATCH / gain.square() + _MISMATCH_PER_GRADIENT * (xx + yy))
-    targets = xx * across + xy * down - _OVERSHOOT * xt, xy * across + yy * down - _OVERSHOOT * yt
+    trust = 1 / (tt + LEAST_MISMATCH / gain.square() + MISMATCH_PER_GRADIENT * (xx + yy))
+    targets = xx * across + xy * down - OVERSHOOT * xt, xy * across + yy * down - OVERSHOOT * yt
     equations = smooth(smooth(torch.stack([xx, xy, yy, *targets]) * trust, -1), -2)
 
     reach = gain.new_tensor(REACH).view(-1, 1, 1)
     joint = torch.cat([(equations[:3] * reach.square()).sum(3), (equations[3:] * reach).sum(3)])
-    velocity = _solve(smooth(smooth(joint, 2), 2), tracks.velocity, _VELOCITY_INERTIA, _VELOCITY_RIDGE)
-    velocity = velocity.clamp(-_MAX_SPEED, _MAX_SPEED)
-    return Tracks(velocity, _solve(equations, _steady(velocity), _LINK_INERTIA, _LINK_RIDGE), tracks.refinements + 1)
+    velocity = _solve(smooth(smooth(joint, 2), 2), tracks.velocity, *VELOCITY_HOLD)
+    velocity = velocity.clamp(-MAX_SPEED, MAX_SPEED)
+    return Tracks(velocity, _solve(equations, _steady(velocity), *LINK_HOLD), tracks.refinements + 1)
 
 
 def _solve(equations: Tensor, prior: Tensor, inertia: float, ridge: float) -> Tensor:

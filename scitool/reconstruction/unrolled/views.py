@@ -1,10 +1,13 @@
 """What the layers are shown. Each factor brings its view's spread near 1/2 at the contrast of everyday video."""
 
+from typing import NamedTuple
+
 from torch import Tensor
 
 from scitool.reconstruction.learned.inputs import Projection
 
-_MOTION, _FLICKER, _CORRECTION, _UNEXPLAINED, _DOUBT = 4, 8, 16, 8, 4
+MOTION, FLICKER, CORRECTION = 4, 8, 16
+_UNEXPLAINED, _DOUBT = 8, 4
 STILL_DETAIL, COLOUR_DETAIL = 2, 4
 
 
@@ -21,19 +24,21 @@ def context_views(projection: Projection, still: Tensor, gain: Tensor | float = 
     ]
 
 
-def stage_views(
-    frames: Tensor,
-    still: Tensor,
-    correction: Tensor,
-    openness: Tensor,
-    neighbours: list[Tensor],
-    gain: Tensor | float = 1,
-) -> list[Tensor]:
-    """`correction` is what the measurement last changed in the frames, and `openness` is the mask less a half."""
-    return [
-        _MOTION * gain * (frames - still),
-        _FLICKER * gain * (frames - frames.mean(1, keepdim=True)),
-        _CORRECTION * gain * correction,
-        openness,
-        *(_CORRECTION * gain * each for each in neighbours),
-    ]
+class Sight(NamedTuple):
+    """What a stage has to go on."""
+
+    frames: Tensor
+    still: Tensor
+    correction: Tensor  # What the measurement last changed in the frames.
+    openness: Tensor  # The mask less a half.
+    neighbours: list[Tensor]  # How the frames before and after differ from each, or none.
+    gain: Tensor | float = 1
+
+    def views(self) -> list[Tensor]:
+        return [
+            MOTION * self.gain * (self.frames - self.still),
+            FLICKER * self.gain * (self.frames - self.frames.mean(1, keepdim=True)),
+            CORRECTION * self.gain * self.correction,
+            self.openness,
+            *(CORRECTION * self.gain * each for each in self.neighbours),
+        ]
