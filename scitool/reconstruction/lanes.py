@@ -13,7 +13,7 @@ import numpy as np
 from llvmlite import ir
 from numba import extending, types
 from numba.core.codegen import get_host_cpu_features
-from numba.extending import models, overload, register_model
+from numba.extending import models, overload, register_jitable, register_model
 
 from scitool.core.arrays import Floats
 from scitool.reconstruction.compiling import announce_compiling
@@ -42,7 +42,7 @@ LANES_TYPE = _LanesType()
 register_model(_LanesType)(lambda manager, kind: models.PrimitiveModel(manager, kind, _VECTOR))
 
 
-@numba.njit(nogil=True, cache=True)
+@register_jitable
 def aligned(first: int, second: int, third: int) -> Floats:
     """Zeros that start on a cache line, with a vector to spare at the end."""
     memory = np.zeros(first * second * third + 2 * LANES, np.float32)

@@ -26,8 +26,11 @@ def test_stformer_does_not_diverge_on_a_flash():
 @pytest.mark.parametrize("method", ["unrolled", "stformer"])
 def test_white_makes_no_difference(method):
     meas, mask, _ = capture(4, (32, 40), noise=2)
-    right, low, high = (scitool.reconstruct(meas, mask, method, peak=peak) for peak in (255, 2.55, 25_500))
-    np.testing.assert_allclose([low, high], [right, right], atol=0.1)
+    for precision, rounding in (("float32", 0.1), ("auto", 1)):
+        right, low, high = (
+            scitool.reconstruct(meas, mask, method, peak=peak, precision=precision) for peak in (255, 2.55, 25_500)
+        )
+        np.testing.assert_allclose([low, high], [right, right], atol=rounding)
 
 
 @pytest.mark.parametrize(("factor", "offset"), [(1, -128), (1, 10_000), (1, -1000), (-1, 0)])

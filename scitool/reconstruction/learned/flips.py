@@ -2,12 +2,14 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from itertools import tee
 
 import cv2
 import numpy as np
 
 from scitool.camera import bayer
 from scitool.core.arrays import Array, Floats, as_floats
+from scitool.reconstruction.learned.blank import level_variance
 from scitool.reconstruction.method import Method, Snapshot, Solution
 
 _FLIPS = (), (1, 2), (0, 1), (0, 2)  # The axes of time, rows and columns that each reverses.
@@ -27,8 +29,9 @@ class Flipped:
         return self.method.device
 
     def solve_all(self, snapshots: Iterable[Snapshot]) -> Iterator[Solution]:
-        solutions = self.method.solve_all(_flipped(snapshot, axes) for snapshot in snapshots for axes in _FLIPS)
-        for first in solutions:
+        ahead, behind = tee(snapshots)
+        solutions = self.method.solve_all(_flipped(snapshot, axes) for snapshot in ahead for axes in _FLIPS)
+        for first, snapshot in zip(solutions, behind, strict=False):
             # Differences from the first keep the sums small, so that float32 holds them under any offset.
             total, squares = np.zeros_like(first.frames), np.zeros_like(first.frames)
             for axes, other in zip(_FLIPS[1:], solutions, strict=False):
@@ -39,7 +42,7 @@ class Flipped:
             variance = (squares - total * mean) / (len(_FLIPS) - 1)
             yield Solution(
                 as_floats(first.frames + mean) if self.averages else first.frames,
-                uncertainty=_deviation(self.error_factor * variance) if self.error_factor else None,
+                uncertainty=_deviation(self.error_factor * variance, snapshot) if self.error_factor else None,
             )
 
 
@@ -50,5 +53,7 @@ def _flipped(snapshot: Snapshot, axes: tuple[int, ...]) -> Snapshot:
     return replace(in_space, mask=as_floats(in_space.mask[::-1]) if 0 in axes else in_space.mask, bayer=order)
 
 
-def _deviation(variance: Array) -> Floats:
+def _deviation(variance: Array, snapshot: Snapshot) -> Floats:
+    if not snapshot.bayer:  # Where a scene is blank the flips agree exactly, and yet the noise leaves an error.
+        variance = np.maximum(variance, level_variance(snapshot))
     return as_floats(np.sqrt(np.clip([cv2.GaussianBlur(frame, (0, 0), _WINDOW) for frame in variance], 0, None)))

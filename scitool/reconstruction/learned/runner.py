@@ -14,6 +14,7 @@ from scitool.core.allocator import reusing_memory
 from scitool.core.arrays import Floats, as_floats
 from scitool.core.devices import free_gpu_bytes
 from scitool.core.errors import is_out_of_memory
+from scitool.reconstruction.learned.blank import solve_busy_part
 from scitool.reconstruction.learned.inputs import network_inputs
 from scitool.reconstruction.learned.network import VideoNetwork
 from scitool.reconstruction.learned.tiling import Window, solve_in_tiles
@@ -34,7 +35,7 @@ class Learned:
 
     def __init__(self, network: VideoNetwork, device: str) -> None:
         self.device = device
-        self._network = network
+        self._network, self.skips_blank = network, network.skips_blank and device == "cpu"
         self.tile_voxels, self.max_batch, self.half_precision = network.tile_voxels, 1, False
         if device != "cpu":
             fitting = int(_GPU_MEMORY_SHARE * free_gpu_bytes(device) / network.gpu_bytes_per_voxel)
@@ -119,9 +120,14 @@ class Learned:
             return bayer.demosaic(mosaics, snapshot.bayer)
         padded = self._padded(snapshot)
 
+        def solve_whole(tile: Snapshot) -> Floats:
+            return self._launch([tile], self.half_precision)()[0]
+
         def solve_tile(window: Window) -> Floats:
             tile = padded.with_images(itemgetter((..., *window)))
-            return self._launch([tile], self.half_precision)()[0]
+            if self.skips_blank and not tile.bayer:
+                return solve_busy_part(solve_whole, tile, self._network.side_multiple)
+            return solve_whole(tile)
 
         shape = padded.mask.shape + ((3,) if padded.bayer else ())
         multiple = max(_TILE_MULTIPLE, self._network.side_multiple)

@@ -68,6 +68,7 @@ class LearnedSettings:
         device, is_best = choose_device(self.options.device), self.options.effort == "best"
         learned = Learned(_ready_network(self.load, self.weights, device), device)
         learned.half_precision &= self.options.precision == "auto"
+        learned.skips_blank &= not is_best
         if not (is_best or self.options.uncertainty):
             return Guarded(learned, falls_back=self.is_shipped)
         factor = _ERROR_FACTORS[self.weights.path.stem if self.is_shipped else "unrolled-gray"]

@@ -35,7 +35,7 @@ class _Layers(nn.Module):
 
     def __init__(self, space: nn.Conv2d, time: nn.Conv2d | None = None) -> None:
         super().__init__()
-        self._space, self._time = _layer_of(space), time and _layer_of(time)
+        self._space, self._time = _layer_of(space), _layer_of(time) if time else None
 
     def forward(self, source: Tensor, base: Tensor | None = None) -> Tensor:
         features = (source if base is None else base).expand(*source.shape[:-1], -1).contiguous()

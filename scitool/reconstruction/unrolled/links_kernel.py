@@ -8,6 +8,7 @@ from typing import Any
 
 import numba
 import numpy as np
+from numba.extending import register_jitable
 
 from scitool.core.arrays import Floats
 from scitool.reconstruction.lanes import LANES, borrowed, fill, load, store
@@ -24,7 +25,7 @@ _kernel: Any = numba.njit(nogil=True, cache=True, error_model="numpy", fastmath=
 _inline: Any = numba.njit(forceinline=True, error_model="numpy", fastmath={"contract"})
 
 
-@_kernel
+@register_jitable  # Not compiled for Python: a cached kernel's copy can shadow that, and then cannot return an array.
 def new_plan(shifts: Floats) -> Floats:
     return np.zeros((len(REACH), _PLAN_ROWS, -(-shifts.shape[-1] // LANES) * LANES), np.float32)
 

@@ -13,7 +13,7 @@ from scitool.reconstruction.lanes import LANES
 from scitool.reconstruction.learned.flow import smooth
 from scitool.reconstruction.unrolled import links_kernel, solve_kernel, tracks, tracks_kernel
 from scitool.reconstruction.unrolled.links import REACH, BlockSums, Links, Problem
-from scitool.reconstruction.unrolled.links_kernel import MARGIN, new_plan
+from scitool.reconstruction.unrolled.links_kernel import MARGIN
 
 # The number of bands is fixed, so that their sum does not depend on the machine.
 _BANDS, _LEAST_BANDED = 2, 96**2
@@ -99,7 +99,7 @@ class _Differences(torch.autograd.Function):
     def backward(context: Any, *gradients: Tensor) -> tuple[Tensor, None]:
         shape, padded = gradients[0].shape[1:], np.zeros(context.padded_shape, np.float32)
         links_kernel.differences_gradient(
-            shape[1], context.shifts, _merged(gradients[0]), padded, new_plan(context.shifts)
+            shape[1], context.shifts, _merged(gradients[0]), padded, links_kernel.new_plan(context.shifts)
         )
         return torch.from_numpy(_folded(padded[None])).view(shape), None
 
@@ -159,7 +159,7 @@ class _Solver:
                 self.shifts,
                 -past.step,
                 to_weights,
-                new_plan(self.shifts),
+                links_kernel.new_plan(self.shifts),
             )
             pulled = self._tension(padded, past.side)  # The tension is its own adjoint.
             arrays = given, pulled, carried, past.frames, past.previous, past.tension, self.proposal, self.anchor

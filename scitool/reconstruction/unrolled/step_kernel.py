@@ -56,10 +56,14 @@ def _interleave(lines: Floats, cells: Floats) -> None:
     """(K, two rows of pixels) -> (cells, 4K). Two pixels move as one 64-bit word."""
     lines, cells = borrowed((lines, cells))
     pairs, words, width = lines.view(np.uint64), cells.view(np.uint64), len(cells)
-    for number in range(len(lines)):
-        for column in range(width):
+    for column in range(width):
+        for number in range(4):  # A fixed count, which is unrolled.
             words[column, 2 * number] = pairs[number, column]
             words[column, 2 * number + 1] = pairs[number, width + column]
+        if len(lines) > 4:
+            for number in range(4, 6):
+                words[column, 2 * number] = pairs[number, column]
+                words[column, 2 * number + 1] = pairs[number, width + column]
 
 
 @parallel_kernel
