@@ -12,6 +12,7 @@ from scitool.reconstruction.unrolled import int8_kernel
 from scitool.reconstruction.unrolled.byte_products import HAS_VNNI
 from scitool.reconstruction.unrolled.in_int8 import use_int8_layers
 from scitool.reconstruction.unrolled.layers import Block, Coarse, Reader
+from scitool.reconstruction.unrolled.tile_products import HAS_TILES
 
 needs_vnni = pytest.mark.skipif(not HAS_VNNI, reason="This CPU has no VNNI instructions.")
 
@@ -35,11 +36,13 @@ def test_each_layer_is_within_rounding_of_its_plain_twin(size):
 
 @needs_vnni
 @torch.no_grad()
-def test_neither_threads_nor_a_far_flash_change_a_row():
+@pytest.mark.parametrize("uses_tiles", {False, HAS_TILES})
+def test_neither_threads_nor_tiles_nor_a_far_flash_change_a_row(uses_tiles):
     torch.manual_seed(0)
     plain, features = Block(32), torch.randn(1, 3, 9, 8, 32)
     layers = [
-        int8_kernel.layer_of(each.weight.detach().numpy(), each.bias.detach().numpy()) for each in plain.children()
+        int8_kernel.layer_of(each.weight.detach().numpy(), each.bias.detach().numpy(), uses_tiles)
+        for each in plain.children()
     ]
     expected = twin_of(plain)(features.clone())
     features[0, 1, 0] *= 1e4

@@ -28,6 +28,8 @@ def first_estimate(images: Tensor) -> Tensor:
 
 
 def _spread(flow: Tensor, size: torch.Size) -> Tensor:
+    if flow.shape[3:] == size:
+        return flow
     return functional.interpolate(flow.flatten(1, 2), size, mode="bilinear").unflatten(1, flow.shape[1:3])
 
 

@@ -14,7 +14,7 @@ from scipy.special import gammaincinv
 
 from scitool.camera.noise_model import NoiseModel
 from scitool.core.arrays import Array, Floats
-from scitool.reconstruction.compiling import announce_compiling
+from scitool.reconstruction.lanes import LANES, fill, load, store
 
 _SIDE = 8
 _FINEST_WAVE = 6  # Of the 14 steps of frequency that a patch can show, down and across together.
@@ -24,8 +24,6 @@ _QUIET_SHARE = 0.05
 _STILL_QUIET = 2.0  # Patches up to this many times the noise's variance count for its shape.
 _FLOOR_SHARES = np.array([1, 0.8, 0.6, 0.4, 0.25, 0.12, 0.05, 0.02, 0.005])  # Of the variance at the mean signal.
 _MIN_PATCHES = 3
-
-announce_compiling()
 
 
 class Patches(NamedTuple):
@@ -92,11 +90,14 @@ def _fit(values: Array, live: Array, images: Array, mixtures: Array, terms: Arra
         signal = np.maximum(values[patch] - residuals, 0)
         rounded[:] = basis
         for row in range(pixels):  # Of the matrix that takes values to residuals.
-            leaves[:] = 0
-            for term in range(len(terms)):
-                factor = rounded[term, row]
-                for i in range(pixels):
-                    leaves[i] -= factor * rounded[term, i]
+            for lane in range(0, pixels, 2 * LANES):
+                first = second = fill(0.0)
+                for term in range(len(terms)):
+                    factor = fill(rounded[term, row])
+                    first = first - factor * load(rounded, term * pixels + lane)
+                    second = second - factor * load(rounded, term * pixels + lane + LANES)
+                store(leaves, lane, first)
+                store(leaves, lane + LANES, second)
             leaves[row] += live[patch, row]
             per_floor = per_slope = 0.0
             for i in range(pixels):

@@ -45,14 +45,16 @@ def first_tracks(frames: Tensor) -> Tracks:
     small = _exaggerated(functional.avg_pool2d(frames, BLOCK), _FIRST_EXAGGERATION)
     padded = functional.pad(small, (1, 1, 1, 1), mode="replicate")
     x, y = (padded[..., 1:-1, 2:] - padded[..., 1:-1, :-2]) / 2, (padded[..., 2:, 1:-1] - padded[..., :-2, 1:-1]) / 2
-    structure = _windowed(torch.stack([x * x, x * y, y * y]))
+    sigmas = _FIRST_DURATION, _FIRST_WINDOW, _FIRST_WINDOW
+    windows = [_window(length, sigma, small.device) for length, sigma in zip(small.shape[1:], sigmas, strict=True)]
+    structure = _windowed(torch.stack([x * x, x * y, y * y]), *windows)
     velocity = small.new_zeros(*small.shape[:2], 2, *small.shape[2:])
     for _ in range(_FIRST_STEPS):
         before, after = flow.differences(small, velocity, BLOCK)
         change = BLOCK * (after - before) / 2
         change[:, [0, -1]] *= 2  # The ends have one neighbour.
         target = x * velocity[:, :, 0] + y * velocity[:, :, 1] - change
-        equations = torch.cat([structure, _windowed(torch.stack([x * target, y * target]))])
+        equations = torch.cat([structure, _windowed(torch.stack([x * target, y * target]), *windows)])
         velocity = _solve(equations, velocity, _FIRST_INERTIA, _FIRST_RIDGE).clamp(-MAX_SPEED, MAX_SPEED)
     velocity = (_FIRST_OVERSHOOT * velocity).clamp(-MAX_SPEED, MAX_SPEED)
     return Tracks(velocity, _steady(velocity))
@@ -62,16 +64,14 @@ def _exaggerated(frames: Tensor, factor: float) -> Tensor:
     return torch.lerp(frames.mean(1, keepdim=True), frames, factor)
 
 
-def _windowed(sums: Tensor) -> Tensor:
+def _window(length: int, sigma: float, device: torch.device) -> Tensor:
+    places = torch.arange(length, device=device)
+    return (-0.5 * ((places[:, None] - places) / sigma).square().clamp(max=60)).softmax(1)
+
+
+def _windowed(sums: Tensor, in_time: Tensor, down: Tensor, across: Tensor) -> Tensor:
     """Gaussian means of (K, N, B, h, w) over space and time."""
-
-    def window(length: int, sigma: float) -> Tensor:
-        places = torch.arange(length, device=sums.device)
-        return (-0.5 * ((places[:, None] - places) / sigma).square().clamp(max=60)).softmax(1)
-
-    count, rows, columns = sums.shape[2:]
-    sums = window(rows, _FIRST_WINDOW) @ sums @ window(columns, _FIRST_WINDOW).T
-    return (window(count, _FIRST_DURATION) @ sums.flatten(3)).view(sums.shape)
+    return (in_time @ (down @ sums @ across.T).flatten(3)).view(sums.shape)
 
 
 def _steady(velocity: Tensor) -> Tensor:
