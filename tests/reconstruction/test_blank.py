@@ -5,7 +5,7 @@ import pytest
 from scenes import psnr
 
 import scitool
-from scitool.reconstruction.learned.blank import solve_busy_part
+from scitool.reconstruction.learned.blank import solve_busy_parts
 from scitool.reconstruction.method import Snapshot
 
 NOISE, MARK = 0.02, 9
@@ -23,7 +23,7 @@ def measured(truth):
 
 def marked(truth):
     """Frames in which the solver's part is MARK."""
-    return solve_busy_part(lambda part: np.full_like(part.mask, MARK), Snapshot(measured(truth), MASK, NOISE), 4)
+    return solve_busy_parts(lambda part: np.full_like(part.mask, MARK), Snapshot(measured(truth), MASK, NOISE), 4)
 
 
 def test_a_blank_scene_is_its_smooth_level():
@@ -38,6 +38,14 @@ def test_what_is_faint_or_brief_goes_to_the_solver(sigma, height, frames):
     found = marked(truth)
     assert (found[:, 27:34, 117:124] == MARK).all()
     assert np.abs(found[:, 100:, :40] - 0.5).max() < NOISE
+
+
+def test_objects_far_apart_are_solved_apart():
+    truth = np.full(MASK.shape, 0.1)
+    truth[3] += spot(2, 3, 2) + spot(110, 140, 2)
+    found = marked(truth)
+    assert (found[:, [2, 110], [3, 140]] == MARK).all()
+    assert np.abs(found[:, 40:80] - 0.1).max() < NOISE
 
 
 def test_a_slight_flicker_of_the_whole_picture_is_not_blank():

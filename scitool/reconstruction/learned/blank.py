@@ -8,8 +8,6 @@ from operator import itemgetter
 
 import cv2
 import numpy as np
-import torch
-from torch.nn import functional
 
 from scitool.core.arrays import Array, Floats, as_floats
 from scitool.reconstruction.learned.tiling import Window
@@ -20,23 +18,24 @@ _SIGMA = 4  # Pixels, of the smooth image's window.
 _DEVIATIONS, _PIXEL_DEVIATIONS = 5, 6
 _LEAST_NOISE = 2e-4  # Of white, so that rounding is not taken for detail.
 _MARGIN, _FADE = 8, 4  # Pixels around what is busy, and those at their edge where the network's frames fade out.
-_MAX_SHARE = 0.85  # Of the picture. A larger part is not worth cutting out.
-_LEAST_SIDE = 64
+_BOX_COST = 64**2  # Solving a box takes as long as this many more pixels would.
+_LEAST_ENERGY = 0.01  # Keeps a nearly dead area from amplifying its noise.
+_LEAST_SIDE = 96
 
 
-def solve_busy_part(solve: Callable[[Snapshot], Floats], snapshot: Snapshot, multiple: int) -> Floats:
-    """`solve` gets the smallest box, with sides of this `multiple`, that holds all but what is blank."""
+def solve_busy_parts(solve: Callable[[Snapshot], Floats], snapshot: Snapshot, multiple: int) -> Floats:
+    """`solve` gets boxes that hold all but what is blank. Their sides are of this `multiple`, like the snapshot's."""
     if min(snapshot.meas.shape) < _LEAST_SIDE:
         return solve(snapshot)
     light = snapshot.mask.sum(0)
-    level = _smoothed(light * snapshot.meas) / (_smoothed(light * light) + 1e-12)
-    window = _busy_window(snapshot, light, level, multiple)
-    if window is None:
+    level = _smoothed(light * snapshot.meas) / np.maximum(_smoothed(light * light), _LEAST_ENERGY)
+    boxes = _busy_boxes(snapshot, light, level, multiple)
+    if boxes is None:
         return solve(snapshot)
     frames = np.repeat(level[None], len(snapshot.mask), 0)
-    if level[window].size:
-        share = np.outer(*(_fade(span, length) for span, length in zip(window, level.shape, strict=True)))
-        frames[:, *window] += share * (solve(snapshot.with_images(itemgetter((..., *window)))) - level[window])
+    for box in boxes:
+        share = np.outer(*(_fade(span, length) for span, length in zip(box, level.shape, strict=True)))
+        frames[:, *box] += share * (solve(snapshot.with_images(itemgetter((..., *box)))) - level[box])
     return as_floats(frames)
 
 
@@ -50,36 +49,57 @@ def _smoothed(image: Array) -> Array:
     return cv2.GaussianBlur(image, (6 * _SIGMA + 1,) * 2, _SIGMA)
 
 
-def _busy_window(snapshot: Snapshot, light: Array, level: Array, multiple: int) -> Window | None:
-    """None if it is most of the picture. From fine to coarse, and each size looks only outside what has been found."""
+def _busy_boxes(snapshot: Snapshot, light: Array, level: Array, multiple: int) -> list[Window] | None:
+    """None if they would save no time. From fine to coarse, and each size looks only outside what has been found."""
     residual, variance = snapshot.meas - light * level, snapshot.variance_map() + np.float32(_LEAST_NOISE**2)
-    rows, columns = (np.zeros(length, bool) for length in level.shape)
     is_busy, side, sums = residual**2 > _PIXEL_DEVIATIONS**2 * variance, 1, None
+    height, width = level.shape
+    known = np.zeros((height, width), bool)
     while True:
-        for known, found in ((rows, is_busy.any(1)), (columns, is_busy.any(0))):
-            known |= found.repeat(side)[: len(known)]
-        window = _span(rows, multiple), _span(columns, multiple)
-        if level[window].size > _MAX_SHARE * level.size:
+        known |= is_busy.repeat(side, 0).repeat(side, 1)[:height, :width]
+        boxes = _boxes_around(known, multiple)
+        if sum(level[box].size + _BOX_COST for box in boxes) > level.size:
             return None
         if is_busy.size == 1:
-            return window
+            return boxes
         if sums is None:
             filters = np.concatenate([light[None], snapshot.mask - light / len(snapshot.mask)])
-            sums = torch.from_numpy(np.stack([filters * residual, filters**2 * variance]))
+            sums = np.stack([filters * residual, filters**2 * variance])
         else:
-            sums, side = functional.avg_pool2d(sums, 2, ceil_mode=True, divisor_override=1), 2 * side
-        down, across = (slice(-(-span.start // side), span.stop // side) for span in window)
-        sums[..., down, across] = 0
-        found, expected = functional.avg_pool2d(sums, 3, 1, 1, divisor_override=1)
-        is_busy = (found.square() > _DEVIATIONS**2 * expected).any(0).numpy()
+            sums, side = _halved(sums), 2 * side
+        for box in boxes:
+            down, across = (slice(-(-span.start // side), span.stop // side) for span in box)
+            sums[..., down, across] = 0
+        pairs = zip(*sums, strict=True)
+        is_busy = np.any([_nine(found) ** 2 > _DEVIATIONS**2 * _nine(expected) for found, expected in pairs], 0)
 
 
-def _span(is_busy: Array, multiple: int) -> slice:
-    if not is_busy.any():
-        return slice(0, 0)
-    first, last = np.flatnonzero(is_busy)[[0, -1]].tolist()
-    stop = -(-(last + 1 + _MARGIN) // multiple) * multiple
-    return slice(max(first - _MARGIN, 0) // multiple * multiple, min(stop, len(is_busy)))
+def _nine(image: Array) -> Array:
+    """The sum of each 3x3."""
+    return cv2.sepFilter2D(image, -1, np.ones(3), np.ones(3), borderType=cv2.BORDER_CONSTANT)
+
+
+def _halved(sums: Array) -> Array:
+    """The sum of each 2x2."""
+    even = np.pad(sums, [(0, 0), (0, 0), *((0, length % 2) for length in sums.shape[2:])])
+    rows = even[..., ::2, :] + even[..., 1::2, :]
+    return rows[..., ::2] + rows[..., 1::2]
+
+
+def _boxes_around(is_busy: Array, multiple: int) -> list[Window]:
+    """With the margin, and merged until none touches another."""
+    kernel = np.ones((2 * _MARGIN + multiple,) * 2, np.uint8)
+    cells = np.array(cv2.dilate(is_busy.view(np.uint8), kernel, anchor=(_MARGIN, _MARGIN))[::multiple, ::multiple])
+    while True:
+        found = cv2.connectedComponentsWithStats(cells)[2][1:].tolist()
+        if all(width * height == area for _, _, width, height, area in found):
+            break
+        for left, top, width, height, _ in found:
+            cells[top : top + height, left : left + width] = 1
+    return [
+        (slice(multiple * top, multiple * (top + height)), slice(multiple * left, multiple * (left + width)))
+        for left, top, width, height, _ in found
+    ]
 
 
 def _fade(span: slice, length: int) -> Array:

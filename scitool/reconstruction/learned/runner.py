@@ -14,7 +14,7 @@ from scitool.core.allocator import reusing_memory
 from scitool.core.arrays import Floats, as_floats
 from scitool.core.devices import free_gpu_bytes
 from scitool.core.errors import is_out_of_memory
-from scitool.reconstruction.learned.blank import solve_busy_part
+from scitool.reconstruction.learned.blank import solve_busy_parts
 from scitool.reconstruction.learned.inputs import network_inputs
 from scitool.reconstruction.learned.network import VideoNetwork
 from scitool.reconstruction.learned.tiling import Window, solve_in_tiles
@@ -126,7 +126,7 @@ class Learned:
         def solve_tile(window: Window) -> Floats:
             tile = padded.with_images(itemgetter((..., *window)))
             if self.skips_blank and not tile.bayer:
-                return solve_busy_part(solve_whole, tile, self._network.side_multiple)
+                return solve_busy_parts(solve_whole, tile, self._network.side_multiple)
             return solve_whole(tile)
 
         shape = padded.mask.shape + ((3,) if padded.bayer else ())

@@ -18,6 +18,7 @@ from scitool.reconstruction.unrolled.links import BLOCK, LINKS, REACH, Links, Pr
 
 _USUAL_MISMATCH = BLOCK**2 * 0.02**2  # A block's sum of squared differences, at the usual contrast.
 _MAX_LOAD = 1.25
+_SITES = (0, 0), (0, 1), (1, 0), (1, 1)
 _UNLINKED = 4  # Counts as this large a mismatch.
 # Before training: links by their reach, the two in space, the hold on the proposal, and a share that is left unused.
 _FIRST_SCORES = (0, 0, -0.3, -0.3, -0.6, -0.6, -3, -3, 0.3, 1.0)
@@ -46,12 +47,15 @@ class Motion:
         """(N, B, H, W) -> the same if gray, or (4N, B, H/2, W/2)."""
         if not self.is_mosaic:
             return images
-        return functional.pixel_unshuffle(images[:, :, None], 2).transpose(1, 2).flatten(0, 1)
+        return torch.stack([images[..., row::2, column::2] for row, column in _SITES], 1).flatten(0, 1)
 
     def merged(self, planes: Tensor) -> Tensor:
         if not self.is_mosaic:
             return planes
-        return functional.pixel_shuffle(planes.unflatten(0, (-1, 4)).transpose(1, 2), 2)[:, :, 0]
+        images = planes.new_empty(len(planes) // 4, planes.shape[1], 2 * planes.shape[2], 2 * planes.shape[3])
+        for number, (row, column) in enumerate(_SITES):
+            images[..., row::2, column::2] = planes[number::4]
+        return images
 
 
 class Tracker(NamedTuple):
@@ -62,13 +66,19 @@ class Tracker(NamedTuple):
 
     @torch.no_grad()
     def follow(self, frames: Tensor, earlier: Motion | None, cell_gain: Tensor, is_mosaic: bool) -> Motion:
-        images = functional.avg_pool2d(frames, 2) if is_mosaic else frames
+        images = _halved(frames) if is_mosaic else frames
         gain = functional.avg_pool2d(cell_gain, BLOCK if is_mosaic else BLOCK // 2)[:, None]
         with torch.autocast(frames.device.type, enabled=False):
             found = self.refine(earlier.tracks if earlier else tracks.first_tracks(images), images, gain)
             squares, linked = self.links(found.shifts).mismatches(images)
         mismatch = (squares * gain.square() / _USUAL_MISMATCH).log1p() + _UNLINKED * (1 - linked)
         return Motion(found, self.links(_for_each_plane(found.shifts, is_mosaic)), mismatch, is_mosaic)
+
+
+def _halved(images: Tensor) -> Tensor:
+    """The mean of each 2x2, several times as fast as `avg_pool2d` on a CPU."""
+    rows = images[..., ::2, :] + images[..., 1::2, :]
+    return (rows[..., ::2] + rows[..., 1::2]) / 4
 
 
 def _for_each_plane(values: Tensor, is_mosaic: bool) -> Tensor:
@@ -111,8 +121,7 @@ class Shares(nn.Module):
     def forward(self, scores: Tensor, penalty: Tensor, links: Links) -> tuple[Tensor, Tensor]:
         scores = _by_block(scores, torch.sub, functional.pad(penalty, (0, 0, 0, 0, 0, len(_FIRST_SCORES) - len(REACH))))
         weights, anchor, _ = scores.softmax(2).split([LINKS, 1, 1], 2)
-        rows = weights.detach()[..., ::2, :] + weights.detach()[..., 1::2, :]
-        factors = relief((rows[..., ::2] + rows[..., 1::2]) / 4, links)
+        factors = relief(_halved(weights.detach()), links)
         return _by_block(weights, torch.mul, factors), enlarged(anchor[:, :, 0], 2)
 
 
@@ -138,7 +147,7 @@ class LinkedSolve(nn.Module):
         """`energy` is the projection's, as this stage damps it."""
         scores = self.write(features)
         if motion.is_mosaic:
-            scores = functional.avg_pool2d(scores.flatten(1, 2), 2).unflatten(1, scores.shape[1:3])
+            scores = _halved(scores)
         penalty = motion.mismatch * self.wariness.view(-1, 1, 1)
         weights, anchor = self.share(scores, penalty, type(motion.links)(motion.tracks.shifts))
         problem = Problem(
