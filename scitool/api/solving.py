@@ -159,7 +159,7 @@ def reconstruct(
     iterations, tv_weight: GAP-TV's. Default: 16, or 48 for a blurred mask, and 0.17.
     device: auto, cpu, cuda or cuda:N, for scitool's own methods.
     effort: fast, standard or best, for the learned methods.
-    precision: auto, which is half precision on a GPU, or float32.
+    precision: auto, which is half precision on a GPU and int8 for the default on a CPU with VNNI, or float32.
     deflicker: take out of the frames any gain that is the same all over the picture.
     progress: called as `progress(done, total)` after each snapshot.
     """

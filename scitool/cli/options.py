@@ -34,7 +34,7 @@ class DepthProtocol(StrEnum):
 Force = Annotated[bool, typer.Option("--force", help="Replace outputs that already exist.")]
 Seed = Annotated[int, typer.Option(min=0, max=2**63 - 1, metavar="N", help="Seed for everything random.")]
 Device = Annotated[str, typer.Option(metavar="D", help="auto, cpu, cuda or cuda:N.")]
-Precision = Annotated[str, typer.Option(metavar="P", help="auto, for half precision where that is faster, or float32.")]
+Precision = Annotated[str, typer.Option(metavar="P", help="auto, for fewer bits where that is faster, or float32.")]
 Mask = Annotated[str | None, typer.Option(metavar="FILE", help="The mask. Default: the profile's, or the one in RAW.")]
 Bayer = Annotated[
     str | None,

@@ -12,7 +12,7 @@ class _Announcer(event.Listener):
 
     def on_start(self, event: Any) -> None:
         if event.data["dispatcher"].py_func.__module__.startswith("scitool."):
-            logging.getLogger("scitool").info("Compiling for this processor. That takes up to half a minute, once.")
+            logging.getLogger("scitool").info("Compiling for this processor. That takes up to a minute, once.")
 
     def on_end(self, event: Any) -> None:
         pass

@@ -80,15 +80,17 @@ def _fit(values: Array, live: Array, images: Array, mixtures: Array, terms: Arra
     pixels = _SIDE * _SIDE
     found = np.empty((3, len(values), pixels))
     basis, rounded = np.empty((len(terms), pixels)), np.empty((len(terms), pixels), np.float32)
-    leaves = np.empty(pixels, np.float32)
+    leaves, signal = np.empty(pixels, np.float32), np.empty(pixels)
     for patch in range(len(values)):
         for term in range(len(terms)):
             image, mixture = terms[term, 0], terms[term, 1]
             for i in range(pixels):
                 basis[term, i] = images[image, i] * mixtures[patch, mixture, i]
         residuals = _make_orthonormal(basis, values[patch].copy())
-        signal = np.maximum(values[patch] - residuals, 0)
-        rounded[:] = basis
+        for i in range(pixels):  # Array expressions would take seconds longer to compile.
+            signal[i] = max(values[patch, i] - residuals[i], 0)
+            for term in range(len(terms)):
+                rounded[term, i] = basis[term, i]
         for row in range(pixels):  # Of the matrix that takes values to residuals.
             for lane in range(0, pixels, 2 * LANES):
                 first = second = fill(0.0)

@@ -70,6 +70,20 @@ def load_cells(typing: Any, array: Any, offset: Any, stride: Any) -> Any:
 
 
 @intrinsic
+def copy_cell(typing: Any, source: Any, offset: Any, stride: Any, target: Any, to: Any) -> Any:
+    """2x2 values, into four in a row."""
+
+    def emit(context: Any, builder: Any, signature: Any, given: Any) -> None:
+        data, out = (context.make_array(signature.args[n])(context, builder, given[n]).data for n in (0, 3))
+        starts = (builder.gep(data, [start]) for start in (given[1], builder.add(given[1], given[2])))
+        upper, lower = (builder.load(builder.bitcast(at, _PAIR.as_pointer()), align=4, typ=_PAIR) for at in starts)
+        cell = _shuffle(builder, upper, lower, range(4))
+        builder.store(cell, builder.bitcast(builder.gep(out, [given[4]]), cell.type.as_pointer()), align=4)
+
+    return types.void(source, types.intp, types.intp, target, types.intp), emit
+
+
+@intrinsic
 def cell_sums(typing: Any, block: Any) -> Any:
     """The sum of each 2x2 cell, row by row."""
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from scitool.core.arrays import Floats
 from scitool.reconstruction.lanes import LANES, borrowed, decay, fill, larger, load, smaller, store
+from scitool.reconstruction.unrolled.blocks import copy_cell
 from scitool.reconstruction.unrolled.layers import OUTPUT_SCALE
 from scitool.reconstruction.unrolled.parallel import parallel_kernel
 from scitool.reconstruction.unrolled.views import CORRECTION, FLICKER, MOTION
@@ -53,17 +54,13 @@ def _pack_row(sight: Any, n: int, row: int, cells: Floats, lines: Floats, mean: 
 
 @_kernel
 def _interleave(lines: Floats, cells: Floats) -> None:
-    """(K, two rows of pixels) -> (cells, 4K). Two pixels move as one 64-bit word."""
+    """(K, two rows of pixels) -> (cells, 4K)."""
     lines, cells = borrowed((lines, cells))
-    pairs, words, width = lines.view(np.uint64), cells.view(np.uint64), len(cells)
-    for column in range(width):
-        for number in range(4):  # A fixed count, which is unrolled.
-            words[column, 2 * number] = pairs[number, column]
-            words[column, 2 * number + 1] = pairs[number, width + column]
-        if len(lines) > 4:
-            for number in range(4, 6):
-                words[column, 2 * number] = pairs[number, column]
-                words[column, 2 * number + 1] = pairs[number, width + column]
+    for column in range(len(cells)):
+        for number in range(len(lines)):
+            copy_cell(
+                lines, number * lines.shape[1] + 2 * column, 2 * len(cells), cells, column * cells.shape[1] + 4 * number
+            )
 
 
 @parallel_kernel
