@@ -26,8 +26,8 @@ def noise(*shape, seed=0):
 def test_scaling_the_measurement_scales_the_frames(method, exponent):
     meas, mask, _ = capture(4, (28, 36), noise=2)
     factor = np.float32(10**exponent)
-    scaled = scitool.reconstruct(meas * factor, mask, method) / factor
-    np.testing.assert_allclose(scaled, scitool.reconstruct(meas, mask, method), atol=0.02)
+    scaled, plain = (scitool.reconstruct(each, mask, method, precision="float32") for each in (meas * factor, meas))
+    np.testing.assert_allclose(scaled / factor, plain, atol=0.02)
 
 
 @given(sides, sides, orders)
