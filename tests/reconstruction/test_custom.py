@@ -32,8 +32,7 @@ def still(meas, mask):
 
 
 @pytest.fixture
-def files(cli, monkeypatch):
-    monkeypatch.setattr(sys, "path", list(sys.path))
+def files(cli):
     cli("simulate --size 40x32")
     Path("mine.py").write_text(MINE)
     yield scitool.load("raw.mat", "measurement"), scitool.load("mask.mat", "mask")

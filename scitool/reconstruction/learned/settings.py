@@ -19,10 +19,10 @@ from scitool.weights.checkpoint import Checkpoint
 Loader = Callable[[Checkpoint, bool], VideoNetwork]  # Told whether the network will run on a CPU.
 # The squared error over the variance among flips. From `python -m benchmarks.error_factors`, on the training clips.
 _ERROR_FACTORS = {
-    "unrolled-gray": 18.6,
-    "unrolled-fast": 15.8,
-    "unrolled-bayer": 14.6,
-    "stformer-s": 14.2,
+    "unrolled-gray": 17.5,
+    "unrolled-fast": 19.9,
+    "unrolled-bayer": 14.5,
+    "stformer-s": 13.9,
 }
 
 
