@@ -74,9 +74,9 @@ def depth(
     if outcome.already_done:
         report(f"{outcome.already_done} of the inputs are already done")
     if outcome.maps:
-        beside = [name for name, is_written in (("a preview", True), ("PNG", png), ("PLY", ply)) if is_written]
+        beside = [name for name, is_written in (("a preview", True), ("a PNG", png), ("a PLY", ply)) if is_written]
         others = f"; the same for {len(outcome.maps) - 1} more of the inputs" if len(outcome.maps) > 1 else ""
-        report(f"wrote {outcome.maps[0]}, in metres, with {', '.join(beside)}{others}")
+        report(f"wrote {outcome.maps[0]}, in metres, with {' and '.join(beside)}{others}")
     if outcome.sceneries:
         report(f"  taken as {', '.join(f'{name}: {count}' for name, count in outcome.sceneries.most_common())}")
     if outcome.movie:

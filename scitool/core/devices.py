@@ -34,7 +34,9 @@ def choose_device(requested: str) -> str:
 def parse_precision(text: str) -> str:
     name = text.strip().lower()
     if name not in ("auto", "float32"):
-        raise ScitoolError(f"{text!r} is not a precision. Use auto or float32.")
+        raise ScitoolError(
+            f"{text!r} is not a precision to ask for. Use auto, which takes the fastest there is, or float32."
+        )
     return name
 
 

@@ -58,3 +58,10 @@ def test_a_video_that_was_cut_off_is_refused(ending, codec, pixels):
     path.write_bytes(path.read_bytes()[: int(0.6 * path.stat().st_size)])
     with pytest.raises(scitool.ScitoolError, match="cut off"):
         scitool.load(path)
+
+
+def test_a_gif_that_states_no_delay_has_all_its_frames():
+    frames = np.random.default_rng(0).integers(0, 256, (5, 200, 300), dtype=np.uint8)
+    first, *others = map(Image.fromarray, frames)
+    first.save("x.gif", save_all=True, append_images=others, optimize=False)
+    np.testing.assert_array_equal(scitool.load("x.gif").reshape(*frames.shape, -1)[..., 0], frames)

@@ -48,6 +48,12 @@ def test_objects_far_apart_are_solved_apart():
     assert np.abs(found[:, 40:80] - 0.1).max() < NOISE
 
 
+def test_what_the_mask_hides_is_not_blank():
+    mask = MASK * (ROWS >= 14)
+    frames = scitool.reconstruct(700 * mask.sum(0), mask)
+    np.testing.assert_allclose(frames, 700, rtol=0.05)
+
+
 def test_a_slight_flicker_of_the_whole_picture_is_not_blank():
     truth = np.full(MASK.shape, 0.5)
     truth[2] += 0.003

@@ -66,4 +66,5 @@ def test_int8_costs_nothing(bayer):
 def test_the_record_names_the_precision(cli):
     cli("simulate --size 32x32 --snapshots 1")
     cli("reconstruct raw.mat --mask mask.mat --device cpu -o x.npy")
-    assert record("x.npy")["settings"]["precision"] == ("int8" if HAS_VNNI else "float32")
+    settings = record("x.npy")["settings"]
+    assert (settings["precision"], settings["skips_blank"]) == ("int8" if HAS_VNNI else "float32", True)

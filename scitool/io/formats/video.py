@@ -23,16 +23,17 @@ def read(path: Path) -> Container:
     with path.open("rb") as file, av.open(file, "r", options=_OPTIONS) as video:
         stream = video.streams.video[0]
         limits.check_stack((stream.frames, stream.height, stream.width), str(path))
-        count = _count_frames(video)
+        is_gif = video.format.name == "gif"
+        count, decode = (stream.frames, _decode_gif) if is_gif else (_count_frames(video), _decode)
         _check_ending(path, video.format.name)
-    first, turns = next(_decode(path)), _quarter_turns(path)
-    frames, position = _decode(path), 0
+    first, turns = next(decode(path)), _quarter_turns(path)
+    frames, position = decode(path), 0
 
     def fetch(index: Index) -> Array:
         nonlocal frames, position
         start, stop, _ = index[0].indices(count)
         if start < position:
-            frames, position = _decode(path), 0
+            frames, position = decode(path), 0
         chunk = [frame[index[1:]] for frame in islice(frames, start - position, stop - position)]
         if len(chunk) < stop - start:
             raise ValueError(f"only {start + len(chunk)} of {count} frames decode")
@@ -88,6 +89,15 @@ def _decode(path: Path) -> Iterator[Array]:
             depth = f"{min(bits, 16)}le" if bits > 8 else ""
             colours = "gray" if frame.format.name.startswith("gray") else "gbrp" if depth else "rgb24"
             yield frame.to_ndarray(format=colours + depth)  # As RGB, whichever order the planes have.
+
+
+def _decode_gif(path: Path) -> Iterator[Array]:
+    """Through Pillow, since FFmpeg takes frames that state no delay for one."""
+    from PIL import Image, ImageSequence
+
+    with Image.open(path, formats=["GIF"]) as gif:
+        for frame in ImageSequence.Iterator(gif):
+            yield np.asarray(frame.convert("RGB"))
 
 
 def write_mp4(path: Path, pictures: Iterable[Array], fps: float) -> None:

@@ -19,7 +19,7 @@ _DEVIATIONS, _PIXEL_DEVIATIONS = 5, 6
 _LEAST_NOISE = 2e-4  # Of white, so that rounding is not taken for detail.
 _MARGIN, _FADE = 8, 4  # Pixels around what is busy, and those at their edge where the network's frames fade out.
 _BOX_COST = 64**2  # Solving a box takes as long as this many more pixels would.
-_LEAST_ENERGY = 0.01  # Keeps a nearly dead area from amplifying its noise.
+_LEAST_ENERGY = 0.1  # Of sum(M)^2. An area with less is unseen and not blank, so the network fills it.
 _LEAST_SIDE = 96
 
 
@@ -28,8 +28,9 @@ def solve_busy_parts(solve: Callable[[Snapshot], Floats], snapshot: Snapshot, mu
     if min(snapshot.meas.shape) < _LEAST_SIDE:
         return solve(snapshot)
     light = snapshot.mask.sum(0)
-    level = _smoothed(light * snapshot.meas) / np.maximum(_smoothed(light * light), _LEAST_ENERGY)
-    boxes = _busy_boxes(snapshot, light, level, multiple)
+    energy = _smoothed(light * light)
+    level = _smoothed(light * snapshot.meas) / np.maximum(energy, _LEAST_ENERGY)
+    boxes = _busy_boxes(snapshot, light, level, energy < _LEAST_ENERGY, multiple)
     if boxes is None:
         return solve(snapshot)
     frames = np.repeat(level[None], len(snapshot.mask), 0)
@@ -49,12 +50,11 @@ def _smoothed(image: Array) -> Array:
     return cv2.GaussianBlur(image, (6 * _SIGMA + 1,) * 2, _SIGMA)
 
 
-def _busy_boxes(snapshot: Snapshot, light: Array, level: Array, multiple: int) -> list[Window] | None:
+def _busy_boxes(snapshot: Snapshot, light: Array, level: Array, known: Array, multiple: int) -> list[Window] | None:
     """None if they would save no time. From fine to coarse, and each size looks only outside what has been found."""
     residual, variance = snapshot.meas - light * level, snapshot.variance_map() + np.float32(_LEAST_NOISE**2)
     is_busy, side, sums = residual**2 > _PIXEL_DEVIATIONS**2 * variance, 1, None
     height, width = level.shape
-    known = np.zeros((height, width), bool)
     while True:
         known |= is_busy.repeat(side, 0).repeat(side, 1)[:height, :width]
         boxes = _boxes_around(known, multiple)

@@ -15,4 +15,3 @@ class VideoNetwork(nn.Module):
     tile_voxels: int  # On a CPU, larger snapshots go in tiles.
     gpu_bytes_per_voxel: int  # The peak of its plain code, with room to spare.
     self_scaling = False  # Each snapshot is brought to a range of 0 to 1 by its own content, and has a map of noise.
-    skips_blank = False  # On a CPU, it is spared the blank surroundings of a gray snapshot.

@@ -35,7 +35,8 @@ class Learned:
 
     def __init__(self, network: VideoNetwork, device: str) -> None:
         self.device = device
-        self._network, self.skips_blank = network, network.skips_blank and device == "cpu"
+        self._network = network
+        self.skips_blank = False  # Only for gray snapshots that go one by one.
         self.tile_voxels, self.max_batch, self.half_precision = network.tile_voxels, 1, False
         if device != "cpu":
             fitting = int(_GPU_MEMORY_SHARE * free_gpu_bytes(device) / network.gpu_bytes_per_voxel)
@@ -125,7 +126,7 @@ class Learned:
 
         def solve_tile(window: Window) -> Floats:
             tile = padded.with_images(itemgetter((..., *window)))
-            if self.skips_blank and not tile.bayer:
+            if self.skips_blank:
                 return solve_busy_parts(solve_whole, tile, self._network.side_multiple)
             return solve_whole(tile)
 

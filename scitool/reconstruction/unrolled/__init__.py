@@ -32,6 +32,7 @@ def choose(options: MethodOptions, camera: Camera) -> LearnedSettings:
         options=options,
         models_noise=stored.linked,
         cpu_precision="int8" if uses_int8 else "float32",
+        skips_blank=stored.linked and not stored.colour and options.effort != "best",
     )
 
 

@@ -44,7 +44,7 @@ class UnrolledNetwork(VideoNetwork):
     name = "unrolled"
     tile_voxels = 2**20
     gpu_bytes_per_voxel = 1600
-    self_scaling = skips_blank = True
+    self_scaling = True
 
     def __init__(self, architecture: Architecture) -> None:
         super().__init__()
