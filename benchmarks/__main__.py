@@ -14,6 +14,7 @@ SECTIONS: dict[str, Callable[[Path], Table]] = {
     "lab": quality.lab_scenes,
     "white": quality.wrong_white,
     "speed": speed.every_method,
+    "other-speeds": speed.other_scenes,
     "command": speed.whole_command,
     "networks": lambda _: networks.on_device("cpu"),
     "memory": speed.memory,

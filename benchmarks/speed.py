@@ -13,7 +13,9 @@ from benchmarks.baseline import scikit_image_gap_tv
 from benchmarks.first_release import default_of_first_release
 from benchmarks.measure import Table, best_times, command
 from benchmarks.quality import SCENES, scene
+from scitool.camera.masks import seeded_mask
 from scitool.core.arrays import Floats
+from scitool.simulation.scene import generated_scene
 
 _PLOT = Path(__file__).parents[1] / "docs" / "effort.png"
 _BASELINE, _FIRST = "scikit-image GAP-TV", "the default of 0.1.0"
@@ -51,6 +53,22 @@ def every_method(data: Path) -> Table:
     for name, seconds in times.items():
         ratios = (f"{times[other] / seconds:.2f}" for other in (_BASELINE, _FIRST))
         table.append([name, f"{psnr[name]:.2f}" if name in psnr else "", f"{1000 * seconds:.1f}", *ratios])
+    return table
+
+
+def other_scenes(data: Path) -> Table:
+    ball = [scitool.load(data / "lab/ball.mat", role) for role in ("measurement", "mask")]
+    mask = seeded_mask("binary", (8, 1080, 1920), 0)
+    colour = scitool.simulate(generated_scene(8, mask.shape[1:], True, 0).read(), mask, bayer="RGGB"), mask
+    table = [["snapshot", "0.1.0, s", "the default, s", "times as fast"]]
+    for name, (meas, mask), bayer, rounds in (
+        ("`lab/ball.mat`", ball, None, 8),
+        ("1920x1080x8, Bayer", colour, "RGGB", 1),
+    ):
+        with default_of_first_release(meas, mask, bayer) as first_release:
+            own = partial(scitool.reconstruct, meas, mask, bayer=bayer, device="cpu")
+            before, now = best_times({"before": first_release, "now": own}, rounds).values()
+        table.append([name, f"{before:.2f}", f"{now:.2f}", f"{before / now:.2f}"])
     return table
 
 
