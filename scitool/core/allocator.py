@@ -1,11 +1,24 @@
 """Keeping a network's freed memory for its next layer."""
 
 import ctypes
+import math
 import platform
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+import numpy as np
+
+from scitool.core.arrays import Floats
+
 _TRIM_THRESHOLD, _MMAP_THRESHOLD, _MMAP_MAX = -1, -3, -4
+_CACHE_LINE = 64
+
+
+def aligned_floats(*shape: int) -> Floats:
+    """Not cleared. PyTorch asks glibc for aligned blocks, which fit no hole of their own size, so the heap grows."""
+    size = 4 * math.prod(shape)
+    room = np.empty(size + _CACHE_LINE, np.uint8)
+    return room[-room.ctypes.data % _CACHE_LINE :][:size].view(np.float32).reshape(shape)
 
 
 @contextmanager

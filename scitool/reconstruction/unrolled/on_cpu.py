@@ -4,6 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from scitool.core.allocator import aligned_floats
 from scitool.core.arrays import Array
 from scitool.reconstruction.lanes import LANES
 from scitool.reconstruction.learned.inputs import Projection
@@ -63,7 +64,7 @@ class _Layers(nn.Module):
 
     def forward(self, source: Tensor, base: Tensor | None = None) -> Tensor:
         base = source if base is None else base
-        out = source.new_empty(*source.shape[:-1], base.shape[-1])
+        out = _empty(*source.shape[:-1], base.shape[-1])
         arrays = values_of(source), values_of(base), out.numpy()
         layers_kernel.add_layers(*arrays, *self._space, *self._time, torch.get_num_threads())
         return out
@@ -98,7 +99,7 @@ class _Writer(nn.Module):
         side, (batch, count, height, width, _) = self.plain.side, features.shape
         if width < ROWS or width % 2:
             return self.plain(features)
-        images = features.new_empty(batch, count, self.plain.count, side * height, side * width)
+        images = _empty(batch, count, self.plain.count, side * height, side * width)
         planes_kernel.write_planes(_frames_of(features), *self._weights, _frames_of(images), side)
         return images
 
@@ -119,7 +120,7 @@ class _Informer(nn.Module):
 class _Packer(nn.Module):
     def forward(self, sight: Sight) -> Tensor:
         batch, count, height, width = sight.frames.shape
-        cells = torch.empty(batch, count, height // 2, width // 2, 4 * (4 + len(sight.neighbours)))
+        cells = _empty(batch, count, height // 2, width // 2, 4 * (4 + len(sight.neighbours)))
         gain = torch.as_tensor(sight.gain, dtype=cells.dtype).expand_as(sight.still)
         frames, still, correction, openness, before, after, own_gain = (
             values_of(each).reshape(batch, -1, height // 2, 2 * width) for each in (*sight[:4], *_pair(sight), gain)
@@ -130,7 +131,7 @@ class _Packer(nn.Module):
 
 class _Step(nn.Module):
     def forward(self, sight: Sight, written: Proposal, projection: Projection, energy: Tensor) -> tuple[Tensor, Tensor]:
-        proposal, projected = torch.empty(2, *sight.frames.shape)
+        proposal, projected = _empty(2, *sight.frames.shape)
         step_kernel.step(
             values_of(sight.frames),
             values_of(written.images.flatten(3)),
@@ -146,10 +147,10 @@ class _Shares(nn.Module):
     def forward(self, scores: Tensor, penalty: Tensor, links: Links) -> tuple[Tensor, Tensor]:
         batch, count, _, height, width = scores.shape
         weights, anchor = (
-            torch.empty(batch, count, LINKS, height, width),
-            torch.empty(batch, count, 2 * height, 2 * width),
+            _empty(batch, count, LINKS, height, width),
+            _empty(batch, count, 2 * height, 2 * width),
         )
-        means = torch.empty(batch, count, LINKS, height // 2, width // 2)
+        means = _empty(batch, count, LINKS, height // 2, width // 2)
         trust_kernel.share(*map(_frames_of, (scores, penalty, weights, means, anchor)))
         trust_kernel.relieve(_frames_of(weights), _frames_of(relief(means, links)))
         return weights, anchor
@@ -158,6 +159,10 @@ class _Shares(nn.Module):
 def values_of(tensor: Tensor | None) -> Array:
     assert tensor is not None
     return tensor.detach().contiguous().numpy()
+
+
+def _empty(*shape: int) -> Tensor:
+    return torch.from_numpy(aligned_floats(*shape))
 
 
 def _frames_of(tensor: Tensor) -> Array:
