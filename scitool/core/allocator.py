@@ -12,6 +12,7 @@ from scitool.core.arrays import Floats
 
 _TRIM_THRESHOLD, _MMAP_THRESHOLD, _MMAP_MAX = -1, -3, -4
 _CACHE_LINE = 64
+_IS_GLIBC = platform.libc_ver()[0] == "glibc"
 
 
 def aligned_floats(*shape: int) -> Floats:
@@ -21,10 +22,15 @@ def aligned_floats(*shape: int) -> Floats:
     return room[-room.ctypes.data % _CACHE_LINE :][:size].view(np.float32).reshape(shape)
 
 
+def release_free_memory() -> None:
+    if _IS_GLIBC:
+        ctypes.CDLL(None).malloc_trim(0)
+
+
 @contextmanager
 def reusing_memory() -> Iterator[None]:
     """glibc hands each large array back to the kernel, and faulting the next one in takes a third of a CPU's time."""
-    if platform.libc_ver()[0] != "glibc":
+    if not _IS_GLIBC:
         yield
         return
     option = ctypes.CDLL(None).mallopt

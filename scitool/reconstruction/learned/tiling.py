@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from scitool.core.allocator import release_free_memory
 from scitool.core.arrays import Floats
 
 Window = tuple[slice, slice]
@@ -48,4 +49,5 @@ def solve_in_tiles(
     for rows, columns in windows:
         weights = np.outer(_taper(rows, height, overlap), _taper(columns, width, overlap))
         frames[:, rows, columns] += solve((rows, columns)) * weights.reshape(weights.shape + (1,) * (len(shape) - 3))
+    release_free_memory()  # Checking and previewing frames this large need room of their own.
     return frames
