@@ -1,4 +1,4 @@
-"""Keeping a network's freed memory for its next layer."""
+"""Making glibc reuse a network's freed memory, and give it back afterwards."""
 
 import ctypes
 import math
@@ -16,7 +16,10 @@ _IS_GLIBC = platform.libc_ver()[0] == "glibc"
 
 
 def aligned_floats(*shape: int) -> Floats:
-    """Not cleared. PyTorch asks glibc for aligned blocks, which fit no hole of their own size, so the heap grows."""
+    """An uncleared array that starts on a cache line.
+
+    `torch.empty` asks glibc for an aligned block, which fits no hole of its own size, so the heap would grow.
+    """
     size = 4 * math.prod(shape)
     room = np.empty(size + _CACHE_LINE, np.uint8)
     return room[-room.ctypes.data % _CACHE_LINE :][:size].view(np.float32).reshape(shape)

@@ -146,10 +146,8 @@ class _Step(nn.Module):
 class _Shares(nn.Module):
     def forward(self, scores: Tensor, penalty: Tensor, links: Links) -> tuple[Tensor, Tensor]:
         batch, count, _, height, width = scores.shape
-        weights, anchor = (
-            _empty(batch, count, LINKS, height, width),
-            _empty(batch, count, 2 * height, 2 * width),
-        )
+        weights = _empty(batch, count, LINKS, height, width)
+        anchor = _empty(batch, count, 2 * height, 2 * width)
         means = _empty(batch, count, LINKS, height // 2, width // 2)
         trust_kernel.share(*map(_frames_of, (scores, penalty, weights, means, anchor)))
         trust_kernel.relieve(_frames_of(weights), _frames_of(relief(means, links)))
