@@ -3,16 +3,15 @@
 A product reads and writes on to the next multiple of 16 columns, unchecked. Give it only arrays from `scratch`.
 """
 
-import math
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numba
-import numpy as np
 import torch
 from torch import Tensor
 
+from scitool.core.allocator import aligned_floats
 from scitool.core.arrays import Floats
 from scitool.reconstruction.lanes import LANES, fill, load, store
 
@@ -22,10 +21,9 @@ kernel: Callable[[Any], Any] = numba.njit(**OPTIONS)
 
 def scratch(*shape: int) -> Floats:
     """Zeros with spare columns after the last, whose rows start on a cache line."""
-    padded = (*shape[:-1], shape[-1] + -shape[-1] % LANES + LANES)
-    # PyTorch would fill it on threads of its own, which then spin and take the cores from ours.
-    values = np.zeros(math.prod(padded) + LANES, np.float32)
-    return values[-values.ctypes.data // 4 % LANES :][: math.prod(padded)].reshape(padded)[..., : shape[-1]]
+    values = aligned_floats(*shape[:-1], shape[-1] + -shape[-1] % LANES + LANES)
+    values.fill(0)  # PyTorch would fill it on threads of its own, which then spin and take the cores from ours.
+    return values[..., : shape[-1]]
 
 
 def with_spare_columns(values: Tensor) -> Floats:
