@@ -49,7 +49,7 @@ def _unrolled(snapshot: Snapshot, device: str, rounds: int) -> list[str]:
     with FlopCounterMode(display=False) as counter:
         plain()
     convolutions = sum(count for name, count in counter.get_flop_counts()["Global"].items() if "conv" in str(name))
-    method = Learned(unrolled.load_for_solving(weights, device == "cpu").eval().to(device), device)
+    method = Learned(unrolled.load_for_solving(weights, device).eval().to(device), device)
     return _row(plain, method, snapshot, convolutions, rounds)
 
 
@@ -57,7 +57,7 @@ def _unrolled(snapshot: Snapshot, device: str, rounds: int) -> list[str]:
 def _stformer(size: str, snapshot: Snapshot, device: str, rounds: int) -> list[str]:
     state = STFormer(Architecture(*SIZES[size])).state_dict()
     weights = Checkpoint(Path(), "stformer", {}, {}, {name: each.numpy() for name, each in state.items()})
-    method = Learned(stformer.load_for_solving(weights, device == "cpu").eval().to(device), device)
+    method = Learned(stformer.load_for_solving(weights, device).eval().to(device), device)
     state = {name: each.to(device) for name, each in state.items()}
 
     def plain() -> object:

@@ -1,9 +1,11 @@
 """Choosing where to compute. PyTorch is imported only if a GPU may be wanted."""
 
+import functools
 import re
+from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
-from scitool.core.errors import ScitoolError
+from scitool.core.errors import ScitoolError, warn
 
 if TYPE_CHECKING:
     import torch
@@ -50,6 +52,32 @@ def has_bfloat16(device: str) -> bool:
     import torch
 
     return torch.cuda.is_bf16_supported(including_emulation=False)
+
+
+@functools.cache
+def has_triton(device: str) -> bool:
+    """Triton comes with PyTorch's CUDA builds for Linux. Our kernels need an Ampere card or a later one."""
+    import torch
+
+    if device == "cpu" or not find_spec("triton") or torch.cuda.get_device_capability(device) < (8, 0):
+        return False
+    try:
+        import triton
+
+        triton.runtime.driver.active.get_current_target()
+    except Exception as error:  # It builds its launcher here, and each compiler fails in its own way.
+        warn(f"Triton cannot start ({error}), so the GPU runs slower code. It needs a C compiler and Python's headers.")
+        return False
+    return True
+
+
+@functools.lru_cache(maxsize=256)
+def constant(values: tuple[float, ...], device: "torch.device") -> "torch.Tensor":
+    """Kept on the device, since each copy to a GPU would wait for all the work that is queued there."""
+    import torch
+
+    with torch.inference_mode(False):  # The cache may later serve training.
+        return torch.tensor(values, device=device)
 
 
 def to_device(tensor: "torch.Tensor", device: "str | torch.device") -> "torch.Tensor":

@@ -25,6 +25,19 @@ def random_problem(count, height, width):
     )
 
 
+def results_of(links, problem):
+    torch.manual_seed(1)
+    in_time, slope = torch.rand(links.shifts[:, :, :, 0].shape), torch.randn(3, *problem.start.shape)
+    outputs = torch.stack([links.solve(problem), *links.differences(problem.start)])
+    return (
+        links.loads(in_time, in_time[:, :, :1]),
+        links.mismatches(problem.start.detach()),
+        outputs,
+        torch.autograd.grad(outputs, problem[:7], slope),
+        tuple(links.block_sums(problem.start.detach())),
+    )
+
+
 @pytest.mark.parametrize(
     ("count", "height", "width", "speed"), [(5, 16, 20, 2), (1, 4, 4, 1), (8, 8, 12, 9), (3, 8, 8, 0), (2, 96, 100, 3)]
 )
@@ -32,21 +45,8 @@ def test_the_kernels_and_their_gradients_match_pytorch(count, height, width, spe
     torch.manual_seed(0)
     problem = random_problem(count, height, width)
     shifts = speed * torch.randn(2, count, len(REACH), 2, height // 4, width // 4)
-    in_time = torch.rand(shifts[:, :, :, 0].shape)
-    slope = torch.randn(3, *problem.start.shape)
-
-    def results(links):
-        outputs = torch.stack([links.solve(problem), *links.differences(problem.start)])
-        loads = links.loads(in_time, in_time[:, :, :1])
-        return (
-            loads,
-            links.mismatches(problem.start.detach()),
-            outputs,
-            torch.autograd.grad(outputs, problem[:7], slope),
-            tuple(links.block_sums(problem.start.detach())),
-        )
-
-    torch.testing.assert_close(results(KernelLinks(shifts)), results(Links(shifts)), atol=2e-4, rtol=1e-4)
+    own, plain = (results_of(links(shifts), problem) for links in (KernelLinks, Links))
+    torch.testing.assert_close(own, plain, atol=2e-4, rtol=1e-4)
 
 
 def test_shifts_that_are_not_numbers_link_nothing():

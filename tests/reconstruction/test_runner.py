@@ -27,7 +27,7 @@ def snapshot(**options):
 
 
 def default_method(device="cpu"):
-    return Learned(load_for_solving(checkpoint.load(GRAY), is_cpu=True), device)
+    return Learned(load_for_solving(checkpoint.load(GRAY), "cpu"), device)
 
 
 def frames_of(method, snapshots):

@@ -50,7 +50,7 @@ def test_the_cpu_shortcuts_give_the_frames_of_the_plain_network(bayer):
     weights = checkpoint.load(checkpoint.shipped(shipped_name(bool(bayer))))
     inputs = network_inputs([snapshot(frames=5, size=(56, 72), bayer=bayer)], True)
     with torch.no_grad():
-        quick, plain = load_for_solving(weights, is_cpu=True)(inputs), load_network(weights)(inputs)
+        quick, plain = load_for_solving(weights, "cpu")(inputs), load_network(weights)(inputs)
     assert (quick - plain).abs().mean() < 1e-5
 
 

@@ -9,6 +9,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from scitool.core.devices import constant
+
 _FLOW_STRIDE = 4
 _PYRAMID = (4, 4, 2, 2)  # How far the frames are shrunk for each step of the first estimate.
 _PULL_TO_REST = 1e-6  # Against squared gradients: blank areas stay still.
@@ -36,7 +38,8 @@ def _spread(flow: Tensor, size: torch.Size) -> Tensor:
 def differences(images: Tensor, flow: Tensor, shrink: int = 1) -> tuple[Tensor, Tensor]:
     """The frame before and the frame after, moved onto each frame, less that frame. Zero where there is none."""
     height, width = images.shape[2:]
-    speed = _spread(flow * flow.new_tensor([2 / width, 2 / height]).view(2, 1, 1) / shrink, images.shape[2:])
+    per_pixel = constant((2 / width, 2 / height), flow.device).view(2, 1, 1)
+    speed = _spread(flow * per_pixel / shrink, images.shape[2:])
     rows, columns = ((2 * torch.arange(n, device=images.device) + 1) / n - 1 for n in (height, width))
     places = torch.stack(torch.meshgrid(columns, rows, indexing="xy"))
 
@@ -49,6 +52,13 @@ def differences(images: Tensor, flow: Tensor, shrink: int = 1) -> tuple[Tensor, 
         functional.pad(moved(earlier, places - speed[:, 1:]) - later, (0, 0, 0, 0, 1, 0)),
         functional.pad(moved(later, places + speed[:, :-1]) - earlier, (0, 0, 0, 0, 0, 1)),
     )
+
+
+def across_neighbours(before: Tensor, after: Tensor) -> Tensor:
+    """The change over two frames. The first and the last have one neighbour, which counts twice."""
+    change = after - before
+    change[:, :: max(change.shape[1] - 1, 1)] *= 2
+    return change
 
 
 def smooth(values: Tensor, axis: int) -> Tensor:
@@ -65,8 +75,7 @@ def refine(flow: Tensor, images: Tensor, before: Tensor, after: Tensor, shrink: 
     """The flow that best explains, in a small window of space and time, the `differences` that this one left."""
     padded = functional.pad(images, (1, 1, 1, 1), mode="replicate")
     across, down = padded[..., 1:-1, 2:] - padded[..., 1:-1, :-2], padded[..., 2:, 1:-1] - padded[..., :-2, 1:-1]
-    change = after - before
-    change[:, [0, -1]] *= 2  # The ends have one neighbour.
+    change = across_neighbours(before, after)
     products = ((across, across), (across, down), (down, down), (across, change), (down, change))
     xx, xy, yy, xt, yt = (functional.avg_pool2d(a * b, _FLOW_STRIDE // shrink) for a, b in products)
     u, v = flow.unbind(2)

@@ -16,7 +16,7 @@ from scitool.reconstruction.learned.runner import Learned
 from scitool.reconstruction.method import MethodOptions
 from scitool.weights.checkpoint import Checkpoint
 
-Loader = Callable[[Checkpoint, bool], VideoNetwork]  # Told whether the network will run on a CPU.
+Loader = Callable[[Checkpoint, str], VideoNetwork]  # Told which device the network will run on.
 # The squared error over the variance among flips. From `python -m benchmarks.error_factors`, on the training clips.
 _ERROR_FACTORS = {
     "unrolled-gray": 17.5,
@@ -80,7 +80,7 @@ class LearnedSettings:
 
 @functools.lru_cache(maxsize=2)  # A script may call `reconstruct` once for each snapshot.
 def _ready_network(load: Loader, weights: Checkpoint, device: str) -> VideoNetwork:
-    return load(weights, device == "cpu").eval().requires_grad_(False).to(device)
+    return load(weights, device).eval().requires_grad_(False).to(device)
 
 
 def use_shipped(weights: Checkpoint) -> str:

@@ -5,6 +5,7 @@ from statistics import mode
 import numpy as np
 
 from scitool.camera.capture import Camera
+from scitool.core.devices import has_triton
 from scitool.core.errors import ScitoolError, warn
 from scitool.reconstruction.learned.settings import LearnedSettings, check_colour, use_shipped
 from scitool.reconstruction.method import MethodOptions
@@ -48,12 +49,25 @@ def load_network(weights: Checkpoint) -> STFormer:
     return network
 
 
-def load_for_solving(weights: Checkpoint, is_cpu: bool) -> STFormer:
+def use_trainable_kernels(network: STFormer, device: str) -> None:
+    if device == "cpu":
+        from scitool.reconstruction.stformer import on_cpu
+
+        on_cpu.use_attention_kernel(network)
+    elif has_triton(device):
+        from scitool.reconstruction.stformer import on_gpu
+
+        on_gpu.use_kernels(network)
+
+
+def load_for_solving(weights: Checkpoint, device: str) -> STFormer:
     network = load_network(weights)
-    if is_cpu:
+    if device == "cpu":
         from scitool.reconstruction.stformer import on_cpu
 
         on_cpu.fuse_blocks(network)
+    else:
+        use_trainable_kernels(network, device)
     return network
 
 

@@ -48,7 +48,7 @@ class Attention(nn.Module):
         self.relative_position_bias_table = nn.Parameter(torch.zeros(offsets, HEADS))
         self.qkv = nn.Linear(width, 3 * inner)
         self.proj = nn.Linear(inner, width)
-        self.attend = attend  # `on_cpu.py` puts a kernel here.
+        self.attend = attend  # `on_cpu.py` and `on_gpu.py` put a kernel here.
 
     def scaled_qkv(self) -> tuple[Tensor, Tensor]:
         """The weight and bias with the scale folded into the queries. Both attentions use the spatial heads' scale."""

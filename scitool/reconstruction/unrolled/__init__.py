@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from scitool.camera.capture import Camera
+from scitool.core.devices import has_triton
 from scitool.core.errors import ScitoolError
 from scitool.reconstruction.learned.network import VideoNetwork
 from scitool.reconstruction.learned.settings import LearnedSettings, check_colour
@@ -87,17 +88,27 @@ def lightened(weights: Checkpoint) -> Checkpoint:
     return replace(weights, config=weights.config | {"light": True}, tensors=kept)
 
 
-def load_for_solving(weights: Checkpoint, is_cpu: bool) -> VideoNetwork:
-    network = load_network(weights)
-    if is_cpu:
+def use_link_kernels(network: VideoNetwork, device: str) -> None:
+    """For training too, since these kernels have gradients."""
+    if device == "cpu":
         on_cpu.use_link_kernels(network)
+    elif has_triton(device):
+        from scitool.reconstruction.unrolled import links_on_gpu
+
+        links_on_gpu.use_link_kernels(network)
+
+
+def load_for_solving(weights: Checkpoint, device: str) -> VideoNetwork:
+    network = load_network(weights)
+    use_link_kernels(network, device)
+    if device == "cpu":
         on_cpu.use_layer_kernels(network)
     return network
 
 
-def load_in_int8(weights: Checkpoint, is_cpu: bool) -> VideoNetwork:
-    if not (is_cpu and in_int8.suits(architecture_of(weights))):  # A worker's CPU may be unlike the client's.
-        return load_for_solving(weights, is_cpu)
+def load_in_int8(weights: Checkpoint, device: str) -> VideoNetwork:
+    if not (device == "cpu" and in_int8.suits(architecture_of(weights))):  # A worker may be unlike the client.
+        return load_for_solving(weights, device)
     network = load_network(weights)
     on_cpu.use_link_kernels(network)
     in_int8.use_int8_layers(network)

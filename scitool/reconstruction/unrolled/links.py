@@ -2,7 +2,7 @@
 
 Frames are (N, B, H, W), with sides that are multiples of 4. Shifts are (N, B, 6, 2, H/4, W/4): how far right and down
 each 4x4 block lies in the frames `REACH` away. A link that leaves the snapshot or the picture counts for nothing.
-This is plain PyTorch. `links_on_cpu.py` does the same with kernels, and a test holds the two equal.
+This is plain PyTorch. `links_on_cpu.py` and `links_on_gpu.py` do the same with kernels, and tests hold them equal.
 """
 
 from functools import cached_property, partial
@@ -11,6 +11,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 from torch.nn import functional
+
+from scitool.core.devices import constant
 
 REACH = (-1, 1, -2, 2, -3, 3)
 LINKS = len(REACH) + 2  # The last two lead to the pixel on the right and to the one below.
@@ -68,16 +70,15 @@ class Links:
         padded = functional.pad(frames, (1, 1, 1, 1), mode="replicate")
         x = (padded[..., 1:-1, 2:] - padded[..., 1:-1, :-2]) / 2
         y = (padded[..., 2:, 1:-1] - padded[..., :-2, 1:-1]) / 2
-        t = torch.stack([self._difference(frames, link) for link in range(len(REACH))], 2)
-        x, y, linked = x[:, :, None], y[:, :, None], torch.stack([each.linked[..., 0, 0] for each in self._warps], 2)
+        x, y, (t, linked) = x[:, :, None], y[:, :, None], self._along_all(frames)
         products = x * x, x * y, y * y, x * t, y * t, t * t
-        xx, xy, yy, xt, yt, tt = (_blocks(each).sum((-2, -1)) * linked for each in products)
+        xx, xy, yy, xt, yt, tt = (_summed(each) * linked for each in products)
         return BlockSums(xx, xy, yy, xt, yt, tt, linked)
 
     def mismatches(self, frames: Tensor) -> tuple[Tensor, Tensor]:
         """`tt` and `linked` of the block sums."""
-        sums = self.block_sums(frames)
-        return sums.tt, sums.linked
+        differences, linked = self._along_all(frames)
+        return _summed(differences.square()), linked
 
     def loads(self, in_time: Tensor, in_space: Tensor) -> tuple[Tensor, Tensor]:
         """The weight that meets at each link's busier end, and at each block, in the iterations of its side.
@@ -86,7 +87,7 @@ class Links:
         """
         batch, count, links, rows, columns = in_time.shape
         along = partial(torch.arange, device=in_time.device)
-        frame = (along(count)[:, None] + along(links).new_tensor(REACH)).clamp(0, count - 1)
+        frame = (along(count)[:, None] + constant(REACH, in_time.device)).clamp(0, count - 1)
         plane = 2 * (frame + count * along(batch).view(-1, 1, 1)) + along(links) % 2
         # The first of the four blocks that each link lands on, and the shares of those after it.
         x = (along(columns) + self.shifts[:, :, :, 0].nan_to_num() / BLOCK).clamp(0, columns - 1)
@@ -104,24 +105,30 @@ class Links:
     def solve(self, problem: Problem) -> Tensor:
         """Projected gradient descent with momentum. Links back and forth say much the same, so they take turns."""
         frames = previous = problem.start
-        weights = enlarged(problem.weights, 2)
+        in_time, in_space = problem.weights.split([len(REACH), LINKS - len(REACH)], 2)
+        weights = [enlarged(torch.cat([in_time[:, :, side::2], in_space], 2), 2) for side in (0, 1)]
         for number, (step, momentum) in enumerate(zip(problem.steps, problem.momenta, strict=True)):
             moved = frames + problem.anchor * (problem.proposal - frames) + momentum * (frames - previous)
-            moved = moved - step * self._tension(frames, weights, side=number % 2)
+            moved = moved - step * self._tension(frames, weights[number % 2], side=number % 2)
             residual = problem.meas - (problem.mask * moved).sum(1, keepdim=True)
             previous, frames = frames, moved + problem.mask * (residual * problem.inverse_energy)
         return frames
 
     def _tension(self, frames: Tensor, weights: Tensor, side: int) -> Tensor:
-        """The gradient of sum(weight * difference^2) / 2, over the links in space and those to one side in time."""
+        """The gradient of sum(weight * difference^2) / 2, over the links to one side in time and those in space."""
         across = weights[:, :, -2, :, :-1] * frames.diff(dim=3)
         down = weights[:, :, -1, :-1] * frames.diff(dim=2)
         total = -functional.pad(across, (1, 1)).diff(dim=3) - functional.pad(down, (0, 0, 1, 1)).diff(dim=2)
         for link in range(side, len(REACH), 2):
-            force, warp = weights[:, :, link] * self._difference(frames, link), self._warps[link]
+            force, warp = weights[:, :, link // 2] * self._difference(frames, link), self._warps[link]
             spread = warp.down.mT @ _blocks(force) @ warp.across
             total = total.flatten().index_add(0, warp.places.flatten(), spread.flatten()).view(frames.shape) - force
         return total
+
+    def _along_all(self, frames: Tensor) -> tuple[Tensor, Tensor]:
+        """Each link's difference, (N, B, 6, H, W), and which blocks have that link."""
+        differences = [self._difference(frames, link) for link in range(len(REACH))]
+        return torch.stack(differences, 2), torch.stack([each.linked[..., 0, 0] for each in self._warps], 2)
 
     def _difference(self, frames: Tensor, link: int) -> Tensor:
         warp = self._warps[link]
@@ -156,6 +163,11 @@ def _along(landing: Tensor, length: int) -> tuple[Tensor, Tensor, Tensor]:
 def _blocks(images: Tensor) -> Tensor:
     """(..., H, W) -> (..., H/4, W/4, 4, 4)."""
     return images.unflatten(-1, (-1, BLOCK)).unflatten(-3, (-1, BLOCK)).transpose(-3, -2)
+
+
+def _summed(images: Tensor) -> Tensor:
+    """Over each block of (N, B, K, H, W)."""
+    return functional.avg_pool2d(images.flatten(1, 2), BLOCK, divisor_override=1).unflatten(1, images.shape[1:3])
 
 
 def enlarged(images: Tensor, factor: int) -> Tensor:

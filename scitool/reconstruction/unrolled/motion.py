@@ -59,7 +59,7 @@ class Motion:
 
 
 class Tracker(NamedTuple):
-    """How motion is found and followed. `on_cpu.py` has one of kernels."""
+    """How motion is found and followed. `on_cpu.py` and `links_on_gpu.py` each have one of kernels."""
 
     links: type[Links] = Links
     refine: Callable[[tracks.Tracks, Tensor, Tensor], tracks.Tracks] = tracks.refine

@@ -14,6 +14,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from scitool.core.devices import constant
 from scitool.reconstruction.learned import flow
 from scitool.reconstruction.learned.flow import smooth
 from scitool.reconstruction.unrolled.links import BLOCK, REACH, Links
@@ -50,9 +51,7 @@ def first_tracks(frames: Tensor) -> Tracks:
     structure = _windowed(torch.stack([x * x, x * y, y * y]), *windows)
     velocity = small.new_zeros(*small.shape[:2], 2, *small.shape[2:])
     for _ in range(_FIRST_STEPS):
-        before, after = flow.differences(small, velocity, BLOCK)
-        change = BLOCK * (after - before) / 2
-        change[:, [0, -1]] *= 2  # The ends have one neighbour.
+        change = BLOCK / 2 * flow.across_neighbours(*flow.differences(small, velocity, BLOCK))
         target = x * velocity[:, :, 0] + y * velocity[:, :, 1] - change
         equations = torch.cat([structure, _windowed(torch.stack([x * target, y * target]), *windows)])
         velocity = _solve(equations, velocity, _FIRST_INERTIA, _FIRST_RIDGE).clamp(-MAX_SPEED, MAX_SPEED)
@@ -75,7 +74,7 @@ def _windowed(sums: Tensor, in_time: Tensor, down: Tensor, across: Tensor) -> Te
 
 
 def _steady(velocity: Tensor) -> Tensor:
-    return velocity[:, :, None] * velocity.new_tensor(REACH).view(-1, 1, 1, 1)
+    return velocity[:, :, None] * constant(REACH, velocity.device).view(-1, 1, 1, 1)
 
 
 def seen_by_refinement(tracks: Tracks, frames: Tensor) -> Tensor:
@@ -84,15 +83,15 @@ def seen_by_refinement(tracks: Tracks, frames: Tensor) -> Tensor:
 
 
 @torch.no_grad()
-def refine(tracks: Tracks, frames: Tensor, gain: Tensor) -> Tracks:
+def refine(tracks: Tracks, frames: Tensor, gain: Tensor, links: type[Links] = Links) -> Tracks:
     """`gain`, (N, 1, 1, H/4, W/4), brings each block to the usual contrast."""
-    xx, xy, yy, xt, yt, tt, _ = Links(tracks.shifts).block_sums(seen_by_refinement(tracks, frames))
+    xx, xy, yy, xt, yt, tt, _ = links(tracks.shifts).block_sums(seen_by_refinement(tracks, frames))
     across, down = tracks.shifts.unbind(3)
     trust = 1 / (tt + LEAST_MISMATCH / gain.square() + MISMATCH_PER_GRADIENT * (xx + yy))
     targets = xx * across + xy * down - OVERSHOOT * xt, xy * across + yy * down - OVERSHOOT * yt
     equations = smooth(smooth(torch.stack([xx, xy, yy, *targets]) * trust, -1), -2)
 
-    reach = gain.new_tensor(REACH).view(-1, 1, 1)
+    reach = constant(REACH, gain.device).view(-1, 1, 1)
     joint = torch.cat([(equations[:3] * reach.square()).sum(3), (equations[3:] * reach).sum(3)])
     velocity = _solve(smooth(smooth(joint, 2), 2), tracks.velocity, *VELOCITY_HOLD)
     velocity = velocity.clamp(-MAX_SPEED, MAX_SPEED)

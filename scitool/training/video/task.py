@@ -31,6 +31,7 @@ class VideoTask:
         rig: Rig,
         batch_size: int,
         patch_side: int | None = None,
+        patch_voxels: int = PATCH_VOXELS,
         paper_epochs: int | None = None,
     ) -> None:
         self.model, self.network, self._epochs = model, model.name, paper_epochs
@@ -40,6 +41,7 @@ class VideoTask:
             rig=rig,
             batch_size=batch_size,
             patch_side=patch_side,
+            patch_voxels=patch_voxels,
             patch_multiple=model.patch_multiple,
             side_multiple=model.side_multiple,
             suited_start=model.architecture.follows_motion,

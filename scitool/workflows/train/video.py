@@ -11,15 +11,14 @@ from scitool.reconstruction import stformer, unrolled
 from scitool.reconstruction.learned.network import VideoNetwork
 from scitool.reconstruction.stformer.first_weights import start_as_identity
 from scitool.reconstruction.stformer.network import SIZES, Architecture, STFormer
-from scitool.reconstruction.stformer.on_cpu import use_attention_kernel
-from scitool.reconstruction.unrolled.on_cpu import use_link_kernels
 from scitool.training.video.clips import load_split
-from scitool.training.video.examples import Rig
+from scitool.training.video.examples import PATCH_VOXELS, Rig
 from scitool.training.video.task import VideoTask
 from scitool.workflows.train.run import Outcome, Run
 
 _SCRATCH_RATE, _FINE_TUNING_RATE = 1.5e-3, 2e-4
 _BATCH_SIZES = {"cpu": 2, "cuda": 16}
+_PATCH_VOXELS = {"cpu": PATCH_VOXELS, "cuda": 8 * 96 * 96}
 _MIN_MASK_SIDE = 16
 
 
@@ -69,6 +68,7 @@ class VideoData:
             rig=rig,
             batch_size=self.batch_size or (1 if preset else _BATCH_SIZES[device_type]),
             patch_side=self.patch_side or (preset.patch_side if preset else None),
+            patch_voxels=_PATCH_VOXELS[device_type],
             paper_epochs=preset.epochs if preset else None,
         )
 
@@ -90,8 +90,7 @@ def train_unrolled(run: Run, data: VideoData, upgrade: bool, stages: int | None,
     rate = _FINE_TUNING_RATE if start else _SCRATCH_RATE
 
     def task(device_type: str) -> VideoTask:
-        if device_type == "cpu":
-            use_link_kernels(model)
+        unrolled.use_link_kernels(model, device_type)
         return data.task(model, rig, device_type)
 
     return run.carry_out(task, start, rate, adam_only=False)
@@ -119,8 +118,7 @@ def train_stformer(run: Run, data: VideoData, size: str | None, preset_name: str
         rig = replace(rig, frames=made.frames)
 
     def task(device_type: str) -> VideoTask:
-        if device_type == "cpu":
-            use_attention_kernel(model)
+        stformer.use_trainable_kernels(model, device_type)
         return data.task(model, rig, device_type, preset)
 
     rate = preset.rate if preset else _FINE_TUNING_RATE if start else _SCRATCH_RATE
