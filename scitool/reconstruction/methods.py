@@ -3,7 +3,7 @@
 import importlib
 
 from scitool.camera.capture import Camera
-from scitool.core.errors import ScitoolError
+from scitool.core.errors import ScitoolError, warn
 from scitool.reconstruction import custom
 from scitool.reconstruction.method import MethodOptions, MethodSettings
 
@@ -21,6 +21,8 @@ _LEARNED = ("unrolled", "stformer")
 def choose(method: str | custom.Solver, options: MethodOptions, camera: Camera) -> MethodSettings:
     """`method` is auto, a name in FOLDERS, MODULE:FUNCTION, FILE.py:FUNCTION, or a function."""
     name = check_name(method, options)
+    if options.effort != "standard" and name not in _LEARNED:
+        warn(f"--effort {options.effort} changes only the learned methods, so {name or 'your own'} runs as usual.")
     if name is None:
         return custom.choose(method, options)
     return importlib.import_module(f"{__package__}.{FOLDERS[name]}").choose(options, camera)

@@ -29,6 +29,15 @@ def test_effort_and_precision_are_recorded_and_checked(cli):
     assert record("x.npy")["settings"].items() >= {"effort": "fast", "precision": "float32"}.items()
 
 
+@pytest.mark.parametrize("method", ["gap-tv", lambda meas, mask: mask * meas / (mask.sum(0) + 1e-6)])
+def test_a_method_with_no_effort_to_choose_says_so(method):
+    meas, mask, _ = capture(size=(16, 16))
+    with pytest.warns(scitool.ScitoolWarning) as said:
+        frames = scitool.reconstruct(meas, mask, method, effort="best")
+        np.testing.assert_array_equal(frames, scitool.reconstruct(meas, mask, method))
+    assert sum('effort="best" changes only the learned methods' in str(each.message) for each in said) == 1
+
+
 def test_the_uncertainty_follows_the_error_and_leaves_the_frames_alone():
     meas, mask, truth = capture(size=(96, 96))
     result = scitool.solve(meas, mask, uncertainty=True)
