@@ -13,6 +13,7 @@ from benchmarks.measure import hardware, publish
 
 _CHECKOUT = Path(__file__).parents[1]
 _REHEARSAL_SIDE = 32
+_KERNEL_TESTS = "tests/reconstruction/test_triton.py"  # On a CPU, the usual suite has already interpreted these.
 
 
 def main() -> None:
@@ -23,7 +24,8 @@ def main() -> None:
     if not (arguments.rehearse or torch.cuda.is_available()):
         parser.error("PyTorch sees no CUDA device. Use --rehearse to try the command without one.")
     # In one process, and first, so that a failing figure cannot cost their verdicts. Nor can they cost the figures.
-    pytest = [sys.executable, "-m", "pytest", "tests/test_cuda.py", "-o", "addopts=-ra", "--tb=short", "-q"]
+    files = ["tests/test_cuda.py"] if arguments.rehearse else ["tests/test_cuda.py", _KERNEL_TESTS]
+    pytest = [sys.executable, "-m", "pytest", *files, "-o", "addopts=-ra", "--tb=short", "-q"]
     tests = subprocess.run(pytest, cwd=_CHECKOUT, env=os.environ | {"HF_HUB_OFFLINE": "1"})
     table = networks.on_device("cpu", _REHEARSAL_SIDE, rounds=1) if arguments.rehearse else networks.on_device("cuda")
     publish("gpu", table, footer=hardware(), write=arguments.write and not arguments.rehearse)
