@@ -79,6 +79,8 @@ def depth(
         report(f"wrote {outcome.maps[0]}, in metres, with {' and '.join(beside)}{others}")
     if outcome.sceneries:
         report(f"  taken as {', '.join(f'{name}: {count}' for name, count in outcome.sceneries.most_common())}")
+    if outcome.steadied:
+        report(f"  videos held steady: {outcome.steadied} (--no-steady estimates each frame alone)")
     if outcome.movie:
         report(f"wrote {outcome.movie}")
     raise_for(outcome.failed, len(outcome.maps) + outcome.already_done + len(outcome.failed), "inputs")

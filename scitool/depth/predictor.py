@@ -23,7 +23,7 @@ from scitool.depth.steady import Steadier
 from scitool.weights import checkpoint
 
 _MIN_DEPTH = 0.01
-_WIDEST_DEGREES = 140
+_WIDEST_DEGREES, _WIDEST_USUAL_DEGREES = 140, 115
 _LEAST_FAMILIARITY = 0.29  # Validation rooms and streets have 0.37 or more, and close-ups 0.27 or less.
 _BATCH_SIZES = {"cpu": 2, "cuda": 16}
 
@@ -61,12 +61,17 @@ def resized(image: Array, size: tuple[int, ...]) -> Array:
 
 def check_focal_length(focal_px: float, size: tuple[int, ...], subject: str) -> None:
     degrees = 2 * math.degrees(math.atan(max(size) / 2 / focal_px))
+    remedy = (
+        "If it is in millimetres, multiply it by the picture's width in pixels and divide by the sensor's width in "
+        f"millimetres: on a 36 mm sensor, {focal_px * max(size) / 36:.0f} pixels."
+    )
     if degrees > _WIDEST_DEGREES:
         raise ScitoolError(
             f"A focal length of {focal_px:g} pixels gives {subject} a field of view of {degrees:.0f}°, which no lens "
-            "without strong distortion has. If it is in millimetres, multiply it by the picture's width in pixels and "
-            f"divide by the sensor's width in millimetres: on a 36 mm sensor, {focal_px * max(size) / 36:.0f}."
+            f"without strong distortion has. {remedy}"
         )
+    if degrees > _WIDEST_USUAL_DEGREES:
+        warn(f"A focal length of {focal_px:g} pixels is a field of view of {degrees:.0f}°, which is rare. {remedy}")
 
 
 @dataclass(frozen=True)

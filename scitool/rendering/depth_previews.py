@@ -24,7 +24,8 @@ def _coloured(shares: Array) -> Array:
 
 
 def preview(metres: Floats, ends: Range) -> Array:
+    """Colours follow the logarithm, or a street's sky would leave all that is near in one."""
     near, far = ends
     bar = _coloured(np.linspace(0, 1, 256)[None])
-    ticks = [f"{value:.2f} m" for value in np.linspace(near, far, 3)]
-    return with_scale(_coloured((metres - near) / (far - near)), bar, ticks)
+    ticks = [f"{value:.2f} m" for value in np.geomspace(near, far, 3)]
+    return with_scale(_coloured(np.log(metres / near) / np.log(far / near)), bar, ticks)

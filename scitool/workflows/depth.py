@@ -37,6 +37,7 @@ from scitool.rendering.panels import Look
 from scitool.workflows.invocation import Invocation
 
 MOVIE_NAME = "depth.mp4"
+_MOST_NAMED = 10  # Inputs, in one warning.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -102,6 +103,7 @@ class Outcome:
     movie: Path | None
     failed: list[str]
     sceneries: Counter[str]  # How many inputs were taken for each.
+    steadied: int
 
 
 def estimate_depths(
@@ -117,9 +119,9 @@ def estimate_depths(
     invocation.say(f"{options.weights} on {predictor.device}.")
     job.run(stems)
     if unfamiliar := [spec for spec, made in job.done.items() if made.is_unfamiliar]:
-        warn_of_unfamiliar(
-            f"{unfamiliar[0]} and {len(unfamiliar) - 1} more are" if unfamiliar[1:] else f"{unfamiliar[0]} is"
-        )
+        named, others = ", ".join(unfamiliar[:_MOST_NAMED]), len(unfamiliar[_MOST_NAMED:])
+        subject = f"{named} and {others} more" if others else named
+        warn_of_unfamiliar(f"{subject} are" if len(unfamiliar) > 1 else f"{subject} is")
     if job.guessed:
         warn(
             f"The metres are a guess for {job.guessed} of {len(job.done)} inputs, whose focal length "
@@ -135,6 +137,7 @@ def estimate_depths(
         movie=movie if job.done and outputs.movie and not is_movie_done else None,
         failed=job.failed,
         sceneries=Counter(made.record.sceneries[0] for made in job.done.values() if made.record.sceneries),
+        steadied=sum(made.record.steadied for made in job.done.values()),
     )
 
 

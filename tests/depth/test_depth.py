@@ -321,6 +321,8 @@ def test_an_unfamiliar_picture_is_named_and_recorded(cli, flags, monkeypatch):
     monkeypatch.setattr("scitool.depth.predictor._LEAST_FAMILIARITY", 2)
     assert "a.png is unlike the pictures" in cli("depth a.png --force", *flags).err
     assert record("depth/a.tif")["unfamiliar_frames"] == 1
+    shutil.copy("a.png", "b.png")
+    assert "a.png, b.png are unlike" in cli("depth a.png b.png --force", *flags).err
 
 
 def test_a_focal_length_in_millimetres_is_refused(cli, model, flags):
@@ -330,11 +332,34 @@ def test_a_focal_length_in_millimetres_is_refused(cli, model, flags):
         scitool.estimate_depth(RGB, focal_length=5, **model)
 
 
+def test_a_rare_field_of_view_gets_one_warning(cli, flags):
+    for name in "ab":
+        Image.fromarray(RGB).save(f"{name}.png")
+    assert cli("depth a.png b.png --focal-length 14", *flags).err.count("133°, which is rare") == 1
+    assert "rare" not in cli("depth a.png --force --focal-length 24", *flags).err
+
+
+@pytest.mark.parametrize(("units", "right", "wrong"), [(1000, "nyu", "kitti"), (256, "kitti", "nyu")])
+def test_the_wrong_protocol_gets_one_warning(cli, units, right, wrong):
+    for folder in "pt":
+        Path(folder).mkdir()
+    for name in "ab":
+        np.save(f"p/{name}.npy", np.full((48, 64), 4.4))
+        Image.fromarray(np.full((48, 64), 4 * units, np.uint16)).save(f"t/{name}.png")
+    assert cli(f"eval p --truth t --protocol {wrong}").err.count("times its truth") == 1
+    assert "times its truth" not in cli(f"eval p --truth t --protocol {right}").err
+
+
+def test_a_preview_gives_equal_ratios_equal_steps_of_colour():
+    room, street = (preview(np.full((20, 300), near, np.float32), (1, near**2)) for near in (2, 9))
+    np.testing.assert_allclose(room[0, 0], street[0, 0], atol=2)
+
+
 def test_only_videos_are_steadied(cli, model, flags):
     frames = RGB + np.random.default_rng(0).normal(0, 8, (3, *RGB.shape))
     np.save("clip.npy", frames)
     for flag, steady in (("", True), ("--no-steady", False)):
-        cli(f"depth clip.npy --force {flag}", *flags)
+        assert ("held steady: 1" in cli(f"depth clip.npy --force {flag}", *flags).out) == steady
         assert record("depth/clip.tif")["steadied"] == steady
         np.testing.assert_array_equal(
             scitool.load("depth/clip.tif"), scitool.estimate_depth(frames, steady=steady, **model)

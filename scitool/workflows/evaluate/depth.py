@@ -13,6 +13,7 @@ from scitool.core.errors import ScitoolError, warn
 from scitool.io.depth_maps import depth_files, name_of, read_depth
 
 _UNIT_MISMATCH = 50
+_SUSPECT_FACTOR = 2.5  # The two protocols' units differ by 3.9.
 
 
 class NothingToScoreError(ScitoolError):
@@ -24,6 +25,7 @@ class DepthScorer:
 
     def __init__(self, results: list[str], truth: Path, protocol: str) -> None:
         self._protocol, self._truth, self._truths = PROTOCOLS[protocol], truth, depth_files(truth)
+        self._has_doubted_scale = False
         self.predictions = [
             str(file) for each in results for files in depth_files(Path(each)).values() for file in files
         ]
@@ -56,4 +58,13 @@ class DepthScorer:
             raise ScitoolError(
                 f"{spec} is around {np.median(prediction[valid]):.0f}, so not in metres. Save it in metres."
             )
+        self._doubt_scale(spec, float(np.median(prediction[valid] / truth[valid])))
         return Scores(spec, [metrics], {"truth": str(matches[0])})
+
+    def _doubt_scale(self, spec: str, factor: float) -> None:
+        if not (self._has_doubted_scale or 1 / _SUSPECT_FACTOR < factor < _SUSPECT_FACTOR):
+            self._has_doubted_scale = True
+            warn(
+                f"{spec} reads {factor:.2g} times its truth. Check the focal length that it was made with, and "
+                f"--protocol, under which {self._protocol.png_units_per_metre:g} in a PNG is one metre."
+            )
