@@ -31,7 +31,7 @@ _REWORDINGS = {
     r"--effort (fast|best)\b": r'effort="\1"',
     r"--(method|device) (gap-tv|unrolled|stformer|sparse|cpu)\b": r'\1="\2"',
     r"--tv-weight\b": "`tv_weight`",
-    r"--(bayer|device|encoder|iterations|method|noise|peak|profile|scenery|select|weights)\b": r"`\1`",
+    r"--(bayer|device|effort|encoder|iterations|method|noise|peak|profile|scenery|select|weights)\b": r"`\1`",
 }
 
 
