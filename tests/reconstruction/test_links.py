@@ -38,15 +38,19 @@ def results_of(links, problem):
     )
 
 
+def assert_matches_pytorch(kernels, count, height, width, speed):
+    torch.manual_seed(0)
+    problem = random_problem(count, height, width)
+    shifts = speed * torch.randn(2, count, len(REACH), 2, height // 4, width // 4)
+    own, plain = (results_of(links(shifts), problem) for links in (kernels, Links))
+    torch.testing.assert_close(own, plain, atol=2e-4, rtol=1e-4)
+
+
 @pytest.mark.parametrize(
     ("count", "height", "width", "speed"), [(5, 16, 20, 2), (1, 4, 4, 1), (8, 8, 12, 9), (3, 8, 8, 0), (2, 96, 100, 3)]
 )
 def test_the_kernels_and_their_gradients_match_pytorch(count, height, width, speed):
-    torch.manual_seed(0)
-    problem = random_problem(count, height, width)
-    shifts = speed * torch.randn(2, count, len(REACH), 2, height // 4, width // 4)
-    own, plain = (results_of(links(shifts), problem) for links in (KernelLinks, Links))
-    torch.testing.assert_close(own, plain, atol=2e-4, rtol=1e-4)
+    assert_matches_pytorch(KernelLinks, count, height, width, speed)
 
 
 def test_shifts_that_are_not_numbers_link_nothing():

@@ -4,12 +4,11 @@ from copy import deepcopy
 
 import pytest
 import torch
-from test_links import random_problem, results_of
+from test_links import assert_matches_pytorch
 from torch.nn import functional
 
 from scitool.reconstruction.stformer.attention import HEADS, attend
 from scitool.reconstruction.stformer.network import Architecture, STFormer
-from scitool.reconstruction.unrolled.links import REACH, Links
 
 pytest.importorskip("triton", reason="needs Triton, which is built only for Linux")
 
@@ -36,10 +35,7 @@ def with_gradients(function, inputs, slope):
 
 @pytest.mark.parametrize(("count", "height", "width", "speed"), [(5, 12, 16, 2), (1, 4, 4, 1), (4, 8, 12, 9)])
 def test_links_and_their_gradients(count, height, width, speed):
-    problem = random_problem(count, height, width)
-    shifts = speed * torch.randn(2, count, len(REACH), 2, height // 4, width // 4)
-    own, plain = (results_of(links(shifts), problem) for links in (TritonLinks, Links))
-    torch.testing.assert_close(own, plain, atol=2e-4, rtol=1e-4)
+    assert_matches_pytorch(TritonLinks, count, height, width, speed)
 
 
 def test_shifts_that_are_not_numbers_link_nothing():

@@ -12,7 +12,6 @@ from scitool.reconstruction.stformer.attention import HEADS
 
 TILE = 64
 _TILES_PER_PROGRAM = 16  # They share one read of the bias, and one write of its gradient.
-_REGIONS = tl.constexpr(16)  # More than a window has.
 _BARRIER, _HEADS, _TILE = tl.constexpr(attention.BARRIER), tl.constexpr(HEADS), tl.constexpr(TILE)
 
 
@@ -41,14 +40,14 @@ def _kernel(
     for tile in range(tiles):
         sequence = (program * tiles + tile) * per_tile + member
         is_real = (member < per_tile) & (sequence < sequences)
-        group = member * _REGIONS + tl.load(regions + sequence % kinds * length + token).to(tl.int32)
+        region = tl.load(regions + sequence % kinds * length + token)
         row, column = (sequence.to(tl.int64) * length + token)[:, None], head * depth + channels[None, :]
         is_kept, at = is_real[:, None] & (channels[None, :] < depth), 3 * width * row + column
         query = tl.load(qkv + at, is_kept, 0.0)
         key = tl.load(qkv + at + width, is_kept, 0.0)
         value = tl.load(qkv + at + 2 * width, is_kept, 0.0)
         scores = tl.dot(query, tl.trans(key)) + own_bias
-        scores = tl.where(group[:, None] == group[None, :], scores, scores + _BARRIER)
+        scores = tl.where(region[:, None] == region[None, :], scores, scores + _BARRIER)
         scores = tl.where(member[:, None] == member[None, :], scores, -float("inf"))
         shares = tl.exp(scores - tl.max(scores, 1)[:, None])
         shares *= (1 / tl.sum(shares, 1))[:, None]
