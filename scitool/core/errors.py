@@ -1,7 +1,7 @@
 """What a user is told when something is wrong with their input."""
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextvars import ContextVar
 
 # PyTorch's CPU allocator, cuBLAS, cuDNN and OpenCV have no exception class for it.
@@ -46,6 +46,12 @@ wording: ContextVar[Callable[[str], str]] = ContextVar("wording", default=str)
 
 def warn(message: str) -> None:
     warnings.warn(wording.get()(message), ScitoolWarning, stacklevel=2)
+
+
+def first_few(items: Sequence[object], most: int) -> str:
+    """For a message: up to `most` by name, and a count of the rest."""
+    named = ", ".join(map(str, items[:most]))
+    return f"{named} and {len(items) - most} more" if len(items) > most else named
 
 
 def is_out_of_memory(error: BaseException) -> bool:

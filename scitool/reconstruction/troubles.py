@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from scitool.calibration.exposure_checks import warn_of_clipping
-from scitool.core.errors import warn
+from scitool.core.errors import first_few, warn
 from scitool.reconstruction.stream import Statistics
 
 _NUMBERS_LISTED = 8
@@ -53,5 +53,4 @@ class Troubles:
 def _listed(numbers: list[int]) -> str:
     if len(numbers) == 1:
         return f"snapshot {numbers[0]}"
-    more = f" and {len(numbers) - _NUMBERS_LISTED} more" if len(numbers) > _NUMBERS_LISTED else ""
-    return f"snapshots {', '.join(map(str, numbers[:_NUMBERS_LISTED]))}{more}"
+    return f"snapshots {first_few(numbers, _NUMBERS_LISTED)}"

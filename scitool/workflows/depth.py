@@ -11,7 +11,7 @@ from tqdm import tqdm
 from scitool.camera.profile import Sensor
 from scitool.core.allocator import reusing_memory
 from scitool.core.arrays import Array
-from scitool.core.errors import ScitoolError, warn
+from scitool.core.errors import ScitoolError, first_few, warn
 from scitool.core.overlap import read_ahead
 from scitool.depth.predictor import (
     Estimate,
@@ -119,8 +119,7 @@ def estimate_depths(
     invocation.say(f"{options.weights} on {predictor.device}.")
     job.run(stems)
     if unfamiliar := [spec for spec, made in job.done.items() if made.is_unfamiliar]:
-        named, others = ", ".join(unfamiliar[:_MOST_NAMED]), len(unfamiliar[_MOST_NAMED:])
-        subject = f"{named} and {others} more" if others else named
+        subject = first_few(unfamiliar, _MOST_NAMED)
         warn_of_unfamiliar(f"{subject} are" if len(unfamiliar) > 1 else f"{subject} is")
     if job.guessed:
         warn(

@@ -10,7 +10,7 @@ from scitool.analysis.traces import Traces, least_pixels, trace
 from scitool.calibration.gains import gains_of_exposure
 from scitool.camera.regions import Region
 from scitool.core.arrays import Floats
-from scitool.core.errors import ScitoolError, warn
+from scitool.core.errors import ScitoolError, first_few, warn
 from scitool.core.overlap import read_ahead
 from scitool.reconstruction.preparation import Examined
 
@@ -54,5 +54,4 @@ def measure(examined: Examined, regions: list[Region], numbers: range, show_prog
 
 def _listed(regions: list[Region], marks: Any) -> str:
     names = [each.name for each, is_marked in zip(regions, marks, strict=True) if is_marked]
-    more = f" and {len(names) - _NAMES_LISTED} more" if len(names) > _NAMES_LISTED else ""
-    return f"Region {names[0]} is" if len(names) == 1 else f"Regions {', '.join(names[:_NAMES_LISTED])}{more} are"
+    return f"Region {names[0]} is" if len(names) == 1 else f"Regions {first_few(names, _NAMES_LISTED)} are"
