@@ -1,6 +1,6 @@
 """Fit the factors that turn the spread of flips into an uncertainty, on training clips and generated lab scenes.
 
-Run `python -m benchmarks.error_factors CLIPS`, and put what it prints in `scitool/reconstruction/learned/settings.py`.
+Run `python -m benchmarks.error_factors CLIPS`, and put what it prints in `scitool/methods/learned/settings.py`.
 """
 
 import itertools
@@ -13,9 +13,9 @@ import numpy as np
 from scitool.camera.capture import Camera
 from scitool.camera.coding import Masks
 from scitool.core.arrays import Array, Floats
-from scitool.reconstruction import methods
-from scitool.reconstruction.learned.flips import Flipped
-from scitool.reconstruction.method import MethodOptions, Snapshot
+from scitool.methods import registry
+from scitool.methods.learned.flips import Flipped
+from scitool.methods.method import MethodOptions, Snapshot
 from scitool.training.video.clips import load_clips
 from scitool.training.video.examples import Examples, Rig
 
@@ -45,7 +45,7 @@ def main() -> None:
     for bayer, group in itertools.groupby(sorted(_METHODS, key=lambda each: bool(each[2])), lambda each: each[2]):
         snapshots, truths = zip(*_examples(Path(sys.argv[1]), bayer), strict=True)
         for name, effort, _ in group:
-            settings = methods.choose(name, MethodOptions(effort=effort), Camera(Masks(snapshots[0].mask, 8), bayer))
+            settings = registry.choose(name, MethodOptions(effort=effort), Camera(Masks(snapshots[0].mask, 8), bayer))
             solved = list(Flipped(settings.build(), False, 1.0).solve_all(snapshots))
             errors = np.concatenate([block_means((s.frames - t) ** 2) for s, t in zip(solved, truths, strict=True)])
             spreads = np.concatenate([block_means(np.square(each.uncertainty)) for each in solved])

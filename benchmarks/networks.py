@@ -10,11 +10,11 @@ from torch.utils.flop_counter import FlopCounterMode
 import scitool
 from benchmarks.measure import Table, best_times
 from scitool.camera.masks import seeded_mask
-from scitool.reconstruction import stformer, unrolled
-from scitool.reconstruction.learned.inputs import network_inputs
-from scitool.reconstruction.learned.runner import Learned
-from scitool.reconstruction.method import Snapshot
-from scitool.reconstruction.stformer.network import SIZES, Architecture, STFormer
+from scitool.methods import stformer, unrolled
+from scitool.methods.learned.inputs import network_inputs
+from scitool.methods.learned.runner import Learned
+from scitool.methods.method import Snapshot
+from scitool.methods.stformer.network import SIZES, Architecture, STFormer
 from scitool.simulation.scene import generated_scene
 from scitool.weights import checkpoint
 from scitool.weights.checkpoint import Checkpoint

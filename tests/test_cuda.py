@@ -6,7 +6,7 @@ import torch
 from scenes import capture, psnr
 
 import scitool
-from scitool.reconstruction.stformer.attention import HEADS, attend
+from scitool.methods.stformer.attention import HEADS, attend
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
 

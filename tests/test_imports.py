@@ -15,7 +15,8 @@ LAYERS = [
     "workflows",
     "viewer",
     "training",
-    "reconstruction",
+    "pipeline",
+    "methods",
     "analysis",
     "depth",
     "calibration",
@@ -23,6 +24,7 @@ LAYERS = [
     "rendering",
     "weights",
     "io",
+    "kernels",
     "camera",
     "core",
 ]

@@ -11,7 +11,7 @@ from scitool.camera import bayer
 from scitool.camera.pixel_formats import PIXEL_FORMATS
 from scitool.io.discovery import axes
 from scitool.io.formats.stored import Stored
-from scitool.reconstruction.learned.tiling import solve_in_tiles
+from scitool.methods.learned.tiling import solve_in_tiles
 
 sides, orders = st.integers(4, 40), st.sampled_from(bayer.ORDERS)
 

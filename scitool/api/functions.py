@@ -71,7 +71,7 @@ def trace(
     `labels` is (H, W), of whole numbers, with 0 for none. The other arguments are those of `reconstruct`.
     A region with too few pixels gets NaN, and a warning.
     """
-    from scitool.reconstruction.preparation import CaptureOptions, examine
+    from scitool.pipeline.preparation import CaptureOptions, examine
     from scitool.workflows.trace.measuring import measure
 
     capture = arguments.capture(meas, mask, bayer)

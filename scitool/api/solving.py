@@ -13,12 +13,12 @@ from scitool.api.messages import public
 from scitool.camera.stack import Stack
 from scitool.core.arrays import Floats
 from scitool.core.errors import MethodError, ScitoolError
-from scitool.reconstruction import methods
-from scitool.reconstruction.custom import Solver
-from scitool.reconstruction.method import Method, MethodOptions
-from scitool.reconstruction.preparation import CaptureOptions, prepare
-from scitool.reconstruction.stream import Pipeline, Statistics
-from scitool.reconstruction.troubles import Troubles
+from scitool.methods import registry
+from scitool.methods.custom import Solver
+from scitool.methods.method import Method, MethodOptions
+from scitool.pipeline.diagnostics import Troubles
+from scitool.pipeline.preparation import CaptureOptions, prepare
+from scitool.pipeline.stream import Pipeline, Statistics
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -82,7 +82,7 @@ def solve(
         deflicker=bool(deflicker),
     )
     try:
-        settings = methods.choose(method, options, capture.camera)
+        settings = registry.choose(method, options, capture.camera)
         solver = settings.build()
         preparation = prepare(capture, told, settings.models_noise)
         frames, errors, statistics = _collect(preparation.pipeline, solver, capture.raw, progress)

@@ -60,8 +60,8 @@ def evaluate(
     A capture with no truth, or a result of one, is solved again with 3% of its pixels left out, and scored on those.
     """
     from scitool.camera.bayer import parse_order
-    from scitool.reconstruction.method import MethodOptions
-    from scitool.reconstruction.preparation import CaptureOptions, scrutiny_for
+    from scitool.methods.method import MethodOptions
+    from scitool.pipeline.preparation import CaptureOptions, scrutiny_for
     from scitool.workflows.evaluate import Evaluation, report
     from scitool.workflows.evaluate.video import VideoScorer
     from scitool.workflows.evaluate.without_truth import LeftOutScorer

@@ -68,8 +68,8 @@ def reconstruct(
     ] = None,
 ) -> None:
     """Get the frames back from snapshots. Writes RAW.METHOD.tif and a preview movie."""
-    from scitool.reconstruction.method import MethodOptions
-    from scitool.reconstruction.preparation import CaptureOptions, scrutiny_for
+    from scitool.methods.method import MethodOptions
+    from scitool.pipeline.preparation import CaptureOptions, scrutiny_for
     from scitool.workflows.reconstruct import Destination, Reconstruction
 
     rig = options.rig(

@@ -42,7 +42,7 @@ def trace(
     deflicker: options.Deflicker = False,
 ) -> None:
     """Each region's mean brightness in every frame, with a standard error, straight from the measurement."""
-    from scitool.reconstruction.preparation import CaptureOptions, scrutiny_for
+    from scitool.pipeline.preparation import CaptureOptions, scrutiny_for
     from scitool.workflows.trace import Tracing
 
     rig = options.rig(

@@ -71,8 +71,8 @@ def watch(
     device: options.Device = "auto",
 ) -> None:
     """Reconstruct each file that a camera adds, and show the newest with gauges. For speed, add --method gap-tv."""
-    from scitool.reconstruction.method import MethodOptions
-    from scitool.reconstruction.preparation import CaptureOptions, scrutiny_for
+    from scitool.methods.method import MethodOptions
+    from scitool.pipeline.preparation import CaptureOptions, scrutiny_for
     from scitool.workflows.page import Page
     from scitool.workflows.reconstruct import Destination
     from scitool.workflows.watch import watch_folder

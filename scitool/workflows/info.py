@@ -31,7 +31,7 @@ def _describe_weights(path: Path) -> dict[str, Any]:
     if path.suffix.lower() not in checkpoint.PICKLE_ENDINGS:
         return weights.summary()
     # A published file has no config and no checksum, so its tensors have to tell.
-    from scitool.reconstruction.stformer import load_network
+    from scitool.methods.stformer import load_network
 
     return weights.summary() | {"config": asdict(load_network(weights).architecture)}
 

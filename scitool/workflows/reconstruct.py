@@ -20,10 +20,10 @@ from scitool.io.formats.stored import Spacing
 from scitool.io.journal import Journal, first_difference
 from scitool.io.outputs import OutputCheck
 from scitool.io.records import Recipe, ReconstructionRecord, record_of
-from scitool.reconstruction import methods
-from scitool.reconstruction.method import MethodOptions, MethodSettings
-from scitool.reconstruction.preparation import CaptureOptions, prepare
-from scitool.reconstruction.stream import Numbered, Pipeline, Solved
+from scitool.methods import registry
+from scitool.methods.method import MethodOptions, MethodSettings
+from scitool.pipeline.preparation import CaptureOptions, prepare
+from scitool.pipeline.stream import Numbered, Pipeline, Solved
 from scitool.rendering import export
 from scitool.workflows.invocation import Invocation, raise_for
 from scitool.workflows.results import ResultFiles, recipe_of
@@ -120,7 +120,7 @@ class Reconstruction:
         started, force = time.perf_counter(), self.invocation.force
         opened = open_capture(spec, self.profile)
         numbers = snapshot_range(self.snapshots, len(opened.capture), spec)
-        settings = methods.choose(self.method, self.method_options, opened.capture.camera)
+        settings = registry.choose(self.method, self.method_options, opened.capture.camera)
         outputs = self.destination.paths(stem, settings.name)
         check.protect([*opened.paths, *settings.files])
         is_done = self.resume and not force and all(path.exists() for path in outputs)
@@ -163,7 +163,7 @@ class Reconstruction:
             yield partial(pipeline.run, method), method.device
             return
         try:
-            from scitool.reconstruction import cluster
+            from scitool.pipeline import cluster
         except ImportError:
             raise ScitoolError(
                 '--workers and --scheduler need Dask. Install it with: pip install "dask[distributed]"'

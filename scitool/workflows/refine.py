@@ -12,7 +12,7 @@ from scitool.io import formats, profiles
 from scitool.io.captures import open_capture
 from scitool.io.outputs import check_outputs, staged
 from scitool.io.records import CalibrationRecord, Fingerprint
-from scitool.reconstruction.preparation import CaptureOptions, examine
+from scitool.pipeline.preparation import CaptureOptions, examine
 from scitool.workflows.invocation import Invocation
 
 _ROLES = ("mask", "dark", "flat")

@@ -15,10 +15,10 @@ from scitool.io.formats.stored import Spacing
 from scitool.io.journal import Journal
 from scitool.io.outputs import staged
 from scitool.io.records import ArrayFingerprint, Fingerprint, Recipe, ReconstructionRecord, UncertaintyRecord
-from scitool.reconstruction.method import MethodSettings
-from scitool.reconstruction.preparation import Preparation
-from scitool.reconstruction.stream import Solved, Statistics
-from scitool.reconstruction.troubles import Troubles
+from scitool.methods.method import MethodSettings
+from scitool.pipeline.diagnostics import Troubles
+from scitool.pipeline.preparation import Preparation
+from scitool.pipeline.stream import Solved, Statistics
 from scitool.rendering import export
 from scitool.rendering.panels import Look, Panel
 

@@ -35,9 +35,14 @@ def test_any_bad_argument_gets_a_message_with_no_flag(function, bad):
 
 def test_every_flag_that_a_function_can_reach_is_reworded():
     package = Path(scitool.__file__).parent
-    files = [*package.glob("reconstruction/**/*.py"), *package.glob("analysis/*.py"), *package.glob("depth/*.py")]
+    files = [
+        *package.glob("methods/**/*.py"),
+        *package.glob("pipeline/*.py"),
+        *package.glob("analysis/*.py"),
+        *package.glob("depth/*.py"),
+    ]
     files += [package / name for name in ("calibration/mask_fit.py", "core/limits.py", "core/devices.py")]
-    for path in set(files) - {package / "reconstruction/cluster.py"}:
+    for path in set(files) - {package / "pipeline/cluster.py"}:
         for node in ast.walk(ast.parse(path.read_text("utf-8"))):
             if isinstance(node, ast.JoinedStr | ast.Constant):
                 parts = node.values if isinstance(node, ast.JoinedStr) else []

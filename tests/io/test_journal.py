@@ -54,8 +54,8 @@ def test_a_resume_that_fails_loses_nothing(cli, stop, monkeypatch, long_capture,
     assert "not a device" in cli.run(f"{run} --force --device banana").err
     with monkeypatch.context() as patch:
         patch.setitem(sys.modules, "distributed", None)
-        patch.delitem(sys.modules, "scitool.reconstruction.cluster", raising=False)
-        patch.delattr("scitool.reconstruction.cluster", raising=False)
+        patch.delitem(sys.modules, "scitool.pipeline.cluster", raising=False)
+        patch.delattr("scitool.pipeline.cluster", raising=False)
         assert "need Dask" in cli.run(f"{run} --resume --workers 2").err
     assert "from snapshot 5" in cli(f"{run} --resume --force").err
     np.testing.assert_array_equal(scitool.load(f"out.{ending}"), scitool.reconstruct(*long_capture, "gap-tv"))

@@ -13,11 +13,11 @@ import torch
 from scenes import capture
 
 import scitool
-from scitool.reconstruction.learned.inputs import network_inputs
-from scitool.reconstruction.method import Snapshot
-from scitool.reconstruction.stformer.network import Architecture, STFormer
-from scitool.reconstruction.stformer.on_cpu import use_attention_kernel
-from scitool.reconstruction.unrolled import load_network
+from scitool.methods.learned.inputs import network_inputs
+from scitool.methods.method import Snapshot
+from scitool.methods.stformer.network import Architecture, STFormer
+from scitool.methods.stformer.on_cpu import use_attention_kernel
+from scitool.methods.unrolled import load_network
 from scitool.training import loop, team
 from scitool.training.batches import batches
 from scitool.training.optimiser import Optimiser

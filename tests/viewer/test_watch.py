@@ -13,8 +13,8 @@ from scitool.calibration.gauges import read_mask
 from scitool.camera.capture import Camera
 from scitool.camera.coding import Masks
 from scitool.camera.profile import Sensor
-from scitool.reconstruction.gap_tv.method import GapTV
-from scitool.reconstruction.preparation import CaptureOptions
+from scitool.methods.gap_tv.method import GapTV
+from scitool.pipeline.preparation import CaptureOptions
 from scitool.workflows.watch import arrivals as arrivals_module
 from scitool.workflows.watch import bench as bench_module
 from scitool.workflows.watch.arrivals import Arrivals

@@ -12,9 +12,9 @@ from scitool.camera.forward import expose, mask_gain
 from scitool.camera.masks import binary_mask
 from scitool.camera.noise_model import NoiseModel
 from scitool.core.arrays import Array, Floats, as_floats
-from scitool.reconstruction.learned.inputs import Inputs, network_inputs
-from scitool.reconstruction.levels.own_scale import own_scale
-from scitool.reconstruction.method import Snapshot
+from scitool.methods.learned.inputs import Inputs, network_inputs
+from scitool.methods.method import Snapshot
+from scitool.methods.own_scale import own_scale
 from scitool.simulation.drawing import Rng, log_uniform
 from scitool.training.video.lab_patches import coloured, draw_lab_patch, flicker
 from scitool.training.video.motion import draw_patch, filmed_patch

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from scitool.core.arrays import Array
 from scitool.core.devices import to_device
-from scitool.reconstruction.learned.network import VideoNetwork
+from scitool.methods.learned.network import VideoNetwork
 from scitool.training.video.examples import PATCH_VOXELS, Batch, Examples, Rig
 
 _VALIDATION_PATCHES = 48

@@ -13,11 +13,11 @@ from scitool.analysis.video_metrics import score_frames, usual_peak
 from scitool.camera.profile import Profile
 from scitool.camera.stack import Stack
 from scitool.core.errors import ScitoolError
-from scitool.reconstruction import methods
-from scitool.reconstruction.left_out import left_out_error
-from scitool.reconstruction.method import MethodOptions
-from scitool.reconstruction.preparation import CaptureOptions, Examined, examine, scrutiny_for, with_pipeline
-from scitool.reconstruction.troubles import Troubles
+from scitool.methods import registry
+from scitool.methods.method import MethodOptions
+from scitool.pipeline.diagnostics import Troubles
+from scitool.pipeline.left_out import left_out_error
+from scitool.pipeline.preparation import CaptureOptions, Examined, examine, scrutiny_for, with_pipeline
 from scitool.weights.checkpoint import WEIGHTS_ENDINGS
 from scitool.workflows.compare.scenes import Scene, open_scene, scenes_named
 from scitool.workflows.compare.table import Cell, Comparison, Failure
@@ -73,7 +73,7 @@ class Contest:
     def _try(self, typed: str, name: str, scene: Scene, examined: Examined, peak: float | None) -> Cell:
         is_weights = Path(typed).suffix.lower() in WEIGHTS_ENDINGS
         options = MethodOptions(weights=Path(typed) if is_weights else None, device=self.device, effort=self.effort)
-        settings = methods.choose("auto" if is_weights else typed, options, scene.capture.camera)
+        settings = registry.choose("auto" if is_weights else typed, options, scene.capture.camera)
         method = settings.build()
         preparation = with_pipeline(examined, self._capture_options, settings.models_noise)
         pipeline = preparation.pipeline

@@ -10,10 +10,10 @@ from scitool.core.errors import ScitoolError
 from scitool.io.captures import open_capture
 from scitool.io.hashes import sha256_of
 from scitool.io.records import Fingerprint, ReconstructionRecord
-from scitool.reconstruction import methods
-from scitool.reconstruction.left_out import left_out_error
-from scitool.reconstruction.method import MethodOptions
-from scitool.reconstruction.preparation import CaptureOptions, prepare
+from scitool.methods import registry
+from scitool.methods.method import MethodOptions
+from scitool.pipeline.left_out import left_out_error
+from scitool.pipeline.preparation import CaptureOptions, prepare
 from scitool.weights import checkpoint
 
 
@@ -28,14 +28,14 @@ class LeftOutScorer:
 
     def score(self, spec: str, name: str | None = None) -> Scores:
         opened = open_capture(spec, self.profile)
-        settings = methods.choose(self.method, self.method_options, opened.capture.camera)
+        settings = registry.choose(self.method, self.method_options, opened.capture.camera)
         preparation = prepare(opened.capture, self.capture_options, settings.models_noise, opened.adjacent_patterns)
         error = left_out_error(preparation, settings.build())
         return Scores(name or spec, [{"left_out_error": error}], {"method": settings.name})
 
     def score_result(self, result: Path, record: ReconstructionRecord) -> Scores:
         """A record may name only scitool's own methods. A user's function runs only when --method names it."""
-        is_own = record.method in methods.FOLDERS and "code" not in record.settings
+        is_own = record.method in registry.FOLDERS and "code" not in record.settings
         if not is_own and self.method == "auto":
             raise ScitoolError(
                 f"{result} has no truth, and came from a function of yours. Give --truth FILE, or name that function "

@@ -16,7 +16,7 @@ from scitool.io import formats
 from scitool.io.captures import open_capture, snapshot_range
 from scitool.io.outputs import check_outputs, staged
 from scitool.io.region_files import read_regions
-from scitool.reconstruction.preparation import CaptureOptions, examine
+from scitool.pipeline.preparation import CaptureOptions, examine
 from scitool.rendering import tables
 from scitool.rendering.plots import PLOT_ENDINGS, plot_traces
 from scitool.workflows.invocation import Invocation

@@ -12,7 +12,7 @@ from scitool.camera.regions import Region
 from scitool.core.arrays import Floats
 from scitool.core.errors import ScitoolError, first_few, warn
 from scitool.core.overlap import read_ahead
-from scitool.reconstruction.preparation import Examined
+from scitool.pipeline.preparation import Examined
 
 _NAMES_LISTED = 8
 

@@ -7,10 +7,10 @@ from scitool.camera.bayer import parse_order
 from scitool.camera.coding import select_masks
 from scitool.core.errors import ScitoolError
 from scitool.io.discovery.source import open_mask
-from scitool.reconstruction import stformer, unrolled
-from scitool.reconstruction.learned.network import VideoNetwork
-from scitool.reconstruction.stformer.first_weights import start_as_identity
-from scitool.reconstruction.stformer.network import SIZES, Architecture, STFormer
+from scitool.methods import stformer, unrolled
+from scitool.methods.learned.network import VideoNetwork
+from scitool.methods.stformer.first_weights import start_as_identity
+from scitool.methods.stformer.network import SIZES, Architecture, STFormer
 from scitool.training.video.clips import load_split
 from scitool.training.video.examples import PATCH_VOXELS, Rig
 from scitool.training.video.task import VideoTask

@@ -13,9 +13,9 @@ from scitool.calibration.alignment import Alignment
 from scitool.camera.capture import Camera, Capture
 from scitool.camera.stack import Stack
 from scitool.core.arrays import Floats
-from scitool.reconstruction.method import MethodSettings
-from scitool.reconstruction.preparation import CaptureOptions, Examined, Preparation, examine, with_pipeline
-from scitool.reconstruction.stream import Solved
+from scitool.methods.method import MethodSettings
+from scitool.pipeline.preparation import CaptureOptions, Examined, Preparation, examine, with_pipeline
+from scitool.pipeline.stream import Solved
 
 _RECENT = 4
 _LEVELS_EVERY = 32  # Snapshots.

@@ -11,7 +11,7 @@ import numpy as np
 
 from scitool.calibration.gauges import read_mask, sharpness
 from scitool.core.arrays import Floats
-from scitool.reconstruction.stream import Solved
+from scitool.pipeline.stream import Solved
 from scitool.viewer.live import Live
 from scitool.workflows.watch.bench import Bench, capture_of
 

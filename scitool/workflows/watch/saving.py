@@ -14,7 +14,7 @@ from scitool.io.formats.stored import Spacing
 from scitool.io.hashes import sha256_of
 from scitool.io.journal import Journal, first_difference
 from scitool.io.records import ArrayFingerprint, Recipe, ReconstructionRecord
-from scitool.reconstruction.stream import Solved, Statistics
+from scitool.pipeline.stream import Solved, Statistics
 from scitool.workflows.invocation import Invocation
 from scitool.workflows.reconstruct import Destination, Outcome
 from scitool.workflows.results import ResultFiles, recipe_of

@@ -9,8 +9,8 @@ from scitool.core.arrays import Floats, as_floats
 from scitool.core.errors import ScitoolError, warn
 from scitool.io.captures import OpenedCapture, open_capture
 from scitool.io.outputs import check_outputs
-from scitool.reconstruction import methods
-from scitool.reconstruction.stream import Solved
+from scitool.methods import registry
+from scitool.pipeline.stream import Solved
 from scitool.viewer.live import Live, Shown
 from scitool.workflows.reconstruct import Outcome
 from scitool.workflows.watch.arrivals import Arrival, Arrivals
@@ -77,7 +77,7 @@ class Session:
         self._opened: OpenedCapture = open_capture(str(first.path), self._profile)
         self._arrivals.size = self._opened.stored_size
         camera = self._opened.capture.camera
-        settings = methods.choose(watch.method, watch.method_options, camera)
+        settings = registry.choose(watch.method, watch.method_options, camera)
         self._bench = Bench(camera, settings, watch.capture_options, self._notify)
         watch.invocation.say(f"{watch.folder}: {settings.name}")
         self._bench.solve(0, self._opened.capture.raw.read(0, 1)[0], in_turn=False)

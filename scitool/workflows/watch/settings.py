@@ -8,9 +8,9 @@ from scitool.core.errors import ScitoolError
 from scitool.io import formats
 from scitool.io.captures import check_calibration_files
 from scitool.io.outputs import check_outputs
-from scitool.reconstruction import methods
-from scitool.reconstruction.method import MethodOptions
-from scitool.reconstruction.preparation import CaptureOptions
+from scitool.methods import registry
+from scitool.methods.method import MethodOptions
+from scitool.pipeline.preparation import CaptureOptions
 from scitool.workflows.invocation import Invocation
 from scitool.workflows.reconstruct import Destination
 from scitool.workflows.watch.saving import has_progress
@@ -36,7 +36,7 @@ class Watch:
             raise ScitoolError(f"{self.folder} is not a folder. Name the one that the camera saves in, or make it.")
         profile = self.profile.overridden(calibration={"mask": self.profile.calibration.mask or self._mask_inside()})
         check_calibration_files(profile)
-        methods.check_name(self.method, self.method_options)
+        registry.check_name(self.method, self.method_options)
         self._check_output(profile)
         return replace(self, profile=profile)
 

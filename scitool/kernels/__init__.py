@@ -1,0 +1,1 @@
+"""Compiled code that takes arrays and gives arrays. It knows no network."""

@@ -1,0 +1,1 @@
+"""Kernels for a CPU, which numba compiles at their first use."""

@@ -1,0 +1,1 @@
+"""Kernels for an NVIDIA GPU, which Triton compiles at their first use."""

@@ -1,0 +1,45 @@
+"""A user's own method: any function from one snapshot's measurement and mask to its frames."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from scitool.core.errors import ScitoolError, warn
+from scitool.methods.custom.loading import NamedFunction
+from scitool.methods.custom.method import CustomMethod, Solver
+from scitool.methods.divergence import Guarded
+from scitool.methods.method import MethodOptions
+
+
+@dataclass(frozen=True)
+class CustomSettings:
+    """The function itself, or where to find it."""
+
+    function: Solver | NamedFunction
+    models_noise = False
+
+    @property
+    def name(self) -> str:
+        if isinstance(self.function, NamedFunction):
+            return self.function.attribute.rpartition(".")[2]
+        return getattr(self.function, "__name__", type(self.function).__name__)
+
+    @property
+    def files(self) -> list[Path]:
+        return [self.function.file] if isinstance(self.function, NamedFunction) and self.function.file else []
+
+    def describe(self) -> dict[str, Any]:
+        return self.function.describe() if isinstance(self.function, NamedFunction) else {}
+
+    def build(self) -> Guarded:
+        if isinstance(self.function, NamedFunction):
+            return Guarded(CustomMethod(self.function.load(), self.function.spec), falls_back=False)
+        return Guarded(CustomMethod(self.function, self.name), falls_back=False)
+
+
+def choose(method: str | Solver, options: MethodOptions) -> CustomSettings:
+    if options.weights:
+        raise ScitoolError("--weights is for scitool's own networks. Leave it out, and load yours in your function.")
+    if options.device.strip().lower() not in ("auto", "cpu"):
+        warn("A method of your own chooses its own device, so --device does not reach it.")
+    return CustomSettings(method if callable(method) else NamedFunction.find(method))

@@ -1,0 +1,100 @@
+"""Checking every snapshot's frames against their measurement, for methods that could diverge.
+
+A small residual proves little, since a projection makes any frames fit. So the frames are also put through a second
+mask, the real one moved by a few pixels. A true scene looks as rough through that as it did through the real one.
+Frames that have diverged hide their wildness from the real mask alone.
+"""
+
+from collections import deque
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+
+import cv2
+import numpy as np
+
+from scitool.camera import bayer
+from scitool.camera.forward import expose, still_image
+from scitool.core.arrays import Array, Floats, as_floats
+from scitool.methods.gap_tv.method import GapTV
+from scitool.methods.method import Method, Snapshot, Solution, Trouble
+from scitool.methods.own_scale import own_scale
+
+_MOVE = 5, 7  # Rows and columns: past a blurred mask's features, and along neither axis of a translation stage.
+_BLOCK = 16
+# Each is a ratio of squares.
+_MAX_RESIDUAL, _MAX_ROUGHNESS, _MAX_LOCAL_ROUGHNESS = 2, 3, 12
+_HARMLESS, _HARMLESS_LOCALLY = 0.02, 0.1  # Errors this small, as a share of the scene's range, are no divergence.
+
+
+@dataclass(frozen=True)
+class Guarded:
+    """A method whose implausible frames are marked and, with `falls_back`, replaced by GAP-TV's."""
+
+    method: Method
+    falls_back: bool
+
+    @property
+    def device(self) -> str | None:
+        return self.method.device
+
+    def solve_all(self, snapshots: Iterable[Snapshot]) -> Iterator[Solution]:
+        waiting: deque[Snapshot] = deque()
+
+        def noted(snapshot: Snapshot) -> Snapshot:
+            waiting.append(snapshot)
+            return snapshot
+
+        for solution in self.method.solve_all(map(noted, snapshots)):
+            snapshot = waiting.popleft()
+            if implausibility(solution.frames, snapshot) <= 1:
+                yield solution
+            elif self.falls_back:
+                scale = own_scale(snapshot)
+                frames = GapTV.suited_to(snapshot.mask).solve(scale.applied_to(snapshot))
+                unknown = None if solution.uncertainty is None else np.full_like(frames, scale.span)
+                yield Solution(scale.undone(frames), Trouble.SOLVED_BY_GAP_TV, unknown)
+            else:
+                yield replace(solution, trouble=Trouble.KEPT)
+
+
+def implausibility(frames: Floats, snapshot: Snapshot) -> float:
+    """Above 1, or NaN, where the frames cannot be the scene's."""
+    scale = own_scale(snapshot)
+    extent = max(scale.span, 0.1 * abs(scale.black))
+    with np.errstate(all="ignore"):
+        if not (order := snapshot.bayer):
+            return _of_plane(frames, snapshot, extent)
+        planes = zip(bayer.split(bayer.to_mosaic(frames, order), order), snapshot.colour_planes(), strict=True)
+        worst = np.max([_of_plane(as_floats(plane), part, extent) for plane, part in planes])
+        return float(worst) if np.isfinite(frames).all() else np.inf
+
+
+def _of_plane(frames: Floats, snapshot: Snapshot, extent: float) -> float:
+    meas, mask = snapshot.meas, snapshot.mask
+    exposure = mask.sum(0)
+    other_mask = np.roll(mask, _MOVE, (1, 2))
+    # Only where the real mask saw the scene, and only what it could have seen of it.
+    seen = cv2.blur(exposure, (3, 3)) > 0.4 * exposure.mean()
+    measured = _roughness(meas, exposure)
+    imagined = _roughness(expose(frames, other_mask), np.roll(exposure, _MOVE, (0, 1))) * seen
+    residual = np.square(meas - expose(frames, mask)).mean()
+
+    unit = extent**2 * max(float(np.mean(exposure)), 1.0)
+    usual = measured.mean() + _HARMLESS**2 * unit
+    nearby = cv2.dilate(_block_means(measured), np.ones((3, 3))) + _HARMLESS_LOCALLY**2 * unit / _MAX_LOCAL_ROUGHNESS
+    ratios = (
+        residual / (_MAX_RESIDUAL * (usual + snapshot.noise**2)),
+        imagined.mean() / (_MAX_ROUGHNESS * usual),
+        (_block_means(imagined) / (_MAX_LOCAL_ROUGHNESS * nearby)).max(),
+    )
+    return float(np.max(ratios))
+
+
+def _roughness(meas: Floats, exposure: Floats) -> Floats:
+    """The square of what a smooth, still scene leaves unexplained."""
+    return np.square(meas - exposure * still_image(meas, exposure))
+
+
+def _block_means(image: Array) -> Array:
+    size = max(image.shape[1] // _BLOCK, 1), max(image.shape[0] // _BLOCK, 1)
+    return cv2.resize(image, size, interpolation=cv2.INTER_AREA)

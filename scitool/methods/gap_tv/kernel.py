@@ -1,0 +1,223 @@
+"""GAP-TV on the CPU. `in_torch.py` states the same iteration in array form.
+
+A frame stack is far larger than the cache, so the iterations run as a wavefront: when a row enters, iteration k
+advances the row k above it, and the row that has had them all leaves. Only a ring of `iterations + 2` rows is alive.
+An iteration reaches one pixel, so tiles with a halo of `iterations` pixels give exactly the untiled result.
+"""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import numba
+import numpy as np
+
+from scitool.core.arrays import Floats
+from scitool.kernels.cpu.simd import LANES, fill, larger, left_neighbours, load, right_neighbours, smaller, store
+from scitool.methods.gap_tv.constants import (
+    CARRY,
+    DECAY,
+    EDGE_RELIEF,
+    MOMENTUM,
+    SHARED_RELIEF,
+    STEP,
+    TIME_DECAY,
+    TIME_STEP,
+)
+
+# A ring row is a run of blocks, 16 columns each, between two blocks of zeros.
+# A block holds these vectors once...
+MEAS, ENERGY, INVERSE, CORRECTION, SHARED_X, SHARED_Y, STEP_X, HEADER = (LANES * n for n in range(8))
+# ...and then these for each frame.
+VALUE, PREVIOUS, DUAL_X, DUAL_Y, DUAL_T, MASK, FRAME = (LANES * n for n in range(7))
+
+_TILE_WIDTH = 256  # Keeps the ring of an 8-frame capture in a 1 MB cache.
+
+
+def solve(
+    meas: Floats, mask: Floats, start: Floats, iterations: int, weight: float, time_weight: float, damping: float
+) -> Floats:
+    """(H, W), (B, H, W), (H, W) -> (B, H, W)."""
+    frames = np.empty_like(mask)
+    threads = numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
+    height, width = meas.shape
+    across = max(1, round(width / max(_TILE_WIDTH, 8 * iterations)))
+    down = max(1, min(threads // np.gcd(across, threads), height // (3 * iterations)))
+    tiles = [
+        (height * i // down, height * (i + 1) // down, width * j // across, width * (j + 1) // across)
+        for i in range(down)
+        for j in range(across)
+    ]
+
+    def solve_share(worker: int) -> None:
+        for top, bottom, left, right in tiles[worker::threads]:
+            bounds = int(top), int(bottom), left, right
+            _solve_tile(meas, mask, start, frames, bounds, iterations, weight, time_weight, damping)
+
+    with ThreadPoolExecutor(threads) as pool:
+        others = pool.map(solve_share, range(1, min(threads, len(tiles))))
+        solve_share(0)
+        list(others)
+    return frames
+
+
+@numba.njit(nogil=True, cache=True, error_model="numpy")
+def _solve_tile(
+    meas: Floats,
+    mask: Floats,
+    start: Floats,
+    frames: Floats,
+    bounds: tuple[int, int, int, int],
+    iterations: int,
+    weight: float,
+    time_weight: float,
+    damping: float,
+) -> None:
+    count, height, width = mask.shape
+    top, bottom, left, right = bounds
+    first_row, last_row = max(top - iterations, 0), min(bottom + iterations, height)
+    first_column, last_column = max(left - iterations, 0), min(right + iterations, width)
+    rows = last_row - first_row
+    blocks = -(-(last_column - first_column) // LANES)
+    block = HEADER + count * FRAME
+    stride = (blocks + 2) * block
+    slots = min(iterations, rows) + 2
+    memory = np.zeros((slots + 1) * stride + LANES, np.float32)
+    ring = memory[-(np.int64(memory.ctypes.data) // 4) % LANES :]  # On a cache line.
+    zeros = slots * stride + block
+
+    for front in range(rows + iterations):
+        if front < rows:
+            at = front % slots * stride + block
+            _enter(ring, at, meas, mask, start, first_row + front, first_column, last_column, damping)
+        for done in range(max(front - rows, 0), min(front, iterations)):
+            row = front - 1 - done
+            if first_row + row - bottom >= iterations - done:
+                continue  # Too far into the halo to reach the tile any more.
+            here = row % slots * stride + block
+            above = (row - 1) % slots * stride + block if row > 0 else zeros
+            below = (row + 1) % slots * stride + block if row < rows - 1 else here
+            _advance(ring, above, here, below, blocks, count, weight, time_weight, done == iterations - 1)
+        row = front - iterations
+        if top <= first_row + row < bottom:
+            _leave(ring, row % slots * stride + block, frames, first_row + row, first_column, left, right)
+
+
+@numba.njit(inline="always")
+def _enter(
+    ring: Floats, at: int, meas: Floats, mask: Floats, start: Floats, row: int, left: int, right: int, damping: float
+) -> None:
+    """Bring a row into the ring, and project its first guess."""
+    count, height, width = mask.shape
+    zero = fill(0.0)
+    for column in range(left, right, LANES):
+        used = min(LANES, right - column)
+        pixel = row * width + column
+        if used == LANES:
+            store(ring, at + MEAS, load(meas, pixel))
+            store(ring, at + CORRECTION, load(start, pixel))
+        else:
+            for lane in range(LANES):
+                ring[at + MEAS + lane] = meas[row, column + lane] if lane < used else 0
+                ring[at + CORRECTION + lane] = start[row, column + lane] if lane < used else 0
+        store(ring, at + STEP_X, fill(STEP))
+        for lane in range(right - 1 - column, LANES):
+            ring[at + STEP_X + lane] = 0
+        guess = load(ring, at + CORRECTION)
+        energy = exposure = zero
+        for frame in range(count):
+            cell = at + HEADER + frame * FRAME
+            if used == LANES:
+                store(ring, cell + MASK, load(mask, frame * height * width + pixel))
+            else:
+                for lane in range(LANES):
+                    ring[cell + MASK + lane] = mask[frame, row, column + lane] if lane < used else 0
+            pattern = load(ring, cell + MASK)
+            energy, exposure = energy + pattern * pattern, exposure + pattern
+            store(ring, cell + PREVIOUS, guess)
+            store(ring, cell + DUAL_X, zero)
+            store(ring, cell + DUAL_Y, zero)
+            store(ring, cell + DUAL_T, zero)
+        inverse = fill(1.0) / (energy + fill(damping))
+        correction = (load(ring, at + MEAS) - exposure * guess) * inverse
+        store(ring, at + ENERGY, energy)
+        store(ring, at + INVERSE, inverse)
+        store(ring, at + CORRECTION, correction)
+        store(ring, at + SHARED_X, zero)
+        store(ring, at + SHARED_Y, zero)
+        for cell in range(at + HEADER, at + HEADER + count * FRAME, FRAME):
+            store(ring, cell + VALUE, guess + load(ring, cell + MASK) * correction)
+        at += HEADER + count * FRAME
+
+
+@numba.njit(inline="always")
+def _advance(
+    ring: Floats,
+    above: int,
+    here: int,
+    below: int,
+    blocks: int,
+    count: int,
+    weight: float,
+    time_weight: float,
+    last: bool,
+) -> None:
+    """One iteration of one row: a dual step of TV, momentum, and the projection."""
+    block = HEADER + count * FRAME
+    zero, one = fill(0.0), fill(1.0)
+    high, low = fill(weight), fill(-weight)
+    time_high, time_low = fill(time_weight), fill(-time_weight)
+    momentum, carry = fill(0.0 if last else MOMENTUM), fill(0.0 if last else CARRY)
+    relief, shared_relief = fill(EDGE_RELIEF / weight / count), fill(SHARED_RELIEF / count)
+    up, down = above - here, below - here
+    for at in range(here, here + blocks * block, block):
+        shared_x, shared_y = load(ring, at + SHARED_X), load(ring, at + SHARED_Y)
+        keep_x = one / (one + relief * larger(shared_x, zero - shared_x))
+        keep_y = one / (one + relief * larger(shared_y, zero - shared_y))
+        decay_x, decay_y = keep_x * fill(DECAY), keep_y * fill(DECAY)
+        step_x, step_y = keep_x * load(ring, at + STEP_X), keep_y * fill(STEP)
+        bias_x, bias_y = keep_x * shared_relief * shared_x, keep_y * shared_relief * shared_y
+        shared_x = shared_y = predicted = earlier_t = zero
+        value = load(ring, at + HEADER + VALUE)
+        final = at + block - FRAME
+        for cell in range(at + HEADER, at + block, FRAME):
+            later = load(ring, min(cell + FRAME, final) + VALUE)
+            along_x = right_neighbours(value, load(ring, cell + block + VALUE)) - value
+            along_y = load(ring, cell + down + VALUE) - value
+            dual_x = step_x * along_x + (decay_x * load(ring, cell + DUAL_X) - bias_x)
+            dual_y = step_y * along_y + (decay_y * load(ring, cell + DUAL_Y) - bias_y)
+            dual_t = fill(TIME_STEP) * (later - value) + fill(TIME_DECAY) * load(ring, cell + DUAL_T)
+            dual_x, dual_y = larger(smaller(dual_x, high), low), larger(smaller(dual_y, high), low)
+            dual_t = larger(smaller(dual_t, time_high), time_low)
+            store(ring, cell + DUAL_X, dual_x)
+            store(ring, cell + DUAL_Y, dual_y)
+            store(ring, cell + DUAL_T, dual_t)
+            flow_x = dual_x - left_neighbours(load(ring, cell - block + DUAL_X), dual_x)
+            flow_y = dual_y - load(ring, cell + up + DUAL_Y)
+            smooth = (value + flow_x) + (flow_y + (dual_t - earlier_t))
+            ahead = smooth + momentum * (smooth - load(ring, cell + PREVIOUS))
+            store(ring, cell + PREVIOUS, smooth)
+            store(ring, cell + VALUE, ahead)
+            predicted = predicted + load(ring, cell + MASK) * ahead
+            shared_x, shared_y = shared_x + dual_x, shared_y + dual_y
+            value, earlier_t = later, dual_t
+        carried = carry * load(ring, at + ENERGY) * load(ring, at + CORRECTION)
+        correction = (load(ring, at + MEAS) - predicted + carried) * load(ring, at + INVERSE)
+        store(ring, at + CORRECTION, correction)
+        store(ring, at + SHARED_X, shared_x)
+        store(ring, at + SHARED_Y, shared_y)
+        for cell in range(at + HEADER, at + block, FRAME):
+            store(ring, cell + VALUE, load(ring, cell + VALUE) + load(ring, cell + MASK) * correction)
+
+
+@numba.njit(inline="always")
+def _leave(ring: Floats, at: int, frames: Floats, row: int, first_column: int, left: int, right: int) -> None:
+    """Write a finished row's columns left..right, without the halo."""
+    count, height, width = frames.shape
+    for column in range(first_column, right, LANES):
+        for frame in range(count):
+            cell = at + HEADER + frame * FRAME + VALUE
+            if left <= column <= right - LANES:
+                store(frames, (frame * height + row) * width + column, load(ring, cell))
+            else:
+                for lane in range(max(left - column, 0), min(right - column, LANES)):
+                    frames[frame, row, column + lane] = ring[cell + lane]
+        at += HEADER + count * FRAME

@@ -1,0 +1,12 @@
+"""Point-like objects: sources that are nowhere negative, seen through a spot, over a smooth, still background."""
+
+from scitool.camera.capture import Camera
+from scitool.core.errors import ScitoolError
+from scitool.methods.method import MethodOptions
+from scitool.methods.sparse.method import Sparse
+
+
+def choose(options: MethodOptions, camera: Camera) -> Sparse:
+    if options.weights:
+        raise ScitoolError("The sparse method has no weights. Leave out --weights, or leave out --method to use them.")
+    return Sparse()

@@ -1,0 +1,101 @@
+"""The sparse method on one snapshot. All is estimated from that snapshot, so its frames depend on no other."""
+
+import math
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import cv2
+import numpy as np
+
+from scitool.camera import bayer
+from scitool.camera.forward import expose
+from scitool.core.arrays import Floats, as_floats
+from scitool.methods.method import Snapshot, Solution, Trouble
+from scitool.methods.sparse.estimates import background_under, first_background, spot_width, spread_of
+from scitool.methods.sparse.sources import Problem
+
+_MARGIN = 2  # Pixels around the frame, for sources whose light reaches into it.
+_FIRST_STEPS, _LATER_STEPS, _LATER_ROUNDS = 200, 100, 2
+_PRICE = 0.7  # In standard deviations of the noise's pull.
+_GHOST_PRICE = 6  # Times that, in later rounds, where there is no spot yet.
+_LEAST_NOISE = 0.004  # Of the brightest spot, for what the model misses.
+_ROUNDING = 1e-5
+_ROUGHEST = 0.08  # The background's own spread, over a typical spot.
+_FIRM = 0.1  # A source whose light is this share of a typical spot's pays half of that.
+_MOST_COVER, _MOST_MERGED, _MOST_UNEXPLAINED = 0.18, 0.25, 0.2
+
+
+@dataclass(frozen=True)
+class Sparse:
+    """Both the settings and the method, since there is nothing to load."""
+
+    name = "sparse"
+    device = "cpu"
+    models_noise = True
+
+    @property
+    def files(self) -> list[Path]:
+        return []
+
+    def describe(self) -> dict[str, Any]:
+        return {}
+
+    def build(self) -> "Sparse":
+        return self
+
+    def solve_all(self, snapshots: Iterable[Snapshot]) -> Iterator[Solution]:
+        for snapshot in snapshots:
+            if order := snapshot.bayer:
+                planes = list(map(_solve, snapshot.colour_planes()))
+                frames = bayer.demosaic(bayer.merge([each.frames for each in planes], order), order)
+                yield Solution(frames, planes[1].trouble)
+            else:
+                yield _solve(snapshot)
+
+
+def _solve(snapshot: Snapshot) -> Solution:
+    padded = snapshot.with_images(lambda each: np.pad(each, [(0, 0)] * (each.ndim - 2) + [(_MARGIN, _MARGIN)] * 2))
+    meas, mask, light = padded.meas, padded.mask, padded.mask.sum(0)
+    lit, inside = light > 0, np.s_[:, _MARGIN:-_MARGIN, _MARGIN:-_MARGIN]
+    background, sign = first_background(meas, light)
+    excess = as_floats(sign * (meas - light * background))
+    noise = max(spread_of(excess[lit]), _LEAST_NOISE * float(excess.max()), _ROUNDING * float(np.abs(meas).max()))
+    problem = Problem(excess, mask, spot_width(excess, mask, noise, padded.variance_map()))
+    price = _PRICE * problem.price_for(noise)
+    sources = problem.solve(np.zeros_like(mask), 2 * price, _FIRST_STEPS)
+    for _ in range(_LATER_ROUNDS):  # Reweighting (Candes, Wakin and Boyd, 2008): ghosts pay more, and firm spots less.
+        spots = problem.spots(sources)
+        background = background_under(meas, light, expose(spots, mask) < noise)
+        problem = Problem(as_floats(sign * (meas - light * background)), mask, problem.sigma)
+        firm = _FIRM * _typical_height(spots)
+        sources = problem.solve(sources, as_floats(_GHOST_PRICE * price * firm / (firm + spots)), _LATER_STEPS)
+    spots = problem.spots(sources)
+    trouble = (
+        None if _is_sparse(problem, spots, max(snapshot.noise, _ROUNDING * np.abs(meas).max())) else Trouble.NOT_SPARSE
+    )
+    return Solution(as_floats((background + sign * spots)[inside]), trouble)
+
+
+def _typical_height(spots: Floats) -> float:
+    """The brightness that most of the spots' light is near."""
+    return float(np.square(spots).sum() / (spots.sum() + 1e-12)) * 2 + 1e-9
+
+
+def _is_sparse(problem: Problem, spots: Floats, noise: float) -> bool:
+    """Spots cover little of a smooth ground, seldom merge into wider shapes, and explain what the noise does not."""
+    whole, height = float(np.square(problem.excess).mean()), _typical_height(spots)
+    if whole <= 2 * noise**2:
+        return True
+    lasting = cv2.blur(spots.mean(0), (3, 3))
+    bright = (np.maximum(spots, lasting) > 0.3 * height).astype(np.uint8)
+    disc = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (2 * math.ceil(2.3 * problem.sigma) + 1,) * 2)
+    merged = sum(int(cv2.morphologyEx(frame, cv2.MORPH_OPEN, disc).sum()) for frame in bright)
+    unexplained = cv2.norm(problem.excess, expose(spots, problem.mask)) ** 2 / problem.excess.size
+    return bool(
+        np.mean(spots > 0.15 * height) < _MOST_COVER
+        and spread_of(problem.excess[problem.mask.any(0)]) < max(2.5 * noise, _ROUGHEST * height)
+        and merged <= _MOST_MERGED * bright.sum()
+        and unexplained < _MOST_UNEXPLAINED * whole + noise**2
+    )

@@ -1,0 +1,102 @@
+"""STFormer, with the shipped weights, a user's own, or a file that the authors published."""
+
+from statistics import mode
+
+import numpy as np
+
+from scitool.camera.capture import Camera
+from scitool.core.devices import has_triton
+from scitool.core.errors import ScitoolError, warn
+from scitool.methods.learned.settings import LearnedSettings, check_colour, use_shipped
+from scitool.methods.method import MethodOptions
+from scitool.methods.stformer.attention import HEADS
+from scitool.methods.stformer.network import INPUT_CHANNELS, Architecture, STFormer
+from scitool.weights import checkpoint
+from scitool.weights.checkpoint import Checkpoint
+
+SHIPPED = "stformer-s"
+_GRAY_LEVEL = _GRAY_SHARE = 0.05  # A mask is gray when this share of it lies this far from both closed and open.
+
+
+def choose(options: MethodOptions, camera: Camera) -> LearnedSettings:
+    weights = checkpoint.load(options.weights or checkpoint.shipped(SHIPPED))
+    stored = architecture_of(weights)
+    as_published = stored.input == "paper"
+    check_colour(weights, camera, takes_gray=not stored.colour, takes_bayer=stored.colour or not as_published)
+    if as_published and stored.frames != camera.masks.frames:
+        raise ScitoolError(
+            f"{weights.path} is tied to {stored.frames} frames per snapshot, and this capture has "
+            f"{camera.masks.frames}. Use weights for that count, or {use_shipped(weights)} any."
+        )
+    if as_published and not weights.training:
+        pattern = camera.masks.patterns[0]
+        if np.mean(np.minimum(pattern, pattern.max() - pattern) > _GRAY_LEVEL) > _GRAY_SHARE:
+            warn(
+                "The mask is gray, and published STFormer weights were trained on binary ones. "
+                f"If the frames are poor, {use_shipped(weights)} both."
+            )
+    return LearnedSettings(
+        weights=weights,
+        load=load_for_solving,
+        options=options,
+        models_noise=stored.self_scaling,
+    )
+
+
+def load_network(weights: Checkpoint) -> STFormer:
+    network = STFormer(architecture_of(weights))
+    weights.load_into(network)
+    return network
+
+
+def use_trainable_kernels(network: STFormer, device: str) -> None:
+    if device == "cpu":
+        from scitool.methods.stformer import on_cpu
+
+        on_cpu.use_attention_kernel(network)
+    elif has_triton(device):
+        from scitool.methods.stformer import on_gpu
+
+        on_gpu.use_kernels(network)
+
+
+def load_for_solving(weights: Checkpoint, device: str) -> STFormer:
+    network = load_network(weights)
+    if device == "cpu":
+        from scitool.methods.stformer import on_cpu
+
+        on_cpu.fuse_blocks(network)
+    else:
+        use_trainable_kernels(network, device)
+    return network
+
+
+def architecture_of(weights: Checkpoint) -> Architecture:
+    """Sizes come from the tensors, so a published file needs no config and a damaged one cannot ask for much."""
+    weights.check_network(STFormer.name)
+    width = weights.shape_of("token_gen.0.bias", 1)[0]
+    weights.expect("token_gen.8.weight", (4 * width, 4 * width, 1, 1, 1))
+    if width % 2 or not width:
+        raise ScitoolError(
+            f"{weights.path}: token_gen.0.bias gives a width of {width}, which four attention heads cannot share. "
+            "Use a checkpoint of size S, B or L."
+        )
+    # Every block has this table, so one that is misshapen is named, and not taken for another frame count.
+    layers = max(weights.count_of("layers."), 1)
+    tables = [f"layers.{n // 2}.blocks.{n % 2}.time_attn.relative_position_bias_table" for n in range(2 * layers)]
+    lengths = [weights.shape_of(name, 2)[0] for name in tables]
+    frames = (mode([length for length in lengths if length % 2] or lengths) + 1) // 2
+    for name in tables:
+        weights.expect(name, (2 * frames - 1, HEADS))
+    colour = weights.shape_of("conv2.6.weight", 5)[0] == 3
+    expects = weights.config.get("input", "paper")
+    if expects not in INPUT_CHANNELS:
+        raise ScitoolError(f"{weights.path} expects an input that this scitool lacks, {expects!r}. Upgrade scitool.")
+    return Architecture(
+        width=width,
+        layers=layers,
+        frames=frames,
+        colour=colour,
+        input=expects,
+        self_scaling=bool(weights.config.get("self_scaling")),
+    )

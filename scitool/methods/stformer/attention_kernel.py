@@ -1,0 +1,141 @@
+"""Attention over short sequences on the CPU, and its gradient. In PyTorch, most of its time goes on moving scores.
+
+Scores have a row for each key and a lane for each query, so a softmax never sums across lanes.
+Heads go from left to right, each writing over the columns that the last one spilled.
+"""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from scitool.core.arrays import Floats
+from scitool.kernels.cpu.simd import LANES, borrowed, decay, fill, larger, load, smaller, store
+from scitool.methods.stformer.attention import BARRIER
+from scitool.methods.stformer.small_products import kernel, multiply, on_all_threads, scratch, with_spare_columns
+
+
+@kernel
+def _dot_products(out: Floats, rows: Floats, columns: Floats, start: Floats, turned: Floats) -> None:
+    """out = start + rows @ columns.T."""
+    length, depth = columns.shape
+    for i in range(length):
+        for k in range(depth):
+            turned[k, i] = columns[i, k]
+    multiply(out, rows, turned[:depth, :length], start)
+
+
+@kernel
+def _softmax(scores: Floats, length: int, regions: Floats) -> None:
+    step = scores.strides[0] // 4
+    for column in range(0, length, LANES):
+        peak, total, own = fill(-3e38), fill(0.0), load(regions, column)
+        for key in range(length):
+            gap = own - fill(regions[key])
+            score = load(scores, key * step + column) + fill(BARRIER) * smaller(gap * gap, fill(1.0))
+            store(scores, key * step + column, score)
+            peak = larger(peak, score)
+        for key in range(length):
+            share = decay(load(scores, key * step + column) - peak)
+            store(scores, key * step + column, share)
+            total = total + share
+        scale = fill(1.0) / total
+        for key in range(length):
+            store(scores, key * step + column, load(scores, key * step + column) * scale)
+
+
+def workspace(length: int, depth: int) -> Floats:
+    """Shares, their gradient, a transposed matrix, and zeros."""
+    return scratch(4, max(length, depth), max(length, depth))
+
+
+@kernel
+def attend(out: Floats, query: Floats, key: Floats, value: Floats, bias: Floats, regions: Floats, work: Floats) -> None:
+    """One sequence, (tokens, channels). `bias` is (heads, keys, queries). Tokens attend within their region only."""
+    length, depth = len(query), query.shape[1] // len(bias)
+    shares, turned, zeros = work[0], work[2], work[3, :1]
+    for head in range(len(bias)):
+        own = slice(head * depth, (head + 1) * depth)
+        _dot_products(shares, key[:, own], query[:, own], bias[head], turned)
+        _softmax(shares, length, regions)
+        multiply(out[:, own], shares[:length, :length].T, value[:, own], zeros)
+
+
+@kernel
+def _attend_backward(
+    slopes: Floats, bias_slope: Floats, out_slope: Floats, qkv: Floats, bias: Floats, regions: Floats, work: Floats
+) -> None:
+    """`qkv` and its `slopes` are (3, tokens, channels). The shares are computed again, which is faster than a fetch."""
+    length, depth = len(out_slope), out_slope.shape[1] // len(bias)
+    shares, score_slope, turned, zeros = work[0], work[1], work[2], work[3, :1]
+    step, total_step = work.strides[1] // 4, bias_slope.strides[1] // 4
+    for head in range(len(bias)):
+        own, total = slice(head * depth, (head + 1) * depth), bias_slope[head]
+        query, key, value = qkv[0, :, own], qkv[1, :, own], qkv[2, :, own]
+        _dot_products(shares, key, query, bias[head], turned)
+        _softmax(shares, length, regions)
+        _dot_products(score_slope, value, out_slope[:, own], zeros, turned)
+        for column in range(0, length, LANES):
+            mean = fill(0.0)
+            for at in range(column, length * step, step):
+                mean = mean + load(shares, at) * load(score_slope, at)
+            for row in range(length):
+                at, total_at = row * step + column, row * total_step + column
+                slope = load(shares, at) * (load(score_slope, at) - mean)
+                store(score_slope, at, slope)
+                store(total, total_at, load(total, total_at) + slope)
+        multiply(slopes[0, :, own], score_slope[:length, :length].T, key, zeros)
+        multiply(slopes[1, :, own], score_slope[:length, :length], query, zeros)
+        multiply(slopes[2, :, own], shares[:length, :length], out_slope[:, own], zeros)
+
+
+@kernel
+def _forward(out: Floats, qkv: Floats, bias: Floats, regions: Floats, work: Floats, worker: int, workers: int) -> None:
+    out, qkv, bias, regions, work = borrowed((out, qkv, bias, regions, work))
+    for n in range(worker, len(qkv), workers):
+        attend(out[n], qkv[n, 0], qkv[n, 1], qkv[n, 2], bias, regions[n % len(regions)], work)
+
+
+@kernel
+def _backward(
+    slopes: Floats,
+    bias_slope: Floats,
+    out_slope: Floats,
+    qkv: Floats,
+    bias: Floats,
+    regions: Floats,
+    work: Floats,
+    worker: int,
+    workers: int,
+) -> None:
+    slopes, bias_slope, out_slope = borrowed((slopes, bias_slope, out_slope))
+    qkv, bias, regions, work = borrowed((qkv, bias, regions, work))
+    for n in range(worker, len(qkv), workers):
+        _attend_backward(slopes[n], bias_slope, out_slope[n], qkv[n], bias, regions[n % len(regions)], work)
+
+
+class Attend(torch.autograd.Function):
+    """The same as `attention.attend`."""
+
+    @staticmethod
+    def forward(context: Any, qkv: Tensor, bias: Tensor, regions: Tensor) -> Tensor:
+        count, length, width = *qkv.shape[:2], qkv.shape[2] // 3
+        parts = with_spare_columns(qkv.unflatten(2, (3, width))).swapaxes(1, 2)
+        context.inputs = parts, with_spare_columns(bias.mT), with_spare_columns(regions)
+        out = scratch(count, length, width)
+        on_all_threads(lambda *share: _forward(out, *context.inputs, workspace(length, width), *share))
+        return torch.from_numpy(out).to(qkv.dtype)
+
+    @staticmethod
+    def backward(context: Any, *gradients: Tensor) -> tuple[Tensor, Tensor, None]:
+        count, length, width = gradients[0].shape
+        out_slope = with_spare_columns(gradients[0])
+        slopes = scratch(count, length, 3, width)
+
+        def job(*share: int) -> Floats:
+            bias_slope = scratch(*context.inputs[1].shape)
+            _backward(slopes.swapaxes(1, 2), bias_slope, out_slope, *context.inputs, workspace(length, width), *share)
+            return bias_slope
+
+        bias_slope = torch.from_numpy(sum(on_all_threads(job))).mT
+        return torch.from_numpy(slopes).to(gradients[0].dtype).flatten(2), bias_slope, None

@@ -1,0 +1,199 @@
+"""The 3x3 layers on a CPU, by Winograd's F(4x4, 3x3) (Lavin and Gray, 2016), which takes a quarter of the products.
+
+Features are (N, B, h, w, C). A task takes twelve 4x4 tiles through all frames, so that a residual block's ReLU, its
+convolution over time and its sum all happen in the cache. Output channels are a multiple of 16.
+"""
+
+from typing import Any
+
+import numba
+import numpy as np
+
+from scitool.core.arrays import Floats, as_floats
+from scitool.kernels.cpu.simd import LANES, aligned, borrowed, fill, larger, load, store
+from scitool.methods.unrolled.parallel import parallel_kernel
+from scitool.methods.unrolled.products import ROWS, multiply
+
+_SIDE, _SPAN = 4, 6  # Of a tile, and of what it reads.
+_PIXELS, _POINTS = _SIDE**2, _SPAN**2
+_KERNEL_TO_POINTS = np.array([[6, 0, 0], [-4, -4, -4], [-4, 4, -4], [1, 2, 4], [1, -2, 4], [0, 0, 24]]) / 24
+
+_kernel: Any = numba.njit(nogil=True, cache=True, error_model="numpy")
+_inline: Any = numba.njit(forceinline=True, error_model="numpy")
+
+
+def space_weights(weight: Floats) -> Floats:
+    """(outputs, inputs, 3, 3) -> (36, outputs / 16, inputs, 16)."""
+    points = np.einsum("ay,oiyx,bx->aboi", _KERNEL_TO_POINTS, weight, _KERNEL_TO_POINTS, optimize=True)
+    return as_floats(points.reshape(_POINTS, -1, LANES, weight.shape[1]).swapaxes(2, 3))
+
+
+def time_weights(weight: Floats) -> Floats:
+    """(outputs, inputs, 3, 1) -> (3, outputs / 16, inputs, 16)."""
+    return as_floats(weight.reshape(-1, LANES, weight.shape[1], 3).transpose(3, 0, 2, 1))
+
+
+@_inline
+def _to_points(source: Floats, at: int, step: int, target: Floats, to: int, to_step: int) -> None:
+    a, b, c = load(source, at), load(source, at + step), load(source, at + 2 * step)
+    d, e, f = load(source, at + 3 * step), load(source, at + 4 * step), load(source, at + 5 * step)
+    two, four = fill(2.0), fill(4.0)
+    even, odd, near_even, near_odd = e - four * c, d - four * b, e - c, d - b
+    store(target, to, four * (a - c) + near_even)
+    store(target, to + to_step, even + odd)
+    store(target, to + 2 * to_step, even - odd)
+    store(target, to + 3 * to_step, near_even + two * near_odd)
+    store(target, to + 4 * to_step, near_even - two * near_odd)
+    store(target, to + 5 * to_step, (f - d) - four * near_odd)
+
+
+@_inline
+def _to_pixels(source: Floats, at: int, step: int) -> Any:
+    b, c = load(source, at + step), load(source, at + 2 * step)
+    d, e = load(source, at + 3 * step), load(source, at + 4 * step)
+    near_sum, near_gap, far_sum, far_gap = b + c, b - c, d + e, d - e
+    return (
+        load(source, at) + near_sum + far_sum,
+        near_gap + fill(2.0) * far_gap,
+        near_sum + fill(4.0) * far_sum,
+        near_gap + fill(8.0) * far_gap + load(source, at + 5 * step),
+    )
+
+
+@_inline
+def _read_tile(frame: Floats, top: int, left: int, patch: Floats, half: Floats, points: Floats, at: int) -> None:
+    """`points` is (36, 12, channels rounded up to 16). Lanes past the last channel are never used."""
+    height, width, channels = frame.shape
+    source, start, stride = frame, ((top - 1) * width + left - 1) * channels, width * channels
+    if min(top, left) < 1 or top + _SPAN > height or left + _SPAN > width:
+        source, start, stride = patch, 0, _SPAN * channels
+        for row in range(_SPAN):
+            for column in range(_SPAN):
+                y, x = top - 1 + row, left - 1 + column
+                for channel in range(channels):
+                    patch[row, column, channel] = frame[y, x, channel] if 0 <= y < height and 0 <= x < width else 0
+    plane = points.shape[1] * points.shape[2]
+    for lane in range(0, channels, LANES):
+        for column in range(_SPAN):
+            _to_points(source, start + column * channels + lane, stride, half, column * LANES, _SPAN * LANES)
+        for row in range(_SPAN):
+            _to_points(half, row * _SPAN * LANES, LANES, points, row * _SPAN * plane + at + lane, plane)
+
+
+@_inline
+def _write_tile(points: Floats, tile: int, bias: Floats, least: float, half: Floats, pixels: Floats, at: int) -> None:
+    """`pixels` holds each tile's sixteen in a row."""
+    channels = points.shape[2]
+    plane = ROWS * channels
+    for lane in range(0, channels, LANES):
+        for column in range(_SPAN):
+            values = _to_pixels(points, column * plane + tile * channels + lane, _SPAN * plane)
+            for row in range(_SIDE):
+                store(half, (row * _SPAN + column) * LANES, values[row])
+        offset, floor = load(bias, lane), fill(least)
+        for row in range(_SIDE):
+            values = _to_pixels(half, row * _SPAN * LANES, LANES)
+            for column in range(_SIDE):
+                place = at + (tile * _PIXELS + row * _SIDE + column) * channels + lane
+                store(pixels, place, larger(floor, values[column] + offset))
+
+
+@_inline
+def _add_tile(pixels: Floats, at: int, base: Floats, out: Floats, top: int, left: int) -> None:
+    height, width, channels = out.shape
+    length = min(_SIDE, width - left) * channels
+    for row in range(min(_SIDE, height - top)):
+        start, source = ((top + row) * width + left) * channels, at + row * _SIDE * channels
+        for lane in range(0, length, LANES):
+            store(out, start + lane, load(base, start + lane) + load(pixels, source + lane))
+
+
+@_inline
+def _over_time(ring: Floats, frame: int, count: int, weights: Floats, bias: Floats, tile_sums: Floats) -> None:
+    """`ring` holds frames' pixels in turn."""
+    _, rows, channels = ring.shape
+    earliest = max(frame - 1, 0)
+    for row in range(0, rows, ROWS):
+        for group in range(weights.shape[1]):
+            out = (tile_sums, row * channels + group * LANES, channels)
+            for other in range(earliest, min(frame + 2, count)):
+                left = (ring, (other % len(ring) * rows + row) * channels, channels)
+                right = (weights, ((other - frame + 1) * weights.shape[1] + group) * channels * LANES, LANES)
+                if other == earliest:
+                    multiply(left, right, (bias, group * LANES, 0), out, channels)
+                else:
+                    multiply(left, right, out, out, channels)
+
+
+@_kernel
+def _run(source: Floats, base: Floats, out: Floats, layers: Any, room: Any, first_tile: int) -> None:
+    source, base, out, layers, room = borrowed((source, base, out, layers, room))
+    space, space_bias, time, time_bias = layers
+    patch, half, points, products, ring, tile_sums, zeros = room
+    count, height, width, channels = out.shape
+    across, inputs, has_time = -(-width // _SIDE), source.shape[3], len(time) > 0
+    tiles = min(ROWS, across * -(-height // _SIDE) - first_tile)
+    for frame in range(count + has_time):
+        slot = frame % len(ring) * ring[0].size
+        if frame < count:
+            for tile in range(tiles):
+                row, column = divmod(first_tile + tile, across)
+                _read_tile(source[frame], _SIDE * row, _SIDE * column, patch, half, points, tile * points.shape[2])
+            for point in range(_POINTS):
+                left = (points, point * ROWS * points.shape[2], points.shape[2])
+                for group in range(space.shape[1]):
+                    right = (space, (point * space.shape[1] + group) * inputs * LANES, LANES)
+                    multiply(
+                        left,
+                        right,
+                        (zeros, 0, 0),
+                        (products, point * ROWS * channels + group * LANES, channels),
+                        inputs,
+                    )
+            for tile in range(tiles):
+                _write_tile(products, tile, space_bias, 0.0 if has_time else -np.inf, half, ring, slot)
+        done, sums = frame - has_time, ring
+        if done < 0:
+            continue
+        if has_time:
+            _over_time(ring, done, count, time, time_bias, tile_sums)
+            sums, slot = tile_sums, 0
+        for tile in range(tiles):
+            row, column = divmod(first_tile + tile, across)
+            at = slot + tile * _PIXELS * channels
+            _add_tile(sums, at, base[min(done, len(base) - 1)], out[done], _SIDE * row, _SIDE * column)
+
+
+@_kernel
+def _new_room(inputs: int, channels: int) -> Any:
+    return (
+        aligned(_SPAN, _SPAN, inputs),
+        aligned(_SPAN, _SPAN, LANES),
+        aligned(_POINTS, ROWS, -(-inputs // LANES) * LANES),
+        aligned(_POINTS, ROWS, channels),
+        aligned(3, ROWS * _PIXELS, channels),
+        aligned(1, ROWS * _PIXELS, channels),
+        aligned(1, 1, LANES),
+    )
+
+
+@parallel_kernel
+def add_layers(
+    source: Floats,
+    base: Floats,
+    out: Floats,
+    space: Floats,
+    space_bias: Floats,
+    time: Floats,
+    time_bias: Floats,
+    shares: int,
+) -> None:
+    """out = base + time(relu(space(source))) or, with empty `time`, base + space(source). `base` may have one frame."""
+    batch, _, height, width, channels = out.shape
+    tiles = -(-height // _SIDE) * -(-width // _SIDE)
+    runs = -(-tiles // ROWS)
+    for share in numba.prange(shares):
+        room = _new_room(source.shape[4], channels)
+        for task in range(batch * runs * np.int64(share) // shares, batch * runs * (np.int64(share) + 1) // shares):
+            n, run = divmod(task, runs)
+            _run(source[n], base[n], out[n], (space, space_bias, time, time_bias), room, run * ROWS)

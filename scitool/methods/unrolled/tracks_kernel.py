@@ -1,0 +1,115 @@
+"""`tracks.refine` on a CPU. N and B are one axis, and so are the blocks, which number 16 or more."""
+
+from typing import Any
+
+import numba
+import numpy as np
+
+from scitool.core.arrays import Floats
+from scitool.kernels.cpu.simd import LANES, borrowed, fill, larger, load, smaller, store
+from scitool.methods.unrolled.links import REACH
+from scitool.methods.unrolled.parallel import parallel_kernel
+from scitool.methods.unrolled.tracks import (
+    LINK_HOLD,
+    MAX_SPEED,
+    MISMATCH_PER_GRADIENT,
+    OVERSHOOT,
+    VELOCITY_HOLD,
+)
+
+TERMS = 5  # Of a block's normal equations: xx, xy, yy and the two targets.
+
+_kernel: Any = numba.njit(nogil=True, cache=True, error_model="numpy")
+_inline: Any = numba.njit(forceinline=True, error_model="numpy")
+
+
+@_kernel
+def _weigh(sums: Floats, shifts: Floats, least: Floats, terms: Floats, margin: int) -> None:
+    """One link's equations, each block's by how far it is trusted."""
+    sums, shifts, least, terms = borrowed((sums, shifts, least, terms))
+    size, length = len(least), terms.shape[1]
+    for start in range(0, size, LANES):
+        at = min(start, size - LANES)
+        xx, xy, yy = load(sums, at), load(sums, size + at), load(sums, 2 * size + at)
+        xt, yt, tt = load(sums, 3 * size + at), load(sums, 4 * size + at), load(sums, 5 * size + at)
+        across, down = load(shifts, at), load(shifts, size + at)
+        trust = fill(1.0) / (tt + load(least, at) + fill(MISMATCH_PER_GRADIENT) * (xx + yy))
+        values = (
+            xx,
+            xy,
+            yy,
+            xx * across + xy * down - fill(OVERSHOOT) * xt,
+            xy * across + yy * down - fill(OVERSHOOT) * yt,
+        )
+        for term in range(TERMS):
+            store(terms, term * length + margin + at, values[term] * trust)
+
+
+@_inline
+def _down(values: Floats, at: int, columns: int) -> Any:
+    return fill(0.5) * load(values, at) + fill(0.25) * (load(values, at - columns) + load(values, at + columns))
+
+
+@_kernel
+def _smooth(values: Floats, sides: Floats, columns: int, out: Floats) -> None:
+    """`values` has a margin of zeros. `sides` has the weights of each block's left and right neighbour."""
+    values, sides, out = borrowed((values, sides, out))
+    size = len(out)
+    for start in range(0, size, LANES):
+        at = min(start, size - LANES)
+        left, right = _down(values, columns + at, columns), _down(values, columns + at + 2, columns)
+        middle = fill(0.5) * _down(values, columns + at + 1, columns)
+        store(out, at, middle + load(sides, at) * left + load(sides, size + at) * right)
+
+
+@parallel_kernel
+def gather(sums: Floats, shifts: Floats, least: Floats, columns: int, equations: Floats, joint: Floats) -> None:
+    """Fills each link's `equations`, (F, 6, 5, blocks), and those of one velocity for all, (F, 5, blocks)."""
+    size, count = least.shape[1], len(sums) // len(least)
+    sides = np.full((2, size), 0.25, np.float32)
+    sides[0, ::columns] = sides[1, columns - 1 :: columns] = 0
+    for frame in numba.prange(len(sums)):
+        terms = np.zeros((TERMS, size + 2 * columns + 2), np.float32)
+        joint[frame] = 0
+        for link in range(len(REACH)):
+            _weigh(sums[frame, link], shifts[frame, link], least[np.int64(frame) // count], terms, columns + 1)
+            for term in range(TERMS):
+                own, total = equations[frame, link, term], joint[frame, term]
+                _smooth(terms[term], sides, columns, own)
+                factor = np.float32(REACH[link] ** 2 if term < 3 else REACH[link])
+                for at in range(size):
+                    total[at] += factor * own[at]
+
+
+@_inline
+def _solved(equations: Floats, at: int, size: int, x: Any, y: Any, inertia_and_ridge: tuple[float, float]) -> Any:
+    xx, xy, yy = load(equations, at), load(equations, size + at), load(equations, 2 * size + at)
+    hold = fill(inertia_and_ridge[1]) + fill(inertia_and_ridge[0]) * (xx + yy)
+    xx, yy = xx + hold, yy + hold
+    x_target, y_target = load(equations, 3 * size + at) + hold * x, load(equations, 4 * size + at) + hold * y
+    inverse = fill(1.0) / (xx * yy - xy * xy)
+    return (yy * x_target - xy * y_target) * inverse, (xx * y_target - xy * x_target) * inverse
+
+
+@_kernel
+def _solve_frame(equations: Floats, joint: Floats, prior: Floats, velocity: Floats, shifts: Floats) -> None:
+    equations, joint, prior, velocity, shifts = borrowed((equations, joint, prior, velocity, shifts))
+    size, limit = velocity.shape[1], fill(MAX_SPEED)
+    for start in range(0, size, LANES):
+        at = min(start, size - LANES)
+        solved = _solved(joint, at, size, load(prior, at), load(prior, size + at), VELOCITY_HOLD)
+        for axis in range(2):
+            store(velocity, axis * size + at, smaller(limit, larger(fill(0.0) - limit, solved[axis])))
+    for link in range(len(REACH)):
+        reach, own = fill(REACH[link]), equations[link]
+        for start in range(0, size, LANES):
+            at = min(start, size - LANES)
+            solved = _solved(own, at, size, reach * load(velocity, at), reach * load(velocity, size + at), LINK_HOLD)
+            for axis in range(2):
+                store(shifts, (2 * link + axis) * size + at, solved[axis])
+
+
+@parallel_kernel
+def solve(equations: Floats, joint: Floats, prior: Floats, velocity: Floats, shifts: Floats) -> None:
+    for frame in numba.prange(len(joint)):
+        _solve_frame(equations[frame], joint[frame], prior[frame], velocity[frame], shifts[frame])

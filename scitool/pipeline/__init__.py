@@ -1,0 +1,1 @@
+"""The one way from a capture to frames: preparation, the stream of snapshots, diagnostics and the cluster."""

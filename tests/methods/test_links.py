@@ -1,0 +1,70 @@
+import pytest
+import torch
+from test_flow import drifting
+
+from scitool.methods.unrolled import tracks
+from scitool.methods.unrolled.links import LINKS, REACH, Links, Problem
+from scitool.methods.unrolled.links_on_cpu import KernelLinks
+
+
+def random_problem(count, height, width):
+    def values(*shape, scale=1.0):
+        return (scale * torch.rand(*shape)).requires_grad_()
+
+    frames, shared = (2, count, height, width), (2, 1, height, width)
+    return Problem(
+        start=values(*frames),
+        proposal=values(*frames),
+        anchor=values(*frames, scale=0.3),
+        weights=values(2, count, LINKS, height // 2, width // 2, scale=0.1),
+        inverse_energy=values(*shared, scale=0.3),
+        steps=values(3),
+        momenta=values(3),
+        meas=torch.rand(shared),
+        mask=torch.rand(frames),
+    )
+
+
+def results_of(links, problem):
+    torch.manual_seed(1)
+    in_time, slope = torch.rand(links.shifts[:, :, :, 0].shape), torch.randn(3, *problem.start.shape)
+    outputs = torch.stack([links.solve(problem), *links.differences(problem.start)])
+    return (
+        links.loads(in_time, in_time[:, :, :1]),
+        links.mismatches(problem.start.detach()),
+        outputs,
+        torch.autograd.grad(outputs, problem[:7], slope),
+        tuple(links.block_sums(problem.start.detach())),
+    )
+
+
+def assert_matches_pytorch(kernels, count, height, width, speed):
+    torch.manual_seed(0)
+    problem = random_problem(count, height, width)
+    shifts = speed * torch.randn(2, count, len(REACH), 2, height // 4, width // 4)
+    own, plain = (results_of(links(shifts), problem) for links in (kernels, Links))
+    torch.testing.assert_close(own, plain, atol=2e-4, rtol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("count", "height", "width", "speed"), [(5, 16, 20, 2), (1, 4, 4, 1), (8, 8, 12, 9), (3, 8, 8, 0), (2, 96, 100, 3)]
+)
+def test_the_kernels_and_their_gradients_match_pytorch(count, height, width, speed):
+    assert_matches_pytorch(KernelLinks, count, height, width, speed)
+
+
+def test_shifts_that_are_not_numbers_link_nothing():
+    shifts = torch.tensor([torch.nan, torch.inf, -torch.inf, 1e30, -1e30, torch.nan]).view(6, 1, 1, 1)
+    assert not KernelLinks(shifts.expand(1, 4, 6, 2, 2, 2)).block_sums(torch.rand(1, 4, 8, 8)).linked.any()
+
+
+@pytest.mark.parametrize("velocity", [(0, 0), (0.4, 0), (-1.5, 0.7)])
+def test_tracks_follow_a_drift_three_frames_each_way(velocity):
+    images = drifting(*velocity, frames=7, blur=3)
+    found = tracks.first_tracks(images)
+    for _ in range(9):
+        found = tracks.refine(found, images, torch.ones(1))
+    medians = found.shifts[0, 3, ..., 3:-3, 3:-3].flatten(2).median(2).values
+    torch.testing.assert_close(
+        medians, torch.outer(torch.tensor(REACH), torch.tensor(velocity)).float(), atol=0.2, rtol=0
+    )
