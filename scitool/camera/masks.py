@@ -24,6 +24,34 @@ def shifted_mask(
     return np.stack([pattern[row : row + height] for row in range(frames)])
 
 
+def constant_sum_mask(shape: tuple[int, int, int], rng: np.random.Generator, open_frames: int) -> Floats:
+    """Return patterns in which every pixel is open in exactly `open_frames` frames, chosen at random."""
+    return as_floats(rng.random(shape, np.float32).argsort(0) < open_frames)
+
+
+def run_mask(shape: tuple[int, int, int], rng: np.random.Generator, open_frames: int, wraps: bool = False) -> Floats:
+    """Return patterns in which every pixel is open for one run of adjacent frames, as on a per-pixel shutter.
+
+    With `wraps`, a run may leave the last frame and go on in the first, so that all frames get equal light.
+    """
+    frames = shape[0]
+    starts = rng.integers(frames if wraps else frames - open_frames + 1, size=shape[1:])
+    return as_floats((np.arange(frames)[:, None, None] - starts) % frames < open_frames)
+
+
+def hadamard_mask(shape: tuple[int, int, int], rng: np.random.Generator) -> Floats:
+    """Return patterns in which every pixel follows a row of a Hadamard matrix, or that row's complement.
+
+    The row that is always open is left out, so the sum is constant when the frame count is a power of two.
+    """
+    frames = shape[0]
+    signs = np.ones((1, 1), np.int8)
+    while len(signs) < max(frames, 2):
+        signs = np.block([[signs, signs], [signs, -signs]])
+    codes = np.concatenate([signs[1:], -signs[1:]])[:, :frames].T > 0
+    return as_floats(codes[:, rng.integers(codes.shape[1], size=shape[1:])])
+
+
 def blur_mask(mask: Floats, sigma: float, leak: float) -> Floats:
     """A mask as optics deliver it: blurred, and passing `leak` of the light where it is closed."""
     blurred = np.stack([cv2.GaussianBlur(pattern, (0, 0), sigma) for pattern in mask])
