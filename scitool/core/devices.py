@@ -82,7 +82,7 @@ def constant(values: tuple[float, ...], device: "torch.device") -> "torch.Tensor
 
 def to_device(tensor: "torch.Tensor", device: "str | torch.device") -> "torch.Tensor":
     """From pinned memory, a copy to a GPU does not wait for the work that is queued there."""
-    return tensor if str(device) == "cpu" else tensor.pin_memory().to(device, non_blocking=True)
+    return tensor if str(device) == "cpu" or tensor.is_cuda else tensor.pin_memory().to(device, non_blocking=True)
 
 
 def free_gpu_bytes(device: str) -> int:

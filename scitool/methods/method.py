@@ -27,6 +27,8 @@ class Snapshot:
     bayer: str | None = None
     mask_gain: float = 1.0  # What the transmission was divided by.
     variance: Floats | None = None  # (H, W), of the error at each pixel, for a method that models noise.
+    number: int | None = None  # Its place in the capture, or None if it is to be solved alone.
+    gap: float = 0.0  # The dead time since the exposure before it, in frame periods. It is 0 where unknown.
 
     def variance_map(self) -> Floats:
         return np.full_like(self.meas, self.noise**2) if self.variance is None else self.variance

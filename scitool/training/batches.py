@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch.utils.data import DataLoader, Dataset
 
-from scitool.training.team import Team
+from scitool.training.process_group import ProcessGroup
 
 Draw = Callable[[np.random.Generator, np.random.Generator], Any]  # Given a generator, and another for the shape.
 
@@ -30,23 +30,23 @@ class _Steps(Dataset[Any]):
         return self.draw(rng, rng if self.rank == 0 else np.random.default_rng([self.seed, step, 0]))
 
 
-def usual_workers(team: Team) -> int:
+def usual_workers(group: ProcessGroup) -> int:
     """A GPU needs every spare core to feed it. A CPU has none to spare."""
-    if team.device.type == "cpu":
+    if group.device.type == "cpu":
         return 0
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return cores // min(team.size, torch.cuda.device_count()) - 1
+    return cores // min(group.size, torch.cuda.device_count()) - 1
 
 
-def batches(draw: Draw, seed: int, first_step: int, team: Team, workers: int) -> Generator[Any, None, None]:
+def batches(draw: Draw, seed: int, first_step: int, group: ProcessGroup, workers: int) -> Generator[Any, None, None]:
     """Without end. Closing it stops the workers."""
     loader = DataLoader(
-        _Steps(draw, seed, team.rank),
+        _Steps(draw, seed, group.rank),
         batch_size=None,
         sampler=itertools.count(first_step),
         num_workers=workers,
         collate_fn=_unchanged,
-        pin_memory=team.device.type == "cuda",
+        pin_memory=group.device.type == "cuda",
     )
     threads = cv2.getNumThreads()
     cv2.setNumThreads(0)  # Patches are too small to share out, and a forked worker would inherit a dead pool.

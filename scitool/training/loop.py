@@ -3,6 +3,7 @@
 import math
 import sys
 import time
+from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass
 from typing import Any, Protocol
@@ -16,9 +17,10 @@ from scitool import __version__
 from scitool.core.allocator import reusing_memory
 from scitool.core.errors import ScitoolError, warn
 from scitool.training.batches import Draw, batches
+from scitool.training.gradients import CapturedGradients, DirectGradients
 from scitool.training.optimiser import Optimiser
+from scitool.training.process_group import ProcessGroup
 from scitool.training.run_folder import Progress, RunFolder
-from scitool.training.team import Team
 from scitool.weights import checkpoint
 from scitool.weights.checkpoint import OPTIMISER_PREFIX, Checkpoint
 
@@ -35,6 +37,7 @@ class Task(Protocol):
     network: str
     score_name: str
     data_summary: str
+    suits_cuda_graphs: bool  # Its batches have few shapes, and its loss never waits for the GPU.
 
     @property
     def model(self) -> nn.Module: ...
@@ -79,11 +82,11 @@ class Schedule:
 class Trainer:
     """One run, or one leg of it."""
 
-    def __init__(self, task: Task, schedule: Schedule, folder: RunFolder, team: Team, command: str) -> None:
-        self._task, self._schedule, self._folder, self._team = task, schedule, folder, team
+    def __init__(self, task: Task, schedule: Schedule, folder: RunFolder, group: ProcessGroup, command: str) -> None:
+        self._task, self._schedule, self._folder, self._group = task, schedule, folder, group
         self._commands = [command]
-        self._half_precision = team.gains_from_bfloat16()
-        self._optimiser = Optimiser(task.model.to(team.device), self._half_precision, schedule.adam_only)
+        self._half_precision = group.gains_from_bfloat16()
+        self._optimiser = Optimiser(task.model.to(group.device), self._half_precision, schedule.adam_only)
         self._progress = Progress()
         self._saving_seconds = 0.0
 
@@ -104,10 +107,10 @@ class Trainer:
         self._commands = saved.training["commands"] + self._commands
 
     @reusing_memory()
-    def run(self, workers: int = 0, leg_ends: float = math.inf) -> Progress:
-        """Until the schedule's end, or until `time.monotonic` passes `leg_ends`."""
-        progress, schedule, team = self._progress, self._schedule, self._team
-        model = team.wrap(self._task.model)
+    def run(self, workers: int = 0, pause_at: float = math.inf) -> Progress:
+        """Until the schedule's end, or until `time.monotonic` passes `pause_at`."""
+        progress, schedule, group = self._progress, self._schedule, self._group
+        gradients = self._gradients()
         if not progress.log:
             self._save([])  # The start competes too, so that fine-tuning never returns something worse.
         losses: list[float] = []
@@ -115,11 +118,11 @@ class Trainer:
         started = time.monotonic() - progress.seconds
         saved_seconds, saved_share = progress.seconds, schedule.share_done(progress)
         bar_format = "training {percentage:3.0f}%|{bar}| {elapsed}<{remaining}{postfix}"
-        quiet = None if team.leads else True
-        coming = batches(self._task.draw, schedule.seed, progress.step, team, workers)
+        quiet = None if group.leads else True
+        coming = batches(self._task.draw, schedule.seed, progress.step, group, workers)
         with closing(coming), tqdm(total=1, initial=min(saved_share, 1), bar_format=bar_format, disable=quiet) as bar:
             while (share := schedule.share_done(progress)) < 1:
-                loss = self._step(model, next(coming))
+                loss = self._step(gradients, next(coming))
                 bad_steps = bad_steps + 1 if loss is None else 0
                 if bad_steps == _MAX_BAD_STEPS:
                     raise ScitoolError(
@@ -127,16 +130,18 @@ class Trainer:
                         "are from before that: resume with a lower --learning-rate."
                     )
                 progress.step += 1
-                progress.seconds = team.follow(time.monotonic() - started)
+                progress.seconds = group.follow(time.monotonic() - started)
                 bar.set_postfix_str(f"step {progress.step}", refresh=False)
                 bar.update(min(schedule.share_done(progress), 1) - bar.n)
                 if loss is None:
                     continue
                 losses.append(loss)
-                if team.follow(time.monotonic() > leg_ends):
+                if group.follow(time.monotonic() > pause_at):
                     break
                 waited = progress.seconds - saved_seconds
-                is_due = waited >= _CHECKPOINT_SECONDS or (share - saved_share >= 0.1 and waited >= 20)
+                is_due = waited >= _CHECKPOINT_SECONDS or (
+                    share - saved_share >= 0.1 and waited >= max(20, 50 * self._saving_seconds)
+                )
                 if is_due and self._saving_seconds <= max(waited * _MAX_SAVING_SHARE, 10):
                     self._save(losses)
                     losses, saved_seconds, saved_share = [], progress.seconds, share
@@ -144,35 +149,40 @@ class Trainer:
             self._save(losses)
         return progress
 
-    def _step(self, model: nn.Module, batch: Any) -> float | None:
-        """The loss, or None where it or its gradient was not finite and the weights were left alone."""
-        device = self._team.device
-        model.zero_grad()
-        with torch.autocast(device.type, torch.bfloat16, enabled=self._half_precision):
-            loss = self._task.loss(model, batch, device)
-        loss.backward()
-        # Gradients are shared by now, so every process decides alike.
-        if not nn.utils.clip_grad_norm_(model.parameters(), 1.0, foreach=True).isfinite():
+    def _gradients(self) -> Callable[[Any], Tensor | None]:
+        device = self._group.device
+        model = self._group.wrap(self._task.model)
+        is_captured = device.type == "cuda" and self._group.size == 1 and self._task.suits_cuda_graphs
+
+        def loss(batch: Any) -> Tensor:
+            with torch.autocast(device.type, torch.bfloat16, self._half_precision, cache_enabled=not is_captured):
+                return self._task.loss(model, batch, device)
+
+        return CapturedGradients(model, loss, device) if is_captured else DirectGradients(model, loss)
+
+    def _step(self, gradients: Callable[[Any], Tensor | None], batch: Any) -> float | None:
+        """Take one step and return its loss, or return None if the batch was left out for not being finite."""
+        if (loss := gradients(batch)) is None:
             return None
         self._optimiser.step(self._schedule.rate(self._progress))
-        return loss.item()
+        return value if math.isfinite(value := loss.item()) else None
 
     def _recipe(self) -> dict[str, Any]:
         return {"network": self._task.network, "seed": self._schedule.seed, **self._task.recipe()}
 
     def _save(self, losses: list[float]) -> None:
         problem, started = None, time.monotonic()
-        if self._team.leads:
+        if self._group.leads:
             self._task.model.eval()
             with torch.no_grad():
-                score = self._task.validate(self._team.device)
+                score = self._task.validate(self._group.device)
             self._task.model.train()
             if math.isfinite(score):
                 self._write(score, float(np.mean(losses)) if losses else None)
             else:
                 problem = score
-        self._saving_seconds = self._team.follow(time.monotonic() - started)
-        if self._team.follow(problem is not None):
+        self._saving_seconds = self._group.follow(time.monotonic() - started)
+        if self._group.follow(problem is not None):
             raise ScitoolError(
                 f"Training diverged by step {self._progress.step}: the validation score is not finite. The files in "
                 f"{self._folder.path} are from before that: resume with a lower --learning-rate."
@@ -190,8 +200,8 @@ class Trainer:
             "steps": progress.step,
             "learning_rate": self._schedule.learning_rate,
             "minutes": minutes,
-            "device": self._team.device.type,
-            "processes": self._team.size,
+            "device": self._group.device.type,
+            "processes": self._group.size,
             "validation": score,
         }
         if progress.best_score is None or score > progress.best_score:

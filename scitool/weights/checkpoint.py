@@ -70,6 +70,11 @@ class Checkpoint:
         """How many numbered modules there are under a prefix."""
         return len({name.removeprefix(prefix).split(".")[0] for name in self.tensors if name.startswith(prefix)})
 
+    def part(self, prefix: str, network: str, config: dict[str, Any]) -> "Checkpoint":
+        """Return the tensors under a prefix as the checkpoint of a network that this one contains."""
+        own = {name.removeprefix(prefix): value for name, value in self.tensors.items() if name.startswith(prefix)}
+        return replace(self, network=network, config=config, tensors=own)
+
     def load_into(self, model: "nn.Module", optional_prefixes: tuple[str, ...] = ()) -> None:
         """Every tensor must fit. Only those under `optional_prefixes` may be absent."""
         import torch

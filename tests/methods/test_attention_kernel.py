@@ -4,7 +4,7 @@ from torch.nn import functional
 
 from scitool.methods.stformer import attention
 from scitool.methods.stformer.attention import HEADS, attend
-from scitool.methods.stformer.attention_kernel import Attend
+from scitool.kernels.cpu.attention import Attend
 
 
 @pytest.fixture(params=[1, 3])

@@ -8,8 +8,8 @@ from scitool.camera.masks import seeded_mask
 from scitool.methods.learned import flow
 from scitool.methods.learned.inputs import Projection, network_inputs
 from scitool.methods.method import Snapshot
-from scitool.methods.stformer.motion_start import smooth_along_flow
-from scitool.methods.unrolled.first_network import FirstUnrolledNetwork
+from scitool.methods.stformer.flow_start import smooth_along_flow
+from scitool.methods.unrolled.format_1 import Format1Network
 from scitool.methods.unrolled.layers import Architecture
 
 INSIDE = (..., slice(12, -12), slice(12, -12))
@@ -48,7 +48,7 @@ def test_blank_frames_stay_still():
 
 def test_a_mosaic_moves_plane_by_plane():
     mosaic = drifting(2, -2, blur=3) * torch.tensor([[1, 0.6], [0.6, 0.3]]).repeat(32, 40)
-    neighbours, _ = FirstUnrolledNetwork(Architecture(colour=True))._neighbours(mosaic, None)
+    neighbours, _ = Format1Network(Architecture(colour=True))._neighbours(mosaic, None)
     assert all(each[INSIDE].abs().mean() < 0.1 * mosaic.diff(dim=1).abs().mean() for each in neighbours)
 
 

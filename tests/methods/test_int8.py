@@ -9,7 +9,7 @@ from torch import nn
 
 import scitool
 from scitool.methods.unrolled import int8_kernel
-from scitool.methods.unrolled.byte_products import HAS_VNNI
+from scitool.kernels.cpu.byte_products import HAS_VNNI
 from scitool.methods.unrolled.in_int8 import use_int8_layers
 from scitool.methods.unrolled.layers import Block, Coarse, Reader
 from scitool.methods.unrolled.tile_products import HAS_TILES

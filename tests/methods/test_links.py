@@ -3,8 +3,8 @@ import torch
 from test_flow import drifting
 
 from scitool.methods.unrolled import tracks
-from scitool.methods.unrolled.links import LINKS, REACH, Links, Problem
-from scitool.methods.unrolled.links_on_cpu import KernelLinks
+from scitool.methods.unrolled.links import NEIGHBOURS, REACH, Correspondences, Problem
+from scitool.methods.unrolled.links_on_cpu import CpuCorrespondences
 
 
 def random_problem(count, height, width):
@@ -16,7 +16,7 @@ def random_problem(count, height, width):
         start=values(*frames),
         proposal=values(*frames),
         anchor=values(*frames, scale=0.3),
-        weights=values(2, count, LINKS, height // 2, width // 2, scale=0.1),
+        weights=values(2, count, NEIGHBOURS, height // 2, width // 2, scale=0.1),
         inverse_energy=values(*shared, scale=0.3),
         steps=values(3),
         momenta=values(3),
@@ -42,7 +42,7 @@ def assert_matches_pytorch(kernels, count, height, width, speed):
     torch.manual_seed(0)
     problem = random_problem(count, height, width)
     shifts = speed * torch.randn(2, count, len(REACH), 2, height // 4, width // 4)
-    own, plain = (results_of(links(shifts), problem) for links in (kernels, Links))
+    own, plain = (results_of(links(shifts), problem) for links in (kernels, Correspondences))
     torch.testing.assert_close(own, plain, atol=2e-4, rtol=1e-4)
 
 
@@ -50,12 +50,12 @@ def assert_matches_pytorch(kernels, count, height, width, speed):
     ("count", "height", "width", "speed"), [(5, 16, 20, 2), (1, 4, 4, 1), (8, 8, 12, 9), (3, 8, 8, 0), (2, 96, 100, 3)]
 )
 def test_the_kernels_and_their_gradients_match_pytorch(count, height, width, speed):
-    assert_matches_pytorch(KernelLinks, count, height, width, speed)
+    assert_matches_pytorch(CpuCorrespondences, count, height, width, speed)
 
 
 def test_shifts_that_are_not_numbers_link_nothing():
     shifts = torch.tensor([torch.nan, torch.inf, -torch.inf, 1e30, -1e30, torch.nan]).view(6, 1, 1, 1)
-    assert not KernelLinks(shifts.expand(1, 4, 6, 2, 2, 2)).block_sums(torch.rand(1, 4, 8, 8)).linked.any()
+    assert not CpuCorrespondences(shifts.expand(1, 4, 6, 2, 2, 2)).block_sums(torch.rand(1, 4, 8, 8)).matched.any()
 
 
 @pytest.mark.parametrize("velocity", [(0, 0), (0.4, 0), (-1.5, 0.7)])

@@ -13,9 +13,9 @@ from scitool.methods.stformer.network import Architecture, STFormer
 pytest.importorskip("triton", reason="needs Triton, which is built only for Linux")
 
 from scitool.methods.stformer import on_gpu
-from scitool.methods.stformer.attention_triton import Attend
-from scitool.methods.stformer.norm_triton import Normalise
-from scitool.methods.unrolled.links_on_gpu import TritonLinks
+from scitool.kernels.gpu.attention import Attend
+from scitool.kernels.gpu.layer_norm import Normalise
+from scitool.methods.unrolled.links_on_gpu import GpuCorrespondences
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 
@@ -35,12 +35,12 @@ def with_gradients(function, inputs, slope):
 
 @pytest.mark.parametrize(("count", "height", "width", "speed"), [(5, 12, 16, 2), (1, 4, 4, 1), (4, 8, 12, 9)])
 def test_links_and_their_gradients(count, height, width, speed):
-    assert_matches_pytorch(TritonLinks, count, height, width, speed)
+    assert_matches_pytorch(GpuCorrespondences, count, height, width, speed)
 
 
 def test_shifts_that_are_not_numbers_link_nothing():
     shifts = torch.tensor([torch.nan, torch.inf, -torch.inf, 1e30, -1e30, torch.nan]).view(6, 1, 1, 1)
-    sums = TritonLinks(shifts.expand(1, 4, 6, 2, 2, 2)).block_sums(torch.rand(1, 4, 8, 8))
+    sums = GpuCorrespondences(shifts.expand(1, 4, 6, 2, 2, 2)).block_sums(torch.rand(1, 4, 8, 8))
     assert not torch.stack(sums).any()
 
 

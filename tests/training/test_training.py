@@ -18,7 +18,7 @@ from scitool.methods.method import Snapshot
 from scitool.methods.stformer.network import Architecture, STFormer
 from scitool.methods.stformer.on_cpu import use_attention_kernel
 from scitool.methods.unrolled import load_network
-from scitool.training import loop, team
+from scitool.training import loop, process_group
 from scitool.training.batches import batches
 from scitool.training.optimiser import Optimiser
 from scitool.training.video.task import VideoTask
@@ -174,7 +174,7 @@ def shape_and_value(rng, shape_rng):
 
 
 def test_processes_draw_different_batches_of_one_shape():
-    streams = (batches(shape_and_value, 0, 0, team.Team(torch.device("cpu"), rank, 2), 0) for rank in (0, 1))
+    streams = (batches(shape_and_value, 0, 0, process_group.ProcessGroup(torch.device("cpu"), rank, 2), 0) for rank in (0, 1))
     leader, follower = (np.array(list(islice(each, 6))) for each in streams)
     assert len(set(leader[:, 0])) == 6
     assert (leader[:, 0] == follower[:, 0]).all()

@@ -22,8 +22,8 @@ TIME_DECAY = 0.51
 TIME_SHARE = 0.155  # As a share of the TV weight.
 
 # An edge that all frames share is probably real, so it is smoothed less.
-EDGE_RELIEF = 0.61
-SHARED_RELIEF = 0.18
+EDGE_SPARING = 0.61
+SHARED_SPARING = 0.18
 
 MOMENTUM = 0.32
 CARRY = 0.38  # The share of the last correction that the projection repeats: GAP's acceleration, with a leak.

@@ -1,4 +1,4 @@
-"""GAP-TV in PyTorch, for CUDA: the iteration of `kernel.py` in array form."""
+"""GAP-TV in PyTorch, for CUDA: the iteration of `kernels/cpu/total_variation.py` in array form."""
 
 import torch
 from torch import Tensor
@@ -36,5 +36,5 @@ def _gradient(frames: Tensor, axis: int) -> Tensor:
 
 def _spatial_step(dual: Tensor, gradient: Tensor, weight: float) -> Tensor:
     shared = dual.mean(0)
-    stepped = constants.DECAY * dual + constants.STEP * gradient - constants.SHARED_RELIEF * shared
-    return (stepped / (1 + constants.EDGE_RELIEF / weight * shared.abs())).clamp(-weight, weight)
+    stepped = constants.DECAY * dual + constants.STEP * gradient - constants.SHARED_SPARING * shared
+    return (stepped / (1 + constants.EDGE_SPARING / weight * shared.abs())).clamp(-weight, weight)

@@ -66,9 +66,9 @@ class GapTV:
         damping = constants.MIN_DAMPING + constants.DAMPING_PER_VARIANCE * snapshot.noise**2
         settings = self.iterations, self.tv_weight, self.tv_weight * self.time_share, damping
         if self.device == "cpu":
-            from scitool.methods.gap_tv import kernel
+            from scitool.methods.gap_tv import with_kernels
 
-            return SensorFrames(kernel.solve(snapshot.meas, snapshot.mask, still, *settings), still)
+            return SensorFrames(with_kernels.solve(snapshot.meas, snapshot.mask, still, *settings), still)
 
         import torch
 

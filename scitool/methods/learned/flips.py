@@ -9,7 +9,6 @@ import numpy as np
 
 from scitool.camera import bayer
 from scitool.core.arrays import Array, Floats, as_floats
-from scitool.methods.learned.blank import level_variance
 from scitool.methods.method import Method, Snapshot, Solution
 
 _FLIPS = (), (1, 2), (0, 1), (0, 2)  # The axes of time, rows and columns that each reverses.
@@ -42,7 +41,7 @@ class Flipped:
             variance = (squares - total * mean) / (len(_FLIPS) - 1)
             yield Solution(
                 as_floats(first.frames + mean) if self.averages else first.frames,
-                uncertainty=_deviation(self.error_factor * variance, snapshot) if self.error_factor else None,
+                uncertainty=_deviation(self.error_factor * variance) if self.error_factor else None,
             )
 
 
@@ -53,7 +52,5 @@ def _flipped(snapshot: Snapshot, axes: tuple[int, ...]) -> Snapshot:
     return replace(in_space, mask=as_floats(in_space.mask[::-1]) if 0 in axes else in_space.mask, bayer=order)
 
 
-def _deviation(variance: Array, snapshot: Snapshot) -> Floats:
-    if not snapshot.bayer:  # Where a scene is blank the flips agree exactly, and yet the noise leaves an error.
-        variance = np.maximum(variance, level_variance(snapshot))
+def _deviation(variance: Array) -> Floats:
     return as_floats(np.sqrt(np.clip([cv2.GaussianBlur(frame, (0, 0), _WINDOW) for frame in variance], 0, None)))

@@ -14,4 +14,6 @@ class VideoNetwork(nn.Module):
     patch_multiple: int  # Training patches with such sides waste nothing on padding.
     tile_voxels: int  # On a CPU, larger snapshots go in tiles.
     gpu_bytes_per_voxel: int  # The peak of its plain code, with room to spare.
+    takes_mosaics = False  # Otherwise a Bayer snapshot goes through plane by plane.
+    joins_snapshots = False  # Otherwise every run is one snapshot.
     self_scaling = False  # Each snapshot is brought to a range of 0 to 1 by its own content, and has a map of noise.

@@ -14,9 +14,9 @@ from scitool.core.allocator import reusing_memory
 from scitool.core.arrays import Floats, as_floats
 from scitool.core.devices import free_gpu_bytes
 from scitool.core.errors import is_out_of_memory
-from scitool.methods.learned.blank import solve_busy_parts
 from scitool.methods.learned.inputs import network_inputs
 from scitool.methods.learned.network import VideoNetwork
+from scitool.methods.learned.runs import Run
 from scitool.methods.learned.tiling import Window, solve_in_tiles
 from scitool.methods.method import Snapshot, Solution
 from scitool.methods.own_scale import Scale, own_scale
@@ -36,7 +36,6 @@ class Learned:
     def __init__(self, network: VideoNetwork, device: str) -> None:
         self.device = device
         self._network = network
-        self.skips_blank = False  # Only for gray snapshots that go one by one.
         self.tile_voxels, self.max_batch, self.half_precision = network.tile_voxels, 1, False
         if device != "cpu":
             fitting = int(_GPU_MEMORY_SHARE * free_gpu_bytes(device) / network.gpu_bytes_per_voxel)
@@ -63,7 +62,7 @@ class Learned:
         collect: Callable[[], list[Floats]] = list
         for first in source:
             room = min(self.max_batch, self.tile_voxels // first.mask.size)
-            if room < 2 or (first.bayer and not self._network.architecture.colour):
+            if room < 2 or (first.bayer and not self._network.takes_mosaics):
                 yield from chain(collect(), [self._solve(first)])
                 collect = list
             else:
@@ -87,7 +86,9 @@ class Learned:
         """Queue the work, and return what waits for its frames."""
         half = half and all(np.abs(each.meas).max() < _BRIGHTEST_FOR_HALF * len(each.mask) for each in batch)
         with torch.inference_mode(), torch.autocast(torch.device(self.device).type, torch.float16, enabled=half):
-            inputs = network_inputs(batch, self._network.architecture.follows_motion).to(self.device)
+            inputs = network_inputs([Run.alone(each) for each in batch], self._network.architecture.follows_motion).to(
+                self.device
+            )
             frames = self._network(inputs).to("cpu", non_blocking=True)
         copied = None if self.device == "cpu" else torch.cuda.current_stream(self.device).record_event()
 
@@ -116,7 +117,7 @@ class Learned:
         return replace(padded, bayer=snapshot.bayer and "RGGB")
 
     def _solve(self, snapshot: Snapshot) -> Floats:
-        if snapshot.bayer and not self._network.architecture.colour:
+        if snapshot.bayer and not self._network.takes_mosaics:
             mosaics = bayer.merge([self._solve(plane) for plane in snapshot.colour_planes()], snapshot.bayer)
             return bayer.demosaic(mosaics, snapshot.bayer)
         padded = self._padded(snapshot)
@@ -126,8 +127,6 @@ class Learned:
 
         def solve_tile(window: Window) -> Floats:
             tile = padded.with_images(itemgetter((..., *window)))
-            if self.skips_blank:
-                return solve_busy_parts(solve_whole, tile, self._network.side_multiple)
             return solve_whole(tile)
 
         shape = padded.mask.shape + ((3,) if padded.bayer else ())

@@ -35,7 +35,6 @@ class LearnedSettings:
     options: MethodOptions
     models_noise: bool
     cpu_precision: str = "float32"  # What `load` gives there.
-    skips_blank: bool = False  # On a CPU, the network is spared blank surroundings.
 
     def __post_init__(self) -> None:
         if self.options.uncertainty and not self.is_shipped:
@@ -62,15 +61,12 @@ class LearnedSettings:
         about: dict[str, Any] = {"weights": self.weights.fingerprint, "effort": self.options.effort}
         if self.options.uncertainty:
             about["uncertainty"] = "calibrated" if self.is_shipped else "uncalibrated"
-        if self.skips_blank and is_cpu:
-            about["skips_blank"] = True
         return about | {"precision": self.cpu_precision if is_cpu else gpu_precision}
 
     def build(self) -> Guarded:
         device, is_best = choose_device(self.options.device), self.options.effort == "best"
         learned = Learned(_ready_network(self.load, self.weights, device), device)
         learned.half_precision &= self.options.precision == "auto"
-        learned.skips_blank = self.skips_blank and device == "cpu"
         if not (is_best or self.options.uncertainty):
             return Guarded(learned, falls_back=self.is_shipped)
         factor = _ERROR_FACTORS[self.weights.path.stem if self.is_shipped else "unrolled-gray"]

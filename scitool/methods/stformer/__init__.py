@@ -1,20 +1,26 @@
 """STFormer, with the shipped weights, a user's own, or a file that the authors published."""
 
+from collections.abc import Mapping
 from statistics import mode
+from typing import Any
 
 import numpy as np
 
 from scitool.camera.capture import Camera
-from scitool.core.devices import has_triton
 from scitool.core.errors import ScitoolError, warn
+from scitool.kernels.layout import HEADS
+from scitool.methods import unrolled
 from scitool.methods.learned.settings import LearnedSettings, check_colour, use_shipped
 from scitool.methods.method import MethodOptions
-from scitool.methods.stformer.attention import HEADS
+from scitool.methods.stformer import with_kernels
 from scitool.methods.stformer.network import INPUT_CHANNELS, Architecture, STFormer
+from scitool.methods.stformer.refiner import STARTS, Refiner
+from scitool.methods.unrolled.network import UnrolledNetwork
 from scitool.weights import checkpoint
 from scitool.weights.checkpoint import Checkpoint
 
 SHIPPED = "stformer-s"
+_START_CONFIG = {"follows_motion": True, "linked": True, "joint": True}
 _GRAY_LEVEL = _GRAY_SHARE = 0.05  # A mask is gray when this share of it lies this far from both closed and open.
 
 
@@ -44,30 +50,27 @@ def choose(options: MethodOptions, camera: Camera) -> LearnedSettings:
 
 
 def load_network(weights: Checkpoint) -> STFormer:
-    network = STFormer(architecture_of(weights))
+    """Return the plain network that a checkpoint holds."""
+    architecture = architecture_of(weights)
+    if architecture.input == "unrolled":
+        starts = {name: weights.part(f"starts.{name}.", UnrolledNetwork.name, _START_CONFIG) for name in STARTS}
+        network: STFormer = new_refiner(architecture, starts)
+    else:
+        network = STFormer(architecture)
     weights.load_into(network)
     return network
 
 
-def use_trainable_kernels(network: STFormer, device: str) -> None:
-    if device == "cpu":
-        from scitool.methods.stformer import on_cpu
-
-        on_cpu.use_attention_kernel(network)
-    elif has_triton(device):
-        from scitool.methods.stformer import on_gpu
-
-        on_gpu.use_kernels(network)
+def new_refiner(architecture: Architecture, starts: Mapping[str, Checkpoint]) -> Refiner:
+    """Return an untrained STFormer over these weights of the default network, one for each of `STARTS`."""
+    networks: dict[str, Any] = {name: unrolled.load_network(weights) for name, weights in starts.items()}
+    return Refiner(architecture, networks)
 
 
 def load_for_solving(weights: Checkpoint, device: str) -> STFormer:
+    """Return a checkpoint's network with the fastest code that the device can run."""
     network = load_network(weights)
-    if device == "cpu":
-        from scitool.methods.stformer import on_cpu
-
-        on_cpu.fuse_blocks(network)
-    else:
-        use_trainable_kernels(network, device)
+    with_kernels.for_solving(network, device)
     return network
 
 
@@ -88,8 +91,8 @@ def architecture_of(weights: Checkpoint) -> Architecture:
     frames = (mode([length for length in lengths if length % 2] or lengths) + 1) // 2
     for name in tables:
         weights.expect(name, (2 * frames - 1, HEADS))
-    colour = weights.shape_of("conv2.6.weight", 5)[0] == 3
     expects = weights.config.get("input", "paper")
+    colour = weights.shape_of("conv2.6.weight", 5)[0] == 3 and expects != "unrolled"
     if expects not in INPUT_CHANNELS:
         raise ScitoolError(f"{weights.path} expects an input that this scitool lacks, {expects!r}. Upgrade scitool.")
     return Architecture(

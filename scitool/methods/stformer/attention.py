@@ -7,11 +7,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-HEADS = 4
+from scitool.kernels.layout import BARRIER, HEADS
+
 WINDOW = 7
 _SHIFT = 3
-# The authors add -100, whose exponential is a subnormal number: as good as zero, and very slow on Intel processors.
-BARRIER = -1000.0
 _MAX_FUSED_BATCH = 65_535  # A CUDA launch has no more blocks along the axis that the fused kernels give to sequences.
 
 
@@ -22,7 +21,7 @@ class Windows(NamedTuple):
     regions: Tensor  # (windows, 49), which differ between tokens that only the roll brought together
 
 
-@functools.lru_cache(maxsize=16)
+@functools.lru_cache(maxsize=128)  # Captured training steps keep pointers to these, for every shape.
 @torch.inference_mode(False)  # The cache may later serve training.
 def cut_windows(height: int, width: int, shifted: bool, device: torch.device) -> Windows:
     """Padding, rolling and cutting into windows as one index."""
@@ -48,7 +47,7 @@ class Attention(nn.Module):
         self.relative_position_bias_table = nn.Parameter(torch.zeros(offsets, HEADS))
         self.qkv = nn.Linear(width, 3 * inner)
         self.proj = nn.Linear(inner, width)
-        self.attend = attend  # `on_cpu.py` and `on_gpu.py` put a kernel here.
+        self.attend = attend  # `with_kernels` puts a kernel here.
 
     def scaled_qkv(self) -> tuple[Tensor, Tensor]:
         """The weight and bias with the scale folded into the queries. Both attentions use the spatial heads' scale."""

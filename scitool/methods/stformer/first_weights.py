@@ -12,6 +12,8 @@ def start_as_identity(network: STFormer) -> None:
     Each feature travels as two channels of opposite sign, whose difference a LeakyReLU leaves linear.
     """
     for name, parameter in network.named_parameters():
+        if not parameter.requires_grad:
+            continue
         if name.endswith("bias") or name.startswith("conv2.6"):
             parameter.zero_()
         elif name.endswith("norm2.weight"):

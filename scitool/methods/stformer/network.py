@@ -9,13 +9,15 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from scitool.core.devices import constant
 from scitool.methods.learned.inputs import Inputs, Projection
 from scitool.methods.learned.network import VideoNetwork
 from scitool.methods.stformer import attention
-from scitool.methods.stformer.motion_start import smooth_along_flow
+from scitool.methods.stformer.flow_start import smooth_along_flow
 
 SIZES = {"S": (16, 4), "B": (64, 4), "L": (64, 8)}  # Base width and layers.
-INPUT_CHANNELS = {"paper": 1, "gap-tv": 4, "gap-tv-flow": 7}
+INPUT_CHANNELS = {"paper": 1, "gap-tv": 4, "gap-tv-flow": 7, "unrolled": 8}
+_RGGB = (1.0, 0, 0, 0, 1, 0, 0, 1, 0, 0, 0, 1)
 _TILE_VALUES = 2**26  # Voxels times the base width: about 2 GB of activations.
 _GPU_BYTES_PER_VALUE = 100  # Plain attention also holds its scores.
 
@@ -33,7 +35,7 @@ class Architecture:
 
     @property
     def follows_motion(self) -> bool:
-        return self.input == "gap-tv-flow"
+        return self.input in ("gap-tv-flow", "unrolled")
 
 
 def _channels_first(tokens: Tensor) -> Tensor:
@@ -112,6 +114,7 @@ class STFormer(VideoNetwork):
         super().__init__()
         self.architecture = architecture
         self.self_scaling = architecture.self_scaling
+        self.takes_mosaics |= architecture.colour
         d = architecture.width
         self.side_multiple = 4 if architecture.follows_motion else 2
         self.tile_voxels = _TILE_VALUES // max(d, 16)
@@ -128,15 +131,16 @@ class STFormer(VideoNetwork):
             nn.ConvTranspose3d(4 * d, 2 * d, (1, 3, 3), (1, 2, 2), (0, 1, 1), (0, 1, 1)),
             _conv(2 * d, 2 * d, 3),
             _conv(2 * d, d, 1),
-            _conv(d, 3 if architecture.colour else 1, 3),
+            _conv(d, 3 if architecture.colour or architecture.input == "unrolled" else 1, 3),
         )
         self.to(memory_format=torch.channels_last_3d)  # type: ignore[call-overload]
 
-    def transform(self, volumes: Tensor) -> Tensor:
-        """The paper's network: (N, B, H, W, channels in) -> (N, B, H, W, channels out)."""
+    def transform(self, volumes: Tensor, extra: Tensor | None = None) -> Tensor:
+        """Run the paper's network on (N, B, H, W, channels), with any `extra` added to its first tokens."""
         # On a CPU, the bfloat16 gradient of a 3-D convolution is wrong with fewer frames than its kernel is long.
         with torch.autocast("cpu", enabled=torch.is_autocast_enabled("cpu") and volumes.shape[1] >= 5):
             tokens = _channels_last(functional.leaky_relu(self.token_gen(_channels_first(volumes)))).contiguous()
+            tokens = tokens if extra is None else tokens + extra
             return _channels_last(self.conv2(_channels_first(self.layers(tokens)))).float()
 
     def forward(self, inputs: Inputs) -> Tensor:
@@ -164,13 +168,16 @@ class STFormer(VideoNetwork):
             frames = start + change[..., 0]
             return frames + projection.correction(frames)
         # Each pixel's own colour starts from GAP-TV, and the other two from a local mean of their sites.
-        sites = (
-            torch.eye(3, device=start.device)[[0, 1, 1, 2]].view(2, 2, 3).repeat(*(n // 2 for n in start.shape[2:]), 1)
-        )
+        sites = rggb_sites(start)
         frames = (
             torch.where(sites > 0, start[..., None], _local_sum(start[..., None] * sites) / _local_sum(sites)) + change
         )
         return frames + sites * projection.correction((frames * sites).sum(-1))[..., None]
+
+
+def rggb_sites(mosaics: Tensor) -> Tensor:
+    """Return (H, W, 3), which is 1 for the colour that each pixel of (N, B, H, W) sees."""
+    return constant(_RGGB, mosaics.device).view(2, 2, 3).repeat(*(side // 2 for side in mosaics.shape[2:]), 1)
 
 
 def _local_sum(images: Tensor) -> Tensor:

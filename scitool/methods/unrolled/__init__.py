@@ -3,13 +3,12 @@
 from dataclasses import replace
 
 from scitool.camera.capture import Camera
-from scitool.core.devices import has_triton
 from scitool.core.errors import ScitoolError
 from scitool.methods.learned.network import VideoNetwork
 from scitool.methods.learned.settings import LearnedSettings, check_colour
 from scitool.methods.method import MethodOptions
-from scitool.methods.unrolled import in_int8, on_cpu
-from scitool.methods.unrolled.first_network import FirstUnrolledNetwork
+from scitool.methods.unrolled import with_kernels
+from scitool.methods.unrolled.format_1 import Format1Network
 from scitool.methods.unrolled.layers import FIRST_MOTION_STAGE, Architecture
 from scitool.methods.unrolled.network import UnrolledNetwork
 from scitool.weights import checkpoint
@@ -26,14 +25,13 @@ def choose(options: MethodOptions, camera: Camera) -> LearnedSettings:
     weights = checkpoint.load(options.weights or checkpoint.shipped(name))
     stored = architecture_of(weights)
     check_colour(weights, camera, takes_gray=not stored.colour, takes_bayer=stored.colour or is_fast)
-    uses_int8 = options.precision == "auto" and in_int8.suits(stored)
+    uses_int8 = options.precision == "auto" and with_kernels.suits_int8(stored)
     return LearnedSettings(
         weights=weights,
         load=load_in_int8 if uses_int8 else load_for_solving,
         options=options,
         models_noise=stored.linked,
         cpu_precision="int8" if uses_int8 else "float32",
-        skips_blank=stored.linked and not stored.colour and options.effort != "best",
     )
 
 
@@ -49,23 +47,29 @@ def architecture_of(weights: Checkpoint) -> Architecture:
         follows_motion=bool(weights.config.get("follows_motion")),
         linked=bool(weights.config.get("linked")),
         light=bool(weights.config.get("light")),
+        joint=bool(weights.config.get("joint")),
     )
 
 
 def new_network(colour: bool, stages: int | None = None, light: bool = False) -> VideoNetwork:
-    return UnrolledNetwork(Architecture(colour=colour, stages=stages or Architecture.stages, linked=True, light=light))
+    """Return an untrained network."""
+    return UnrolledNetwork(Architecture(colour, stages or Architecture.stages, linked=True, light=light, joint=True))
 
 
-def load_network(weights: Checkpoint, add_colour: bool = False, add_links: bool = False) -> VideoNetwork:
-    """For training, `add_colour` gives gray weights a new colour head, and `add_links` gives those of 0.1.0 solves."""
+def load_network(weights: Checkpoint, add_colour: bool = False, upgrade: bool = False) -> VideoNetwork:
+    """Return the plain network that a checkpoint holds.
+
+    For training, `add_colour` gives gray weights a colour head, and `upgrade` gives older ones the parts that they lack.
+    """
     stored = architecture_of(weights)
-    wanted = replace(stored, colour=stored.colour or add_colour, linked=stored.linked or add_links)
-    if wanted.linked and not wanted.follows_motion:
+    wanted = replace(stored, colour=stored.colour or add_colour)
+    if upgrade and not stored.follows_motion:
         raise ScitoolError(
             f"{weights.path} does not follow the flow, so it cannot take today's layout. Use other weights."
         )
-    network = UnrolledNetwork(wanted) if wanted.linked else FirstUnrolledNetwork(wanted)
-    parts = {"colour.": stored.colour, "solves.": stored.linked}
+    wanted = replace(wanted, linked=True, joint=True) if upgrade else wanted
+    network = UnrolledNetwork(wanted) if wanted.linked else Format1Network(wanted)
+    parts = {"colour.": stored.colour, "solves.": stored.linked, "fits.": stored.joint, "boundaries.": stored.joint}
     weights.load_into(network, optional_prefixes=tuple(name for name, is_stored in parts.items() if not is_stored))
     return network
 
@@ -74,7 +78,7 @@ def first_stages(weights: Checkpoint, count: int) -> Checkpoint:
     """A start for a shorter network. It needs training, since only a last stage is taught to give finished frames."""
     if count > (stored := architecture_of(weights).stages):
         raise ScitoolError(f"{weights.path} has only {stored} stages. Ask for fewer, or start from scratch.")
-    dropped = [f"stages.{n}." for n in range(count, stored)]
+    dropped = [f"{part}.{n}." for part in ("stages", "fits") for n in range(count, stored)]
     dropped += [f"solves.{n - FIRST_MOTION_STAGE}." for n in range(count, stored)]
     kept = {name: value for name, value in weights.tensors.items() if not name.startswith(tuple(dropped))}
     return replace(weights, tensors=kept)
@@ -88,29 +92,15 @@ def lightened(weights: Checkpoint) -> Checkpoint:
     return replace(weights, config=weights.config | {"light": True}, tensors=kept)
 
 
-def use_link_kernels(network: VideoNetwork, device: str) -> None:
-    """For training too, since these kernels have gradients."""
-    if device == "cpu":
-        on_cpu.use_link_kernels(network)
-    elif has_triton(device):
-        from scitool.methods.unrolled import links_on_gpu
-
-        links_on_gpu.use_link_kernels(network)
-
-
 def load_for_solving(weights: Checkpoint, device: str) -> VideoNetwork:
+    """Return a checkpoint's network with the fastest code that the device can run in floating point."""
     network = load_network(weights)
-    use_link_kernels(network, device)
-    if device == "cpu":
-        on_cpu.use_layer_kernels(network)
+    with_kernels.for_solving(network, device)
     return network
 
 
 def load_in_int8(weights: Checkpoint, device: str) -> VideoNetwork:
-    if not (device == "cpu" and in_int8.suits(architecture_of(weights))):  # A worker may be unlike the client.
-        return load_for_solving(weights, device)
+    """Return a checkpoint's network with its large layers in 8-bit integers, where the device can run those."""
     network = load_network(weights)
-    on_cpu.use_link_kernels(network)
-    in_int8.use_int8_layers(network)
-    on_cpu.use_layer_kernels(network)
+    with_kernels.for_solving(network, device, in_int8=True)
     return network

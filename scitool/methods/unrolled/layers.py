@@ -1,4 +1,4 @@
-"""The layers of the unrolled network, as plain PyTorch. `on_cpu.py` runs them faster.
+"""The layers of the unrolled network, as plain PyTorch. `with_kernels.py` runs them faster.
 
 Images are (N, B, H, W). The layers see them packed, a 2x2 cell to a position, which for RGGB gives the colour planes.
 Features are (N, B, h, w, C). Channels come last, so a convolution over space and one over time both see the same memory
@@ -14,7 +14,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from scitool.camera import bayer
-from scitool.methods.unrolled.views import Sight
+from scitool.methods.unrolled.timeline import Timeline
+from scitool.methods.unrolled.views import StageInput
 
 FIRST_MOTION_STAGE = 2  # Before it, the frames are too rough to give a flow.
 OUTPUT_SCALE = 0.1  # A layer's output of about 1 is a change of this much.
@@ -30,8 +31,9 @@ class Architecture:
     stages: int = 9
     width: int = 32
     follows_motion: bool = True
-    linked: bool = False  # The layout of `network.py`, and not that of `first_network.py`.
+    linked: bool = False  # The layout of `network.py`, and not that of `format_1.py`.
     light: bool = False  # A stage, and a coarse detour, have one residual block and not two.
+    joint: bool = False  # It solves adjacent snapshots together, and has the fits of `coherent.py`.
 
 
 class SpaceConv(nn.Conv2d):
@@ -59,8 +61,8 @@ class TimeConv(nn.Conv2d):
 class Packer(nn.Module):
     """A stage's views as one packed tensor."""
 
-    def forward(self, sight: Sight) -> Tensor:
-        return pack(*sight.views())
+    def forward(self, seen: StageInput) -> Tensor:
+        return pack(*seen.views())
 
 
 class Reader(SpaceConv):
@@ -157,8 +159,9 @@ class Stage(nn.Module):
             self.blocks.append(Block(width))
         self.write = zeroed(Writer(width, 2 + neighbours, side=2))
 
-    def forward(self, sight: Sight, features: Tensor) -> tuple[Proposal, Tensor]:
-        features = self.blocks(self.read(self.pack(sight), features))
+    def forward(self, seen: StageInput, features: Tensor, timeline: Timeline) -> tuple[Proposal, Tensor]:
+        features = self.read(self.pack(seen), features)
+        features = timeline.split(self.blocks(timeline.joined(features)))
         return Proposal(self.write(features)), features
 
 
@@ -195,9 +198,10 @@ class ColourHead(nn.Module):
             planes = functional.pad(cells.flatten(0, 1).permute(0, 3, 1, 2), (1, 1, 1, 1), mode="replicate")
             return functional.conv2d(planes, self.linear).permute(0, 2, 3, 1).unflatten(0, cells.shape[:2])
 
-    def forward(self, detail: Tensor, features: Tensor) -> Tensor:
+    def forward(self, detail: Tensor, features: Tensor, timeline: Timeline) -> Tensor:
         """The correction, which is zero for the colour that a pixel saw."""
-        return OUTPUT_SCALE * (1 - self.sampled) * self.write(self.blocks(self.read(detail, features))).float()
+        features = timeline.split(self.blocks(timeline.joined(self.read(detail, features))))
+        return OUTPUT_SCALE * (1 - self.sampled) * self.write(features).float()
 
 
 def pack(*images: Tensor) -> Tensor:

@@ -1,17 +1,30 @@
-"""The unrolled network. From GAP-TV's result, each stage proposes better frames and projects them on the measurement.
+"""The default network: an iterative solver, unrolled into stages whose priors are learned.
 
-From the third stage on, it then solves for frames that also agree along the motion, three frames each way.
-Its layers see only differences at a usual contrast, so adding a constant to the scene adds it to the frames.
+It starts from GAP-TV's frames. Each stage then does this:
+
+1. Small convolutions look at the frames, and propose better ones (`layers.py`, `views.py`).
+2. The proposal is projected onto the measurement.
+3. From the third stage on, optical flow finds each pixel in the three frames before and after (`tracks.py`), and a few
+   steps of least squares make the frames agree along that motion (`motion.py`, `correspondences.py`).
+4. Some stages also restore the small shifts and changes of light that a wide area shares (`coherent.py`).
+
+Adjacent snapshots go through as one longer video, so that the convolutions and the motion cross from one into the next
+(`timeline.py`). The layers see only differences at a usual contrast (`contrast.py`), so adding a constant to the scene
+adds it to the frames.
 """
 
+from dataclasses import dataclass
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
+from scitool.kernels.layout import BLOCK
 from scitool.methods.learned.inputs import Inputs, Projection
 from scitool.methods.learned.network import VideoNetwork
+from scitool.methods.unrolled.coherent import WINDOWS, CoherentFit
 from scitool.methods.unrolled.contrast import Contrast
+from scitool.methods.unrolled.correspondences import enlarged
 from scitool.methods.unrolled.layers import (
     FIRST_MOTION_STAGE,
     OUTPUT_SCALE,
@@ -23,23 +36,38 @@ from scitool.methods.unrolled.layers import (
     stages_of,
     unpack,
 )
-from scitool.methods.unrolled.links import BLOCK, enlarged
-from scitool.methods.unrolled.motion import LinkedSolve, Tracker
-from scitool.methods.unrolled.views import COLOUR_DETAIL, STILL_DETAIL, Sight, context_views
+from scitool.methods.unrolled.motion import Motion, MotionSolve, Tracker
+from scitool.methods.unrolled.timeline import BoundaryEmbedding, Timeline
+from scitool.methods.unrolled.views import COLOUR_DETAIL, NEIGHBOUR_LIMIT, STILL_DETAIL, StageInput, context_views
 
 
 class Step(nn.Module):
-    """The frames that a stage proposes, and those projected on the measurement with a damped `energy`."""
+    """Applies what a stage wrote, and projects the result onto the measurement."""
 
-    def forward(self, sight: Sight, written: Proposal, projection: Projection, energy: Tensor) -> tuple[Tensor, Tensor]:
-        proposal = sight.frames + written.change * (OUTPUT_SCALE / sight.gain)
-        for difference, gate in zip(sight.neighbours, written.gates, strict=True):
+    def forward(self, seen: StageInput, written: Proposal, projection: Projection) -> tuple[Tensor, Tensor, Tensor]:
+        """Return the proposed frames, their residual, and the projection's energy as this stage damps it."""
+        proposal = seen.frames + written.change * (OUTPUT_SCALE / seen.gain)
+        for difference, gate in zip(seen.neighbours, written.gates, strict=True):
             proposal = proposal.addcmul(difference, gate)
-        return proposal, proposal + projection.mask * (projection.residual(proposal) / energy)
+        return proposal, projection.residual(proposal), projection.damped_energy(written.log_doubt)
+
+
+@dataclass
+class State:
+    """What one stage hands to the next. Bayer frames are mosaics here."""
+
+    frames: Tensor  # (N, B, H, W)
+    correction: Tensor  # (N, B, H, W), what the last stage changed after its proposal
+    features: Tensor  # (N, B, H/2, W/2, C)
+    motion: Motion | None
+    # The rest is the same for all stages.
+    contrast: Contrast
+    projection: Projection
+    timeline: Timeline
 
 
 class UnrolledNetwork(VideoNetwork):
-    """Its stages are those of `first_network.py`, so training can start from the weights of that."""
+    """Turns runs of snapshots into frames, for any mask, noise and frame count."""
 
     name = "unrolled"
     tile_voxels = 2**20
@@ -48,43 +76,82 @@ class UnrolledNetwork(VideoNetwork):
 
     def __init__(self, architecture: Architecture) -> None:
         super().__init__()
-        self.architecture = architecture
+        self.architecture, width = architecture, architecture.width
+        self.takes_mosaics, self.joins_snapshots = architecture.colour, architecture.joint
         self.side_multiple = self.patch_multiple = 2 * BLOCK if architecture.colour else BLOCK
         self.tracker, self.step = Tracker(), Step()
-        self.context = SpaceConv(16, architecture.width, 3)
+        self.context = SpaceConv(16, width, 3)
         self.stages = stages_of(architecture)
-        self.colour = ColourHead(architecture.width) if architecture.colour else None
+        self.colour = ColourHead(width) if architecture.colour else None
         # The better the flow has become, the more iterations are worth taking: 2, 4, 4, 6, 6, 8, 8.
         self.solves = nn.ModuleList(
-            LinkedSolve(architecture.width, 2 * ((n + 1) // 2)) for n in range(FIRST_MOTION_STAGE, architecture.stages)
+            MotionSolve(width, 2 * ((n + 1) // 2)) for n in range(FIRST_MOTION_STAGE, architecture.stages)
+        )
+        self.boundaries = BoundaryEmbedding(width) if architecture.joint else None
+        windows = WINDOWS.items() if architecture.joint else ()
+        self.fits = nn.ModuleDict(
+            {str(n): CoherentFit(width, sigma) for n, sigma in windows if n < architecture.stages}
         )
         self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     def forward(self, inputs: Inputs) -> Tensor:
-        frames, still, is_mosaic = inputs.start, inputs.still[:, None], self.architecture.colour
+        """Return the frames, (N, B, H, W), or (N, B, H, W, 3) in RGB."""
+        return self.finished(self.run_stages(inputs))
+
+    def run_stages(self, inputs: Inputs) -> State:
+        """Return the state after the last stage."""
+        state, openness = self._first_state(inputs), inputs.mask - 0.5
+        for number in range(len(self.stages)):
+            self._run_stage(number, state, inputs, openness)
+        return state
+
+    def finished(self, state: State) -> Tensor:
+        """Return gray frames as they are, and mosaics with the two colours that each pixel did not see."""
+        if not self.colour:
+            return state.frames
+        rgb, gain = self.colour.demosaic(pack(state.frames)), state.contrast.cell_gain[..., None]
+        detail = COLOUR_DETAIL * gain * (rgb - self.colour.demosaic(pack(state.contrast.level)))
+        return unpack(rgb + self.colour(detail, state.features, state.timeline) / gain).movedim(2, -1)
+
+    def neighbours(self, state: State) -> list[Tensor]:
+        """Refine the state's motion, and return how the frames before and after differ from each frame along it."""
+        state.motion = self.tracker.follow(state.frames, state.motion, state.contrast, state.timeline)
+        return state.motion.neighbours(state.frames)
+
+    def _first_state(self, inputs: Inputs) -> State:
+        frames, still, timeline = inputs.start, inputs.still[:, None], Timeline(inputs.gaps, inputs.mask.shape[1])
         projection = Projection.onto(inputs.meas[:, None], inputs.mask, inputs.variance[:, None])
-        contrast = Contrast.of(frames, still, projection.variance * projection.coverage().square(), is_mosaic)
+        variance = projection.variance * projection.coverage().square()
+        contrast = Contrast.of(frames, still, variance, inputs.span, self.architecture.colour)
         gain = enlarged(contrast.cell_gain, 2)
         projection = projection._replace(variance=projection.variance * gain.square())
-        features = self.context(
-            pack(STILL_DETAIL * gain * (still - contrast.level), *context_views(projection, still, gain))
-        )
-        openness, correction, motion = inputs.mask - 0.5, projection.correction(frames), None
-        for number, stage in enumerate(self.stages):
-            solve: Any = self.solves[number - FIRST_MOTION_STAGE] if stage.follows_motion else None
-            neighbours = []
-            if solve:
-                motion = self.tracker.follow(frames, motion, contrast.cell_gain, is_mosaic)
-                neighbours, features = motion.neighbours(frames), solve.read(motion.evidence(), features)
-            sight = Sight(frames, still, correction, openness, neighbours, gain)
-            written, features = stage(sight, features)
-            energy = projection.damped_energy(written.log_doubt)
-            proposal, frames = self.step(sight, written, projection, energy)
-            if solve:
-                frames = solve(frames, proposal, features, motion, projection, energy)
-            correction = frames - proposal
-        if not self.colour:
-            return frames
-        rgb, gain = self.colour.demosaic(pack(frames)), contrast.cell_gain[..., None]
-        detail = COLOUR_DETAIL * gain * (rgb - self.colour.demosaic(pack(contrast.level)))
-        return unpack(rgb + self.colour(detail, features) / gain).movedim(2, -1)
+        views = STILL_DETAIL * gain * (still - contrast.level), *context_views(projection, still, gain)
+        features = self.context(pack(*views))
+        if self.boundaries:
+            features = self.boundaries(timeline.boundaries(), features)
+        return State(frames, projection.correction(frames), features, None, contrast, projection, timeline)
+
+    def _run_stage(self, number: int, state: State, inputs: Inputs, openness: Tensor) -> None:
+        proposal, residual, energy = self._propose(number, state, inputs.still[:, None], openness)
+        frames = proposal.addcmul(inputs.mask, residual / energy)
+        if str(number) in self.fits:
+            fit = self.fits[str(number)]
+            change = fit(proposal, inputs.mask, residual, inputs.unmixing, state.contrast, state.features)
+            frames, proposal = frames + change, proposal + change
+            del change  # The solve is where memory peaks.
+        if state.motion:
+            solve = self.solves[number - FIRST_MOTION_STAGE]
+            frames = solve(frames, proposal, state.features, state.motion, state.projection, energy)
+        state.frames, state.correction = frames, frames - proposal
+
+    def _propose(self, number: int, state: State, still: Tensor, openness: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        neighbours = []
+        if number >= FIRST_MOTION_STAGE:
+            solve: Any = self.solves[number - FIRST_MOTION_STAGE]
+            neighbours = self.neighbours(state)
+            assert state.motion
+            state.features = solve.read(state.motion.evidence(), state.features)
+        gain, limit = enlarged(state.contrast.cell_gain, 2), NEIGHBOUR_LIMIT if self.joins_snapshots else torch.inf
+        seen = StageInput(state.frames, still, state.correction, openness, neighbours, gain, limit)
+        written, state.features = self.stages[number](seen, state.features, state.timeline)
+        return self.step(seen, written, state.projection)

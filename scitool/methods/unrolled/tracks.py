@@ -1,6 +1,6 @@
 """Where each 4x4 block lies in the three frames before and after its own.
 
-Weighted Lucas-Kanade steps fit one velocity to all six links, and then let each link stray from it as far as its own
+Weighted Lucas-Kanade steps fit one velocity to all six frames, and then let each shift stray from it as far as its own
 evidence goes. Rough frames are part scene and part its time average, and so seem to move too little. Their motion is
 therefore exaggerated before it is measured, less with each stage.
 
@@ -14,15 +14,16 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from scitool.core.devices import constant
+from scitool.kernels.layout import BLOCK
 from scitool.methods.learned import flow
 from scitool.methods.learned.flow import smooth
-from scitool.methods.unrolled.links import BLOCK, REACH, Links
+from scitool.methods.unrolled.correspondences import Correspondences
+from scitool.methods.unrolled.timeline import Timeline
 
 OVERSHOOT = 1.5  # Errors in the frames add to their gradients, which shortens a plain step.
 LEAST_MISMATCH = 16 * 0.01**2  # A block's, at the usual contrast.
 MISMATCH_PER_GRADIENT = 0.2
-VELOCITY_HOLD, LINK_HOLD = (0.02, 0.05), (0.05, 0.2)  # Each is an inertia and a ridge.
+VELOCITY_HOLD, SHIFT_HOLD = (0.02, 0.05), (0.05, 0.2)  # Each is an inertia and a ridge.
 MAX_SPEED = 12.0
 
 _EXAGGERATIONS = (1.8, 1.5, 1.25, 1.1)  # For the first refinements. Later ones would overshoot with any.
@@ -33,21 +34,24 @@ _FIRST_INERTIA, _FIRST_RIDGE = 0.01, 1e-6
 
 
 class Tracks(NamedTuple):
-    """The motion within a snapshot."""
+    """The motion of every block in a batch of runs."""
 
-    velocity: Tensor  # (N, B, 2, H/4, W/4), in pixels a frame
-    shifts: Tensor  # (N, B, 6, 2, H/4, W/4), in pixels
+    velocity: Tensor  # (runs, T, 2, H/4, W/4), in pixels a frame period
+    shifts: Tensor  # (runs, T, 6, 2, H/4, W/4), in pixels
+    intervals: Tensor  # (runs, T, 6), the time that each shift spans, in frame periods
     refinements: int = 0
 
 
 @torch.no_grad()
-def first_tracks(frames: Tensor) -> Tracks:
-    """From the blocks' means alone, in wide windows of space and time."""
+def first_tracks(frames: Tensor, timeline: Timeline) -> Tracks:
+    """Estimate the motion within each snapshot from its blocks' means alone, in wide windows of space and time."""
     small = _exaggerated(functional.avg_pool2d(frames, BLOCK), _FIRST_EXAGGERATION)
     padded = functional.pad(small, (1, 1, 1, 1), mode="replicate")
     x, y = (padded[..., 1:-1, 2:] - padded[..., 1:-1, :-2]) / 2, (padded[..., 2:, 1:-1] - padded[..., :-2, 1:-1]) / 2
     sigmas = _FIRST_DURATION, _FIRST_WINDOW, _FIRST_WINDOW
-    windows = [_window(length, sigma, small.device) for length, sigma in zip(small.shape[1:], sigmas, strict=True)]
+    windows = [
+        gaussian_window(length, sigma, small.device) for length, sigma in zip(small.shape[1:], sigmas, strict=True)
+    ]
     structure = _windowed(torch.stack([x * x, x * y, y * y]), *windows)
     velocity = small.new_zeros(*small.shape[:2], 2, *small.shape[2:])
     for _ in range(_FIRST_STEPS):
@@ -55,51 +59,59 @@ def first_tracks(frames: Tensor) -> Tracks:
         target = x * velocity[:, :, 0] + y * velocity[:, :, 1] - change
         equations = torch.cat([structure, _windowed(torch.stack([x * target, y * target]), *windows)])
         velocity = _solve(equations, velocity, _FIRST_INERTIA, _FIRST_RIDGE).clamp(-MAX_SPEED, MAX_SPEED)
-    velocity = (_FIRST_OVERSHOOT * velocity).clamp(-MAX_SPEED, MAX_SPEED)
-    return Tracks(velocity, _steady(velocity))
+    velocity, intervals = (
+        timeline.joined(_FIRST_OVERSHOOT * velocity).clamp(-MAX_SPEED, MAX_SPEED),
+        timeline.intervals(),
+    )
+    return Tracks(velocity, _steady(velocity, intervals), intervals)
 
 
 def _exaggerated(frames: Tensor, factor: float) -> Tensor:
     return torch.lerp(frames.mean(1, keepdim=True), frames, factor)
 
 
-def _window(length: int, sigma: float, device: torch.device) -> Tensor:
+def gaussian_window(length: int, sigma: float, device: torch.device) -> Tensor:
+    """Return the matrix that takes a Gaussian mean along an axis of this length."""
     places = torch.arange(length, device=device)
     return (-0.5 * ((places[:, None] - places) / sigma).square().clamp(max=60)).softmax(1)
 
 
 def _windowed(sums: Tensor, in_time: Tensor, down: Tensor, across: Tensor) -> Tensor:
-    """Gaussian means of (K, N, B, h, w) over space and time."""
+    """Return the Gaussian means of (K, N, B, h, w) over space and time."""
     return (in_time @ (down @ sums @ across.T).flatten(3)).view(sums.shape)
 
 
-def _steady(velocity: Tensor) -> Tensor:
-    return velocity[:, :, None] * constant(REACH, velocity.device).view(-1, 1, 1, 1)
+def _steady(velocity: Tensor, intervals: Tensor) -> Tensor:
+    return velocity[:, :, None] * intervals[..., None, None, None]
 
 
 def seen_by_refinement(tracks: Tracks, frames: Tensor) -> Tensor:
+    """Return (N, B, H, W) as runs, with each snapshot's motion exaggerated if the tracks are still rough."""
     is_early = tracks.refinements < len(_EXAGGERATIONS)
-    return _exaggerated(frames, _EXAGGERATIONS[tracks.refinements]) if is_early else frames
+    seen = _exaggerated(frames, _EXAGGERATIONS[tracks.refinements]) if is_early else frames
+    return seen.reshape(len(tracks.shifts), -1, *frames.shape[2:])
 
 
 @torch.no_grad()
-def refine(tracks: Tracks, frames: Tensor, gain: Tensor, links: type[Links] = Links) -> Tracks:
-    """`gain`, (N, 1, 1, H/4, W/4), brings each block to the usual contrast."""
-    xx, xy, yy, xt, yt, tt, _ = links(tracks.shifts).block_sums(seen_by_refinement(tracks, frames))
+def refine(tracks: Tracks, frames: Tensor, gain: Tensor, kind: type[Correspondences] = Correspondences) -> Tracks:
+    """Return better tracks for (N, B, H, W). `gain`, (N, 1, 1, H/4, W/4), brings each block to the usual contrast."""
+    xx, xy, yy, xt, yt, tt, _ = kind(tracks.shifts).block_sums(seen_by_refinement(tracks, frames))
     across, down = tracks.shifts.unbind(3)
-    trust = 1 / (tt + LEAST_MISMATCH / gain.square() + MISMATCH_PER_GRADIENT * (xx + yy))
+    least = (LEAST_MISMATCH / gain.square()).repeat_interleave(frames.shape[1], 0).view_as(tt[:, :, :1])
+    weight = 1 / (tt + least + MISMATCH_PER_GRADIENT * (xx + yy))
     targets = xx * across + xy * down - OVERSHOOT * xt, xy * across + yy * down - OVERSHOOT * yt
-    equations = smooth(smooth(torch.stack([xx, xy, yy, *targets]) * trust, -1), -2)
+    equations = smooth(smooth(torch.stack([xx, xy, yy, *targets]) * weight, -1), -2)
 
-    reach = constant(REACH, gain.device).view(-1, 1, 1)
+    reach = tracks.intervals[..., None, None]
     joint = torch.cat([(equations[:3] * reach.square()).sum(3), (equations[3:] * reach).sum(3)])
     velocity = _solve(smooth(smooth(joint, 2), 2), tracks.velocity, *VELOCITY_HOLD)
     velocity = velocity.clamp(-MAX_SPEED, MAX_SPEED)
-    return Tracks(velocity, _solve(equations, _steady(velocity), *LINK_HOLD), tracks.refinements + 1)
+    shifts = _solve(equations, _steady(velocity, tracks.intervals), *SHIFT_HOLD)
+    return Tracks(velocity, shifts, tracks.intervals, tracks.refinements + 1)
 
 
 def _solve(equations: Tensor, prior: Tensor, inertia: float, ridge: float) -> Tensor:
-    """Each block's 2x2 normal equations, drawn towards `prior` where they say little."""
+    """Solve each block's 2x2 normal equations, drawn towards `prior` where they say little."""
     xx, xy, yy, x_target, y_target = equations
     hold = ridge + inertia * (xx + yy)
     xx, yy = xx + hold, yy + hold

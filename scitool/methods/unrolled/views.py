@@ -1,5 +1,6 @@
 """What the layers are shown. Each factor brings its view's spread near 1/2 at the contrast of everyday video."""
 
+import math
 from typing import NamedTuple
 
 from torch import Tensor
@@ -9,10 +10,12 @@ from scitool.methods.learned.inputs import Projection
 MOTION, FLICKER, CORRECTION = 4, 8, 16
 _UNEXPLAINED, _DOUBT = 8, 4
 STILL_DETAIL, COLOUR_DETAIL = 2, 4
+# Each snapshot has its own gain, so a blank one would see a busy neighbour as huge, and its frames would blow up.
+NEIGHBOUR_LIMIT = 6.0
 
 
 def context_views(projection: Projection, still: Tensor, gain: Tensor | float = 1) -> list[Tensor]:
-    """One of each for all frames: what a still scene leaves unexplained, the mask's coverage, and the noise."""
+    """Return the views that all frames share: what a still scene leaves unexplained, the coverage, and the noise."""
     exposure, coverage = projection.mask.sum(1, keepdim=True), projection.coverage()
     unexplained = (projection.meas - exposure * still) / (
         exposure.clamp(min=0) + 0.5
@@ -20,12 +23,17 @@ def context_views(projection: Projection, still: Tensor, gain: Tensor | float = 
     return [
         _UNEXPLAINED * gain * unexplained,
         2 * coverage - 1,
-        _DOUBT * (projection.variance.sqrt() * coverage).sqrt(),
+        noise_view(projection),
     ]
 
 
-class Sight(NamedTuple):
-    """What a stage has to go on."""
+def noise_view(projection: Projection) -> Tensor:
+    """Return how much of the measurement's noise reaches each pixel's frames, on a compressed scale."""
+    return _DOUBT * (projection.variance.sqrt() * projection.coverage()).sqrt()
+
+
+class StageInput(NamedTuple):
+    """The images that a stage looks at, each (N, B or 1, H, W)."""
 
     frames: Tensor
     still: Tensor
@@ -33,12 +41,14 @@ class Sight(NamedTuple):
     openness: Tensor  # The mask less a half.
     neighbours: list[Tensor]  # How the frames before and after differ from each, or none.
     gain: Tensor | float = 1
+    limit: float = math.inf  # The views of the neighbours are clipped to this size.
 
     def views(self) -> list[Tensor]:
+        """Return the images as the stage's first layer sees them."""
         return [
             MOTION * self.gain * (self.frames - self.still),
             FLICKER * self.gain * (self.frames - self.frames.mean(1, keepdim=True)),
             CORRECTION * self.gain * self.correction,
             self.openness,
-            *(CORRECTION * self.gain * each for each in self.neighbours),
+            *((CORRECTION * self.gain * each).clamp(-self.limit, self.limit) for each in self.neighbours),
         ]

@@ -95,6 +95,7 @@ class DepthTask:
 
     network = SideRT.name
     score_name = "validation (1 - AbsRel)"
+    suits_cuda_graphs = False
 
     def __init__(
         self,

@@ -7,20 +7,22 @@ import numpy as np
 
 from scitool.core.arrays import Array, Floats, as_floats
 from scitool.simulation.drawing import Rng, clouds, disc, log_uniform, spots, warp
-from scitool.training.video.motion import moving_silhouette
+from scitool.training.video.motion import Shot, moving_silhouette
 
 Footage = Callable[[int], Floats]  # This many frames of gray, everyday video.
 _MAX_PARTICLES = 500
 
 
-def draw_lab_patch(footage: Footage, frames: int, side: int, rng: Rng) -> Floats:
+def draw_lab_patch(footage: Footage, shot: Shot, rng: Rng) -> Floats:
     shares = np.array(list(_KINDS.values()))
     make = list(_KINDS)[rng.choice(len(shares), p=shares / shares.sum())]
-    patch = make(footage, frames, side, rng).clip(0)
-    if rng.random() < 0.08:
-        patch = patch * flicker(frames, rng)
+    patch = make(footage, shot, rng).clip(0)
+    if rng.random() < 0.12:
+        patch = patch * flicker(shot.frames, rng)
     if rng.random() < 0.25:  # The scene's own grain, new in each frame.
-        patch = patch + rng.normal(size=patch.shape) * np.sqrt(patch * patch.max()) * log_uniform(rng, 0.004, 0.12)
+        patch = patch + rng.standard_normal(patch.shape, np.float32) * np.sqrt(patch * patch.max()) * log_uniform(
+            rng, 0.004, 0.12
+        )
     patch = np.flip(patch, tuple(axis for axis in (1, 2) if rng.random() < 0.5)).clip(0)
     return as_floats(patch.swapaxes(1, 2) if rng.random() < 0.5 else patch)
 
@@ -35,7 +37,7 @@ def coloured(patch: Floats, rng: Rng) -> Floats:
 
 def flicker(frames: int, rng: Rng) -> Floats:
     """Each frame's brightness, (T, 1, 1): a random or humming lamp, or a shutter that treats the ends differently."""
-    kind, depth = rng.integers(3), log_uniform(rng, 0.03, 0.5)
+    kind, depth = rng.choice(3, p=(0.3, 0.5, 0.2)), log_uniform(rng, 0.03, 0.5)
     if kind == 0:
         change = rng.normal(size=frames)
     elif kind == 1:
@@ -48,7 +50,7 @@ def flicker(frames: int, rng: Rng) -> Floats:
 
 def _texture(side: int, rng: Rng) -> Floats:
     """Noise of several grains, with a spread near 1."""
-    finest, roughness = log_uniform(rng, 1.2, 12), rng.uniform(0.3, 1.2)
+    finest, roughness = log_uniform(rng, 1, 12), rng.uniform(0.3, 1.2)
     total = sum(roughness**-octave * clouds((side, side), finest * 2.3**octave, rng) for octave in range(3))
     return as_floats(total / (np.std(total) + 1e-6))
 
@@ -59,7 +61,7 @@ def _backdrop(footage: Footage, side: int, rng: Rng) -> Floats:
     if kind < 0.25:
         return footage(1)[0]
     shading = 1 + rng.choice((0, 0.03, 0.2)) * clouds((side, side), log_uniform(rng, 15, 80), rng)
-    return as_floats(shading * (1 + (log_uniform(rng, 0.01, 0.35) * _texture(side, rng) if kind < 0.55 else 0))).clip(0)
+    return as_floats(shading * (1 + (log_uniform(rng, 0.01, 0.35) * _texture(side, rng) if kind < 0.62 else 0))).clip(0)
 
 
 def _pulses(frames: int, rng: Rng) -> Array:
@@ -91,7 +93,8 @@ def _particle_paths(count: int, frames: int, side: int, rng: Rng) -> Array:
     return (starts + speed * steps.cumsum(0)) % field - 8
 
 
-def _particles(footage: Footage, frames: int, side: int, rng: Rng) -> Floats:
+def _particles(footage: Footage, shot: Shot, rng: Rng) -> Floats:
+    frames, side = shot.frames, shot.side
     sigma = log_uniform(rng, 0.45, 1.6) if rng.random() < 0.65 else log_uniform(rng, 1.2, 5)
     count = int(np.clip((side + 16) ** 2 * log_uniform(rng, 4e-4, 0.04) / max(sigma, 1) ** 1.3, 2, _MAX_PARTICLES))
     paths = _particle_paths(count, frames, side, rng)
@@ -111,7 +114,8 @@ def _particles(footage: Footage, frames: int, side: int, rng: Rng) -> Floats:
     return as_floats(image + backdrop * (0 if rng.random() < 0.25 else log_uniform(rng, 0.01, 0.4)))
 
 
-def _flashes(footage: Footage, frames: int, side: int, rng: Rng) -> Floats:
+def _flashes(footage: Footage, shot: Shot, rng: Rng) -> Floats:
+    frames, side = shot.frames, shot.side
     scene = footage(frames) if rng.random() < 0.25 else _backdrop(footage, side, rng)
     patch: Array = scene * log_uniform(rng, 0.015, 0.6) * np.ones((frames, 1, 1))
     for _ in range(rng.choice((1, 1, 2, 4))):
@@ -131,7 +135,8 @@ def _flashes(footage: Footage, frames: int, side: int, rng: Rng) -> Floats:
     return as_floats(patch)
 
 
-def _cells(footage: Footage, frames: int, side: int, rng: Rng) -> Floats:
+def _cells(footage: Footage, shot: Shot, rng: Rng) -> Floats:
+    frames, side = shot.frames, shot.side
     radius, softness = log_uniform(rng, 2, 14), log_uniform(rng, 0.5, 5)
     texture = (1 + log_uniform(rng, 0.01, 0.3) * _texture(side, rng)).clip(0)
     patch = _backdrop(footage, side, rng) * log_uniform(rng, 0.02, 0.5) * np.ones((frames, 1, 1), np.float32)
@@ -146,13 +151,14 @@ def _cells(footage: Footage, frames: int, side: int, rng: Rng) -> Floats:
     return _shaken(patch, log_uniform(rng, 0.03, 0.6), rng) if rng.random() < 0.25 else patch
 
 
-def _silhouettes(footage: Footage, frames: int, side: int, rng: Rng) -> Floats:
+def _silhouettes(footage: Footage, shot: Shot, rng: Rng) -> Floats:
     """Opaque shapes against the light, and clear ones that bend it."""
+    frames, side = shot.frames, shot.side
     backdrop = _backdrop(footage, side, rng)
     patch = backdrop * np.ones((frames, 1, 1), np.float32)
     rows, columns = np.mgrid[:side, :side]
     for _ in range(rng.integers(1, 4)):
-        cover = moving_silhouette(frames, side, rng)
+        cover = moving_silhouette(shot, rng)
         if rng.random() < 0.6:
             patch += cover * (log_uniform(rng, 0.01, 0.5) - patch)
             continue
@@ -169,8 +175,11 @@ def _shaken(patch: Array, amplitude: float, rng: Rng) -> Floats:
     """Vibration in one mode."""
     side = patch.shape[1]
     rows, columns = np.mgrid[:side, :side]
-    mode = 1 + rng.choice((0, 0.3, 1)) * clouds((side, side), log_uniform(rng, 30, 120), rng)
-    swings = amplitude * np.sin(np.arange(len(patch)) * log_uniform(rng, 0.1, 2.5) + rng.uniform(0, 2 * np.pi))
+    mode = 1 + rng.choice((0, 0, 0.3, 1)) * clouds((side, side), log_uniform(rng, 30, 120), rng)
+    swings = amplitude * np.sin(
+        np.arange(len(patch)) * (log_uniform(rng, 0.1, 2.5) if rng.random() < 0.5 else rng.uniform(0.3, np.pi))
+        + rng.uniform(0, 2 * np.pi)
+    )
     down, across = rng.normal(size=2)
     moves = (swing * mode for swing in swings)
     return as_floats(
@@ -178,12 +187,21 @@ def _shaken(patch: Array, amplitude: float, rng: Rng) -> Floats:
     )
 
 
-def _vibration(footage: Footage, frames: int, side: int, rng: Rng) -> Floats:
+def _vibration(footage: Footage, shot: Shot, rng: Rng) -> Floats:
+    frames, side = shot.frames, shot.side
     kind, size = rng.random(), (side, side)
-    if kind < 0.25:  # Laser speckle.
+    if kind < 0.15:  # Laser speckle.
         grain = log_uniform(rng, 1.5, 7)
         picture = (clouds(size, grain, rng) ** 2 + clouds(size, grain * 1.1, rng) ** 2) / 6
-    elif kind < 0.5:  # Painted speckle.
+    elif kind < 0.3:  # Any rough surface.
+        picture = (1 + log_uniform(rng, 0.08, 0.4) * _texture(side, rng)).clip(0)
+    elif kind < 0.42:  # Bars and plates with straight edges.
+        rows, columns = np.mgrid[:side, :side]
+        turn, picture = rng.choice((rng.normal(0, 0.01), rng.uniform(0, np.pi))), np.full(size, rng.random())
+        for edge in np.sort(rng.uniform(-side, side, rng.integers(3, 14))):
+            beyond = np.tanh((rows * np.cos(turn) - columns * np.sin(turn) - edge) * log_uniform(rng, 0.5, 2.5))
+            picture = picture + (0.5 + 0.5 * beyond) * (rng.random() - picture)
+    elif kind < 0.57:  # Painted speckle.
         picture = 0.55 + 0.45 * np.tanh(log_uniform(rng, 0.5, 4) * clouds(size, log_uniform(rng, 2, 9), rng))
     elif kind < 0.75:  # A grating or a chequerboard.
         turn = rng.uniform(0, np.pi) if rng.random() < 0.5 else rng.normal(0, 0.03)
@@ -195,15 +213,16 @@ def _vibration(footage: Footage, frames: int, side: int, rng: Rng) -> Floats:
     else:
         picture = footage(1)[0]
     if rng.random() < 0.5:  # Only a part has the pattern.
-        picture = picture + moving_silhouette(1, side, rng)[0] * (rng.random() ** 2 - picture)
-    return _shaken(np.broadcast_to(as_floats(picture), (frames, *size)), log_uniform(rng, 0.03, 1.5), rng)
+        picture = picture + moving_silhouette(shot._replace(frames=1), rng)[0] * (rng.random() ** 2 - picture)
+    return _shaken(np.broadcast_to(as_floats(picture), (frames, *size)), log_uniform(rng, 0.04, 1.5), rng)
 
 
-def _flames(footage: Footage, frames: int, side: int, rng: Rng) -> Floats:
+def _flames(footage: Footage, shot: Shot, rng: Rng) -> Floats:
     """Or smoke: two textures that a swirling stream carries, one turning into the other."""
+    frames, side = shot.frames, shot.side
     rows, columns = np.mgrid[:side, :side]
     down, across = np.gradient(clouds((side, side), 25, rng) * 12 * rng.random())
-    speed, churn = log_uniform(rng, 0.2, 3) * min(1, 10 / frames), log_uniform(rng, 0.02, 0.4)
+    speed, churn = log_uniform(rng, 0.2, 3) * shot.pace, log_uniform(rng, 0.02, 0.4)
     first, second = (cv2.GaussianBlur(_texture(side, rng), (0, 0), log_uniform(rng, 0.5, 3)) for _ in range(2))
     outline = rng.uniform(-0.8, 0.5) + clouds((side, side), 40, rng)
     density = [
@@ -222,22 +241,24 @@ def _flames(footage: Footage, frames: int, side: int, rng: Rng) -> Floats:
     return as_floats(backdrop + glow * rng.uniform(0.3, 1) * (rng.random() - backdrop))
 
 
-def _still(footage: Footage, frames: int, side: int, rng: Rng) -> Floats:
+def _still(footage: Footage, shot: Shot, rng: Rng) -> Floats:
+    frames, side = shot.frames, shot.side
     return as_floats(np.broadcast_to(_backdrop(footage, side, rng), (frames, side, side)))
 
 
-def _high_range(footage: Footage, frames: int, side: int, rng: Rng) -> Floats:
+def _high_range(footage: Footage, shot: Shot, rng: Rng) -> Floats:
+    frames, side = shot.frames, shot.side
     lighting = np.exp(rng.uniform(0, 1.5) * clouds((side, side), log_uniform(rng, 15, 60), rng))
     return as_floats((footage(frames) + 1e-3) ** rng.uniform(1.5, 5) * lighting)
 
 
 _KINDS = {
-    _particles: 32,
+    _particles: 28,
     _flashes: 16,
     _cells: 13,
     _silhouettes: 13,
-    _vibration: 11,
+    _vibration: 22,
     _flames: 7,
-    _still: 3,
+    _still: 6,
     _high_range: 5,
 }

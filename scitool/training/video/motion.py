@@ -5,6 +5,7 @@ Clips are uint8, (T, H, W) or (T, H, W, 3). Patches are float32 in 0..1, square,
 """
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -13,22 +14,39 @@ from scitool.core.arrays import Array, Floats, as_floats
 from scitool.simulation.drawing import Rng, disc, log_uniform, warp
 
 
-def draw_patch(clips: Sequence[Array], frames: int, side: int, rng: Rng) -> Floats:
-    make = (_as_filmed, _slowed, _layered)[rng.choice(3, p=(0.38, 0.27, 0.35))]
+class Shot(NamedTuple):
+    """The size of a patch, and how fast things move in it."""
+
+    frames: int
+    side: int
+    pace: float = 1.0  # Speeds are multiplied by this.
+
+    @classmethod
+    def of(cls, frames: int, side: int, per_snapshot: int) -> "Shot":
+        """Return a shot that is slower for a camera with many frames in each snapshot, as real ones are."""
+        return cls(frames, side, min(1, 10 / per_snapshot))
+
+
+def draw_patch(clips: Sequence[Array], shot: Shot, rng: Rng) -> Floats:
+    """Return everyday scenery: as filmed, slowed along its optical flow, or composed from moving cut-outs."""
+    side = shot.side
+    filmed = 0.4 * shot.pace
+    make = (_as_filmed, _slowed, _layered)[rng.choice(3, p=(filmed, 0.4 * (1 - filmed), 0.6 * (1 - filmed)))]
     if make is _as_filmed:
-        return _augment(make(clips, frames, side, rng), rng)
+        return _augment(make(clips, shot, rng), rng)
     # Drawn larger and shrunk, moving detail aliases as it does on a sensor.
-    large = make(clips, frames, round(side * rng.choice((1, 1.3, 1.6))), rng)
+    large = make(clips, shot._replace(side=round(side * rng.choice((1, 1.3, 1.6)))), rng)
     patch = as_floats([cv2.resize(frame, (side, side), interpolation=cv2.INTER_AREA) for frame in large])
     if rng.random() < 0.4:  # Real footage has grain that does not move with the scene.
         patch += rng.standard_normal(patch.shape, np.float32) * log_uniform(rng, 0.001, 0.006)
     return _augment(patch, rng)
 
 
-def moving_silhouette(frames: int, side: int, rng: Rng) -> Floats:
+def moving_silhouette(shot: Shot, rng: Rng) -> Floats:
     """How much of each pixel a moving shape covers."""
+    frames, side, pace = shot
     canvas = side + 32
-    path = _path(frames, side, canvas, log_uniform(rng, 0.1, 6.0) * min(1, 10 / frames), rng)
+    path = _path(frames, side, canvas, log_uniform(rng, 0.1, 6.0) * pace, rng)
     if rng.random() < 0.35:
         shape = disc((canvas, canvas), rng.uniform(16, side + 16, 2), log_uniform(rng, 3, side), log_uniform(rng, 1, 4))
     else:
@@ -36,9 +54,9 @@ def moving_silhouette(frames: int, side: int, rng: Rng) -> Floats:
     return _move(shape, path, side).clip(0, 1)
 
 
-def filmed_patch(clips: Sequence[Array], frames: int, side: int, rng: Rng) -> Floats:
+def filmed_patch(clips: Sequence[Array], shot: Shot, rng: Rng) -> Floats:
     """Only scaled, cropped and mirrored, as in the STFormer paper."""
-    return as_floats(_cut(clips, frames, side, rng).clip(0, 1)[:, :, :: rng.choice((1, -1))])
+    return as_floats(_cut(clips, shot.frames, shot.side, rng).clip(0, 1)[:, :, :: rng.choice((1, -1))])
 
 
 def _cut(clips: Sequence[Array], frames: int, side: int, rng: Rng) -> Floats:
@@ -53,15 +71,15 @@ def _cut(clips: Sequence[Array], frames: int, side: int, rng: Rng) -> Floats:
     return as_floats([cv2.resize(crop, (side, side), interpolation=interpolation) for crop in crops]) / np.float32(255)
 
 
-def _as_filmed(clips: Sequence[Array], frames: int, side: int, rng: Rng) -> Floats:
+def _as_filmed(clips: Sequence[Array], shot: Shot, rng: Rng) -> Floats:
     """The calmer of two cuts."""
-    cuts = [_cut(clips, frames, side, rng) for _ in range(2)]
+    cuts = [_cut(clips, shot.frames, shot.side, rng) for _ in range(2)]
     return min(cuts, key=lambda cut: float(np.abs(cut[1:] - cut[:-1]).mean() / (cut.std() + 0.01)))
 
 
-def _slowed(clips: Sequence[Array], frames: int, side: int, rng: Rng) -> Floats:
+def _slowed(clips: Sequence[Array], shot: Shot, rng: Rng) -> Floats:
     """One frame carried along its optical flow: real, non-rigid motion at a fraction of its speed."""
-    margin = 8
+    (frames, side, pace), margin = shot, 8
     pair = _cut(clips, 2, side + 2 * margin, rng)
     first, second = ((frame if frame.ndim == 2 else frame[..., 1]).clip(0, 1) * 255 for frame in pair)
     estimator = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_FAST)
@@ -71,16 +89,16 @@ def _slowed(clips: Sequence[Array], frames: int, side: int, rng: Rng) -> Floats:
         flow = flow - np.median(flow[::4, ::4], axis=(0, 1))  # As if from a tripod.
     flow = as_floats(flow[margin:-margin, margin:-margin])
     fastest = max(float(np.abs(flow).max()), 1e-3)
-    flow *= min(log_uniform(rng, 0.3, 4.0) * min(1, 10 / frames) / fastest, 2.0)
-    rows, columns = np.mgrid[:side, :side] + margin
-    times = np.arange(frames) - rng.uniform(0, frames - 1)
+    flow *= min(log_uniform(rng, 0.3, 4.0) * min(pace, 16 / frames) / fastest, 2.0)
+    rows, columns = as_floats(np.mgrid[:side, :side] + margin)
+    times = as_floats(np.arange(frames) - rng.uniform(0.2, 0.8) * (frames - 1))
     return as_floats([warp(pair[0], rows - flow[..., 1] * time, columns - flow[..., 0] * time) for time in times])
 
 
-def _layered(clips: Sequence[Array], frames: int, side: int, rng: Rng) -> Floats:
+def _layered(clips: Sequence[Array], shot: Shot, rng: Rng) -> Floats:
     """Cut-outs of still frames that move over a background."""
-    canvas = side + 32
-    slowing = min(1, 10 / frames)
+    frames, side, slowing = shot
+    canvas = side + 48
     speed = 0.0 if rng.random() < 0.35 else log_uniform(rng, 0.05, 2.0) * slowing
     patch = _move(_cut(clips, 1, canvas, rng)[0], _path(frames, side, canvas, speed, rng), side)
     for _ in range(rng.choice(4, p=(0.2, 0.4, 0.25, 0.15))):

@@ -4,20 +4,45 @@ import cv2
 import numpy as np
 
 from scitool.camera.forward import expose
-from scitool.camera.masks import binary_mask, blur_mask, shifted_mask
+from scitool.camera.masks import binary_mask, blur_mask, constant_sum_mask, hadamard_mask, run_mask, shifted_mask
 from scitool.camera.noise_model import NoiseModel
 from scitool.core.arrays import Floats, as_floats
 from scitool.simulation.drawing import Rng, log_uniform
 
 _PHOTONS_AT_WHITE = 20, 10_000
+_NEW_MASKS_SHARE, _CONSTANT_SUM_SHARE, _GAINS_SHARE = 0.15, 0.2, 0.06
 
 
-def draw_mask(frames: int, side: int, gray: bool, rng: Rng) -> Floats:
-    make = shifted_mask if rng.random() < 0.55 else binary_mask
-    density = 0.5 if rng.random() < 0.85 else rng.uniform(0.2, 0.7)
-    feature = int(rng.choice((1, 2, 3, 4), p=(0.2, 0.62, 0.13, 0.05) if gray else (0.95, 0.05, 0, 0)))
-    top, left = rng.integers(feature, size=2)
-    mask = make((frames, side + top, side + left), rng, density, feature)[:, top:, left:]
+def draw_masks(count: int, frames: int, side: int, gray: bool, rng: Rng) -> Floats:
+    """Return the masks of `count` snapshots side by side, (frames, side, count * side). Most rigs repeat one mask."""
+    if rng.random() < _NEW_MASKS_SHARE:
+        return _draw_mask(frames, count * side, side, gray, rng)
+    return np.tile(_draw_mask(frames, side, side, gray, rng), count)
+
+
+def _draw_patterns(shape: tuple[int, int, int], feature: int, rng: Rng) -> Floats:
+    """Return binary patterns of any family that labs use, in squares `feature` pixels wide."""
+    (frames, height, width), kind = shape, rng.random()
+    if kind > _CONSTANT_SUM_SHARE:
+        density = 0.5 if rng.random() < 0.82 else rng.uniform(0.15, 0.75)
+        return (shifted_mask if rng.random() < 0.55 else binary_mask)(shape, rng, density, feature)
+    cells = frames, -(-height // feature), -(-width // feature)
+    half = max(frames // 2, 1)
+    opened = half if rng.random() < 0.5 else round(log_uniform(rng, max(1, frames / 10), max(1, 0.7 * frames)))
+    if kind < 0.5 * _CONSTANT_SUM_SHARE:
+        patterns = run_mask(cells, rng, opened, wraps=rng.random() < 0.5)
+    else:
+        patterns = constant_sum_mask(cells, rng, opened) if rng.random() < 0.6 else hadamard_mask(cells, rng)
+    return patterns.repeat(feature, 1).repeat(feature, 2)[:, :height, :width]
+
+
+def _draw_mask(frames: int, width: int, height: int, gray: bool, rng: Rng) -> Floats:
+    feature = int(rng.choice((1, 2, 3, 4), p=(0.2, 0.62, 0.13, 0.05) if gray else (0.94, 0.05, 0.005, 0.005)))
+    is_turned, (top, left) = rng.random() < 0.5, rng.integers(feature, size=2)
+    height, width = (width, height) if is_turned else (height, width)
+    mask = _draw_patterns((frames, height + top, width + left), feature, rng)[:, top:, left:]
+    if rng.random() < _GAINS_SHARE:  # The pipeline puts each frame's gain into its pattern.
+        mask = as_floats(mask * np.exp(rng.normal(0, log_uniform(rng, 0.05, 0.35), (frames, 1, 1))) / 2)
     if gray:
         mask = blur_mask(mask, sigma=rng.uniform(0.3, 0.45 + 0.2 * feature), leak=rng.uniform(0, 0.12))
         mask = mask * (1 + rng.normal(0, rng.uniform(0, 0.03), mask.shape)).clip(0)
@@ -26,7 +51,7 @@ def draw_mask(frames: int, side: int, gray: bool, rng: Rng) -> Floats:
         for frame, pattern in enumerate(mask):
             pattern[: max(rows - drift * frame, 0)] = glow
     mask = np.flip(mask, tuple(axis for axis in (1, 2) if rng.random() < 0.5))
-    return as_floats(mask.swapaxes(1, 2) if rng.random() < 0.5 else mask)
+    return as_floats(mask.swapaxes(1, 2) if is_turned else mask)
 
 
 def leave_out_pixels(frames: Floats, mask: Floats, rng: Rng) -> Floats:

@@ -4,6 +4,7 @@ import hashlib
 from dataclasses import asdict, replace
 from typing import Any
 
+import cv2
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -11,16 +12,18 @@ from torch import Tensor, nn
 from scitool.core.arrays import Array
 from scitool.core.devices import to_device
 from scitool.methods.learned.network import VideoNetwork
+from scitool.training.video.clip_store import ClipStore
 from scitool.training.video.examples import PATCH_VOXELS, Batch, Examples, Rig
 
 _VALIDATION_PATCHES = 48
-_ERROR_FLOOR = 2e-5  # 47 dB. Without it, blank patches would draw all the effort.
+_ERROR_FLOOR = 1.5e-5  # This is 48 dB. Without it, blank patches would draw all the effort.
 
 
 class VideoTask:
     """With `paper_epochs`: clips as filmed, clean binary masks and a squared loss, as STFormer's authors trained."""
 
     score_name = "validation PSNR (dB)"
+    suits_cuda_graphs = True
 
     def __init__(
         self,
@@ -36,8 +39,9 @@ class VideoTask:
     ) -> None:
         self.model, self.network, self._epochs = model, model.name, paper_epochs
         self.data_summary = f"{len(clips)} clips, with {len(held_out)} more for validation"
+        mixes_gray = bool(rig.bayer) and not model.architecture.colour
         self.draw = Examples(
-            clips=_pieces(clips),
+            **_stores(clips, mixes_gray),
             rig=rig,
             batch_size=batch_size,
             patch_side=patch_side,
@@ -46,6 +50,7 @@ class VideoTask:
             side_multiple=model.side_multiple,
             suited_start=model.architecture.follows_motion,
             lab_scenes=model.self_scaling,
+            joins_snapshots=model.joins_snapshots,
             as_in_paper=paper_epochs is not None,
         )
         self._recipe = {
@@ -59,7 +64,9 @@ class VideoTask:
             "paper's recipe": self.draw.as_in_paper,
         }
         rng = np.random.default_rng(0)
-        draw_held_out = replace(self.draw, clips=_pieces(held_out), batch_size=1, patch_voxels=2 * PATCH_VOXELS)
+        draw_held_out = replace(
+            self.draw, **_stores(held_out, mixes_gray), batch_size=1, patch_voxels=max(patch_voxels, 2 * PATCH_VOXELS)
+        )
         self._validation = [draw_held_out(rng, rng) for _ in range(_VALIDATION_PATCHES)]
 
     def config(self) -> dict[str, Any]:
@@ -82,9 +89,16 @@ class VideoTask:
         return -10 * float((errors + _ERROR_FLOOR).log10().mean())
 
 
-def _pieces(clips: dict[str, list[Array]]) -> list[Array]:
-    return [piece for pieces in clips.values() for piece in pieces]
+def _stores(clips: dict[str, list[Array]], mixes_gray: bool) -> dict[str, Any]:
+    pieces = [piece for each in clips.values() for piece in each]
+    return {"clips": ClipStore(pieces), "gray_clips": ClipStore(map(_in_gray, pieces)) if mixes_gray else None}
+
+
+def _in_gray(clip: Array) -> Array:
+    return cv2.cvtColor(clip.reshape(-1, *clip.shape[2:]), cv2.COLOR_RGB2GRAY).reshape(clip.shape[:3])
 
 
 def _squared_errors(model: nn.Module, batch: Batch, device: torch.device) -> Tensor:
-    return (model(batch.inputs.to(device)) - to_device(batch.truth, device)).square().flatten(1).mean(1)
+    """Return each snapshot's mean squared error, in units of its own range."""
+    inputs = batch.inputs.to(device)
+    return (model(inputs) - to_device(batch.truth, device)).square().flatten(1).mean(1) / inputs.span.square()

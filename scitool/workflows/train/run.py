@@ -9,7 +9,7 @@ from pathlib import Path
 import torch
 
 from scitool.core.errors import ScitoolError
-from scitool.training import team as teams
+from scitool.training import process_group
 from scitool.training.batches import usual_workers
 from scitool.training.loop import Schedule, Task, Trainer
 from scitool.training.run_folder import Progress, RunFolder
@@ -65,9 +65,9 @@ class Run:
         """`make_task` is given the device's type. Only the leading process gets an outcome."""
         folder = RunFolder(self.output)
         earlier_rate = start.training.get("learning_rate") if start and self.resume else None
-        with teams.join(self.device) as team:
-            task = make_task(team.device.type)
-            steps = self.steps or (None if self.minutes else task.usual_steps(team.size))
+        with process_group.join(self.device) as group:
+            task = make_task(group.device.type)
+            steps = self.steps or (None if self.minutes else task.usual_steps(group.size))
             schedule = Schedule(
                 steps=steps,
                 minutes=self.minutes or (None if steps else _DEFAULT_MINUTES),
@@ -75,11 +75,13 @@ class Run:
                 seed=self.seed,
                 adam_only=adam_only,
             )
-            trainer = Trainer(task, schedule, folder, team, self.invocation.command)
+            trainer = Trainer(task, schedule, folder, group, self.invocation.command)
             if start and self.resume:
                 trainer.resume(start)
-            if team.leads:
-                self.invocation.say(f"Training {task.network} on {task.data_summary}, on {team.size} x {team.device}.")
-            workers = usual_workers(team) if self.workers is None else self.workers
-            progress = trainer.run(workers, leg_ends=self.began + 60 * (self.leg_minutes or math.inf))
-            return Outcome(folder, progress, task.score_name, schedule.share_done(progress)) if team.leads else None
+            if group.leads:
+                self.invocation.say(
+                    f"Training {task.network} on {task.data_summary}, on {group.size} x {group.device}."
+                )
+            workers = usual_workers(group) if self.workers is None else self.workers
+            progress = trainer.run(workers, pause_at=self.began + 60 * (self.leg_minutes or math.inf))
+            return Outcome(folder, progress, task.score_name, schedule.share_done(progress)) if group.leads else None

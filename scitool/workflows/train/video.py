@@ -11,14 +11,16 @@ from scitool.methods import stformer, unrolled
 from scitool.methods.learned.network import VideoNetwork
 from scitool.methods.stformer.first_weights import start_as_identity
 from scitool.methods.stformer.network import SIZES, Architecture, STFormer
+from scitool.methods.stformer.refiner import STARTS
 from scitool.training.video.clips import load_split
 from scitool.training.video.examples import PATCH_VOXELS, Rig
 from scitool.training.video.task import VideoTask
+from scitool.weights import checkpoint
 from scitool.workflows.train.run import Outcome, Run
 
 _SCRATCH_RATE, _FINE_TUNING_RATE = 1.5e-3, 2e-4
-_BATCH_SIZES = {"cpu": 2, "cuda": 16}
-_PATCH_VOXELS = {"cpu": PATCH_VOXELS, "cuda": 8 * 96 * 96}
+_BATCH_SIZES = {"cpu": 2, "cuda": 8}
+_PATCH_VOXELS = {"cpu": PATCH_VOXELS, "cuda": 8 * 120 * 120}
 _MIN_MASK_SIDE = 16
 
 
@@ -81,7 +83,7 @@ def train_unrolled(run: Run, data: VideoData, upgrade: bool, stages: int | None,
     if start and light:
         start = unrolled.lightened(start)
     model = (
-        unrolled.load_network(start, add_colour=colour, add_links=upgrade)
+        unrolled.load_network(start, add_colour=colour, upgrade=upgrade)
         if start
         else unrolled.new_network(colour, stages, light)
     )
@@ -90,7 +92,7 @@ def train_unrolled(run: Run, data: VideoData, upgrade: bool, stages: int | None,
     rate = _FINE_TUNING_RATE if start else _SCRATCH_RATE
 
     def task(device_type: str) -> VideoTask:
-        unrolled.use_link_kernels(model, device_type)
+        unrolled.with_kernels.for_training(model, device_type)
         return data.task(model, rig, device_type)
 
     return run.carry_out(task, start, rate, adam_only=False)
@@ -101,10 +103,11 @@ def train_stformer(run: Run, data: VideoData, size: str | None, preset_name: str
     preset = _PRESETS[preset_name] if preset_name else None
     if preset_name == "paper-fine-tune" and not (run.weights or run.resume):
         raise ScitoolError("--preset paper-fine-tune continues from the first phase. Give its result with --weights.")
-    start = run.start(stformer.SHIPPED if size in (None, "S") and not (colour or preset) else None)
+    start = run.start(stformer.SHIPPED if size in (None, "S") and not preset else None)
     model = stformer.load_network(start) if start else _new_stformer(size or "S", rig, as_in_paper=bool(preset))
     made = model.architecture
-    if start and (made.colour != colour or (size and SIZES[size] != (made.width, made.layers))):
+    suits_colour = made.colour == colour or made.input == "unrolled"
+    if start and (not suits_colour or (size and SIZES[size] != (made.width, made.layers))):
         raise ScitoolError(
             f"{start.path} holds {'Bayer' if made.colour else 'gray'} weights of width {made.width} with "
             f"{made.layers} layers. Make --bayer and --size agree with that, or use --from-scratch."
@@ -118,7 +121,7 @@ def train_stformer(run: Run, data: VideoData, size: str | None, preset_name: str
         rig = replace(rig, frames=made.frames)
 
     def task(device_type: str) -> VideoTask:
-        stformer.use_trainable_kernels(model, device_type)
+        stformer.with_kernels.for_training(model, device_type)
         return data.task(model, rig, device_type, preset)
 
     rate = preset.rate if preset else _FINE_TUNING_RATE if start else _SCRATCH_RATE
@@ -127,12 +130,9 @@ def train_stformer(run: Run, data: VideoData, size: str | None, preset_name: str
 
 def _new_stformer(size: str, rig: Rig, as_in_paper: bool) -> STFormer:
     width, layers = SIZES[size]
-    expects = "paper" if as_in_paper else "gap-tv" if rig.bayer else "gap-tv-flow"
-    model = STFormer(
-        Architecture(
-            width, layers, frames=rig.frames or 8, colour=bool(rig.bayer), input=expects, self_scaling=not as_in_paper
-        )
-    )
-    if not as_in_paper:
-        start_as_identity(model)
+    if as_in_paper:
+        return STFormer(Architecture(width, layers, frames=rig.frames or 8, colour=bool(rig.bayer)))
+    starts = {name: checkpoint.load(checkpoint.shipped(f"unrolled-{name}")) for name in STARTS}
+    model = stformer.new_refiner(Architecture(width, layers, input="unrolled", self_scaling=True), starts)
+    start_as_identity(model)
     return model

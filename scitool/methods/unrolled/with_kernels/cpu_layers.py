@@ -6,22 +6,27 @@ from torch import Tensor, nn
 
 from scitool.core.allocator import aligned_floats
 from scitool.core.arrays import Array
+from scitool.kernels.cpu import block_algebra, cell_weights, pixel_steps, planes, winograd
+from scitool.kernels.cpu.products import ROWS
 from scitool.kernels.cpu.simd import LANES
+from scitool.kernels.layout import BLOCK, NEIGHBOURS
 from scitool.methods.learned.inputs import Projection
-from scitool.methods.unrolled import layers_kernel, planes_kernel, step_kernel, trust_kernel
-from scitool.methods.unrolled.layers import Block, Coarse, Packer, Proposal, Reader, SpaceConv, TimeConv, Writer
-from scitool.methods.unrolled.links import LINKS, Links
-from scitool.methods.unrolled.links_on_cpu import KernelLinks, refine_tracks
-from scitool.methods.unrolled.motion import Informer, Shares, Tracker, relief
-from scitool.methods.unrolled.network import Step, UnrolledNetwork
-from scitool.methods.unrolled.products import ROWS
-from scitool.methods.unrolled.views import Sight
-
-
-def use_link_kernels(network: nn.Module) -> None:
-    """For training too, since these kernels have gradients."""
-    if isinstance(network, UnrolledNetwork):
-        network.tracker = Tracker(KernelLinks, refine_tracks)
+from scitool.methods.unrolled.coherent import BlockAlgebra
+from scitool.methods.unrolled.correspondences import Correspondences
+from scitool.methods.unrolled.layers import (
+    OUTPUT_SCALE,
+    Block,
+    Coarse,
+    Packer,
+    Proposal,
+    Reader,
+    SpaceConv,
+    TimeConv,
+    Writer,
+)
+from scitool.methods.unrolled.motion import EvidenceReader, Weighting, stability_factors
+from scitool.methods.unrolled.network import Step
+from scitool.methods.unrolled.views import CORRECTION, FLICKER, MOTION, StageInput
 
 
 def use_layer_kernels(module: nn.Module) -> None:
@@ -37,8 +42,8 @@ def _twin_of(plain: nn.Module) -> nn.Module:
             return _Layers(plain.space, plain.time)
         case Reader() if plain.out_channels % LANES == 0:
             return _Layers(plain)
-        case Informer() if plain.out_channels % LANES == 0:
-            return _Informer(plain)
+        case EvidenceReader() if plain.out_channels % LANES == 0:
+            return _EvidenceReader(plain)
         case Coarse():
             return _Coarse(plain)
         case Writer():
@@ -47,8 +52,10 @@ def _twin_of(plain: nn.Module) -> nn.Module:
             return _Packer()
         case Step():
             return _Step()
-        case Shares():
-            return _Shares()
+        case Weighting():
+            return _Weighting()
+        case BlockAlgebra():
+            return _BlockAlgebra()
     return plain
 
 
@@ -57,16 +64,16 @@ class _Layers(nn.Module):
 
     def __init__(self, space: SpaceConv, time: TimeConv | None = None) -> None:
         super().__init__()
-        self._space = layers_kernel.space_weights(values_of(space.weight)), values_of(space.bias)
+        self._space = winograd.space_weights(values_of(space.weight)), values_of(space.bias)
         self._time = np.empty((0, 0, 0, 0), np.float32), np.empty(0, np.float32)
         if time:
-            self._time = layers_kernel.time_weights(values_of(time.weight)), values_of(time.bias)
+            self._time = winograd.time_weights(values_of(time.weight)), values_of(time.bias)
 
     def forward(self, source: Tensor, base: Tensor | None = None) -> Tensor:
         base = source if base is None else base
         out = _empty(*source.shape[:-1], base.shape[-1])
         arrays = values_of(source), values_of(base), out.numpy()
-        layers_kernel.add_layers(*arrays, *self._space, *self._time, torch.get_num_threads())
+        winograd.add_layers(*arrays, *self._space, *self._time, torch.get_num_threads())
         return out
 
 
@@ -92,7 +99,7 @@ class _Writer(nn.Module):
         super().__init__()
         self.plain = plain
         self._weights = [
-            planes_kernel.in_lanes(values_of(each), plain.side) for each in (plain.weight.flatten(1).T, plain.bias)
+            planes.in_lanes(values_of(each), plain.side) for each in (plain.weight.flatten(1).T, plain.bias)
         ]
 
     def forward(self, features: Tensor) -> Tensor:
@@ -100,57 +107,69 @@ class _Writer(nn.Module):
         if width < ROWS or width % 2:
             return self.plain(features)
         images = _empty(batch, count, self.plain.count, side * height, side * width)
-        planes_kernel.write_planes(_frames_of(features), *self._weights, _frames_of(images), side)
+        planes.write_planes(_frames_of(features), *self._weights, _frames_of(images), side)
         return images
 
 
-class _Informer(nn.Module):
+class _EvidenceReader(nn.Module):
     """In place."""
 
-    def __init__(self, plain: Informer) -> None:
+    def __init__(self, plain: EvidenceReader) -> None:
         super().__init__()
         self._weights = values_of(plain.weight.flatten(1).T), values_of(plain.bias)
 
     def forward(self, evidence: Tensor, features: Tensor) -> Tensor:
         features = features.contiguous()
-        trust_kernel.inform(_frames_of(evidence), *self._weights, _frames_of(features))
+        cell_weights.add_evidence(_frames_of(evidence), *self._weights, _frames_of(features))
         return features
 
 
 class _Packer(nn.Module):
-    def forward(self, sight: Sight) -> Tensor:
-        batch, count, height, width = sight.frames.shape
-        cells = _empty(batch, count, height // 2, width // 2, 4 * (4 + len(sight.neighbours)))
-        gain = torch.as_tensor(sight.gain, dtype=cells.dtype).expand_as(sight.still)
+    def forward(self, seen: StageInput) -> Tensor:
+        batch, count, height, width = seen.frames.shape
+        cells = _empty(batch, count, height // 2, width // 2, 4 * (4 + len(seen.neighbours)))
+        gain = torch.as_tensor(seen.gain, dtype=cells.dtype).expand_as(seen.still)
         frames, still, correction, openness, before, after, own_gain = (
-            values_of(each).reshape(batch, -1, height // 2, 2 * width) for each in (*sight[:4], *_pair(sight), gain)
+            values_of(each).reshape(batch, -1, height // 2, 2 * width) for each in (*seen[:4], *_pair(seen), gain)
         )
-        step_kernel.pack_views(frames, still, correction, openness, (before, after), own_gain, cells.numpy())
+        factors = np.array([MOTION, FLICKER, CORRECTION, seen.limit], np.float32)
+        pixel_steps.pack_views(frames, still, correction, openness, (before, after), own_gain, factors, cells.numpy())
         return cells
 
 
 class _Step(nn.Module):
-    def forward(self, sight: Sight, written: Proposal, projection: Projection, energy: Tensor) -> tuple[Tensor, Tensor]:
-        proposal, projected = _empty(2, *sight.frames.shape)
-        step_kernel.step(
-            values_of(sight.frames),
+    def forward(self, seen: StageInput, written: Proposal, projection: Projection) -> tuple[Tensor, Tensor, Tensor]:
+        proposal, residual, doubt = _empty(*seen.frames.shape), *_empty(2, *projection.meas.shape)
+        shared = torch.as_tensor(OUTPUT_SCALE / seen.gain), projection.meas, projection.mask
+        pixel_steps.step(
+            values_of(seen.frames),
             values_of(written.images.flatten(3)),
-            tuple(map(values_of, _pair(sight))),
-            *map(
-                values_of, (torch.as_tensor(sight.gain), projection.meas, projection.mask, energy, proposal, projected)
-            ),
+            tuple(map(values_of, _pair(seen))),
+            *map(values_of, (*shared, proposal, residual, doubt)),
         )
-        return proposal, projected
+        return proposal, residual, projection.damped_energy(doubt)
 
 
-class _Shares(nn.Module):
-    def forward(self, scores: Tensor, penalty: Tensor, links: Links) -> tuple[Tensor, Tensor]:
+class _BlockAlgebra(BlockAlgebra):
+    def products(self, images: Tensor, basis: Tensor) -> Tensor:
+        means = _empty(*images.shape[:2], basis.shape[1], *(side // BLOCK for side in images.shape[2:]))
+        block_algebra.block_products(values_of(images), values_of(basis), means.numpy())
+        return means
+
+    def combination(self, factors: Tensor, basis: Tensor) -> Tensor:
+        images = _empty(*factors.shape[:2], *basis.shape[2:])
+        block_algebra.combine(values_of(factors), values_of(basis), images.numpy())
+        return images
+
+
+class _Weighting(nn.Module):
+    def forward(self, scores: Tensor, penalty: Tensor, correspondences: Correspondences) -> tuple[Tensor, Tensor]:
         batch, count, _, height, width = scores.shape
-        weights = _empty(batch, count, LINKS, height, width)
+        weights = _empty(batch, count, NEIGHBOURS, height, width)
         anchor = _empty(batch, count, 2 * height, 2 * width)
-        means = _empty(batch, count, LINKS, height // 2, width // 2)
-        trust_kernel.share(*map(_frames_of, (scores, penalty, weights, means, anchor)))
-        trust_kernel.relieve(_frames_of(weights), _frames_of(relief(means, links)))
+        largest = _empty(batch, count, NEIGHBOURS, height // 2, width // 2)
+        cell_weights.share(*map(_frames_of, (scores, penalty, weights, largest, anchor)))
+        cell_weights.scale_by_block(_frames_of(weights), _frames_of(stability_factors(largest, correspondences)))
         return weights, anchor
 
 
@@ -168,6 +187,6 @@ def _frames_of(tensor: Tensor) -> Array:
     return values_of(tensor.flatten(0, 1))
 
 
-def _pair(sight: Sight) -> list[Tensor]:
+def _pair(seen: StageInput) -> list[Tensor]:
     """The neighbours, or stand-ins that are not read, so that one compiled kernel serves every stage."""
-    return sight.neighbours or [sight.frames, sight.frames]
+    return seen.neighbours or [seen.frames, seen.frames]

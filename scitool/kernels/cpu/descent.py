@@ -1,4 +1,4 @@
-"""An iteration of `Links.solve` on the CPU but for its tension, the gradient of that, and `Links.loads`.
+"""An iteration of `Correspondences.solve` on the CPU but for its smoothness, the gradient of that, and `Correspondences.loads`.
 
 Frames are (N, B, pixels), and what a snapshot's frames share is (N, pixels).
 """
@@ -9,9 +9,9 @@ import numba
 import numpy as np
 
 from scitool.core.arrays import Array, Floats
+from scitool.kernels.cpu.parallel import parallel_kernel
 from scitool.kernels.cpu.simd import borrowed
-from scitool.methods.unrolled.links import BLOCK, REACH
-from scitool.methods.unrolled.parallel import parallel_kernel
+from scitool.kernels.layout import BLOCK, REACH
 
 _CHUNK = 2048  # Pixels, whose frames stay in the cache from the move to the projection.
 _kernel: Any = numba.njit(nogil=True, cache=True, error_model="numpy", fastmath={"contract", "reassoc"})
@@ -103,7 +103,7 @@ def through_move(
 
 @_kernel
 def _landings(shifts: Floats, corners: Array, rights: Floats, downs: Floats) -> None:
-    """The first of the four blocks that each link lands on, and the shares of those after it."""
+    """The first of the four blocks that each pair lands on, and the shares of those after it."""
     shifts, corners, rights, downs = borrowed((shifts, corners, rights, downs))
     rows, columns = corners.shape
     zero, scale = np.float32(0), np.float32(1 / BLOCK)
@@ -120,26 +120,26 @@ def _landings(shifts: Floats, corners: Array, rights: Floats, downs: Floats) -> 
 
 @_kernel
 def _side_loads(count: int, side: int, shifts: Floats, in_time: Floats, load: Floats, busier: Floats) -> None:
-    frames, links, rows, columns = in_time.shape
-    corners = np.empty((frames, links // 2, rows, columns), np.uint32)
+    frames, pairs, rows, columns = in_time.shape
+    corners = np.empty((frames, pairs // 2, rows, columns), np.uint32)
     rights, downs = np.empty((2, rows, columns), np.float32)
     flat, below, one = load.reshape(frames, 2, -1), np.uint32(columns + 1), np.uint32(1)
     for is_counted in (False, True):
         for frame in range(frames):
-            for link in range(side, links, 2):
-                time, places = frame % count, corners[frame, link // 2]
-                other = flat[frame - time + min(max(time + REACH[link], 0), count - 1), side]
+            for pair in range(side, pairs, 2):
+                time, places = frame % count, corners[frame, pair // 2]
+                other = flat[frame - time + min(max(time + REACH[pair], 0), count - 1), side]
                 if not is_counted:
-                    _landings(shifts[frame, link], places, rights, downs)
+                    _landings(shifts[frame, pair], places, rights, downs)
                 for row in range(rows):
                     for column in range(columns):
                         at = places[row, column]
                         if is_counted:
                             at_end = max(other[at], other[at + one], other[at + below], other[at + below + one])
-                            busier[frame, link, row, column] = max(load[frame, side, row, column], at_end)
+                            busier[frame, pair, row, column] = max(load[frame, side, row, column], at_end)
                             continue
-                        lower = in_time[frame, link, row, column] * downs[row, column]
-                        upper, right = in_time[frame, link, row, column] - lower, rights[row, column]
+                        lower = in_time[frame, pair, row, column] * downs[row, column]
+                        upper, right = in_time[frame, pair, row, column] - lower, rights[row, column]
                         other[at] += upper - upper * right
                         other[at + one] += upper * right
                         other[at + below] += lower - lower * right

@@ -13,7 +13,7 @@ from scitool.core.devices import choose_device, has_bfloat16
 
 
 @dataclass(frozen=True)
-class Team:
+class ProcessGroup:
     """This process's place among them."""
 
     device: torch.device
@@ -41,10 +41,10 @@ class Team:
 
 
 @contextmanager
-def join(requested_device: str) -> Iterator[Team]:
+def join(requested_device: str) -> Iterator[ProcessGroup]:
     device = choose_device(requested_device)
     if int(os.environ.get("WORLD_SIZE", 1)) == 1:
-        yield Team(torch.device(device))
+        yield ProcessGroup(torch.device(device))
         return
     if device != "cpu":
         device = choose_device(f"cuda:{os.environ['LOCAL_RANK']}")
@@ -53,6 +53,6 @@ def join(requested_device: str) -> Iterator[Team]:
     # It is said of 1x1 convolutions, whose two layouts are the same memory.
     warnings.filterwarnings("ignore", "Grad strides do not match bucket view strides")
     try:
-        yield Team(torch.device(device), distributed.get_rank(), distributed.get_world_size())
+        yield ProcessGroup(torch.device(device), distributed.get_rank(), distributed.get_world_size())
     finally:
         distributed.destroy_process_group()

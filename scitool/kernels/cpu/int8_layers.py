@@ -11,18 +11,9 @@ import numba
 import numpy as np
 
 from scitool.core.arrays import Array, Floats, as_floats
+from scitool.kernels.cpu.byte_products import COLUMNS, ROWS, WORD, multiply_bytes, store_bytes
+from scitool.kernels.cpu.parallel import parallel_kernel
 from scitool.kernels.cpu.simd import LANES, aligned, borrowed, fill, larger, least_of, load, smaller, store
-from scitool.methods.unrolled.byte_products import COLUMNS, ROWS, WORD, multiply_bytes, store_bytes
-from scitool.methods.unrolled.parallel import parallel_kernel
-from scitool.methods.unrolled.tile_products import (
-    HAS_TILES,
-    SHAPES,
-    TILE_ROWS,
-    TILE_WORDS,
-    from_integers,
-    multiply_tiles,
-    shape_tiles,
-)
 
 _TAPS = 3  # At most.
 _TOP_LEVEL = 254  # One is spare, since zero is moved onto a level.
@@ -38,7 +29,6 @@ class Layer(NamedTuple):
     scales: Floats  # (taps, outputs)
     totals: Floats  # (taps, outputs), what an input of all ones gives
     bias: Floats
-    uses_tiles: bool  # Then each run is padded with zeros.
 
 
 class _Rows(NamedTuple):
@@ -49,24 +39,22 @@ class _Rows(NamedTuple):
     lows: Floats  # The value of level 0.
 
 
-def layer_of(weight: Floats, bias: Floats, uses_tiles: bool = HAS_TILES) -> Layer:
+def layer_of(weight: Floats, bias: Floats) -> Layer:
     """`weight` is a convolution's, (outputs, inputs, taps, positions in a run)."""
     outputs, _, taps, _ = weight.shape
     runs = weight.transpose(2, 0, 3, 1).reshape(taps, outputs, -1)
-    if uses_tiles:
-        runs = np.pad(runs, ((0, 0), (0, 0), (0, -runs.shape[2] % (TILE_WORDS * WORD))))
     scales = np.maximum(np.abs(runs).max(2) / 127, _LEAST_STEP)
     whole = np.rint(runs / scales[..., None])
     packed = whole.astype(np.int8).reshape(taps, -1, COLUMNS, runs.shape[2] // WORD, WORD).swapaxes(2, 3)
     weights = aligned(1, 1, packed.size // WORD).view(np.int8).reshape(packed.shape)
     weights[:] = packed
-    return Layer(weights, as_floats(scales), as_floats(whole.sum(2) * scales), as_floats(bias), uses_tiles)
+    return Layer(weights, as_floats(scales), as_floats(whole.sum(2) * scales), as_floats(bias))
 
 
 @_kernel
 def _new_rows(count: int, width: int, channels: int) -> Any:
-    # The last product of a row reads past its end, by up to 32 positions at a stride of 2.
-    levels = np.zeros((count, (width + 3 * TILE_ROWS) * channels), np.uint8)
+    # The last product of a row reads past its end, by up to 8 positions at a stride of 2.
+    levels = np.zeros((count, (width + 3 * ROWS) * channels), np.uint8)
     return _Rows(levels, np.zeros(count, np.float32), np.zeros(count, np.float32))
 
 
@@ -92,12 +80,12 @@ def _quantise(values: Floats, rows: Any, slot: int, is_rectified: bool) -> None:
 
 @_kernel
 def _apply(layer: Any, rows: Any, slots: Any, start: int, stride: int, width: int, room: Floats, out: Floats) -> None:
-    """Fills `out`, (w rounded up to 32, outputs). `slots` has three taps' rows, with -1 for one that adds nothing.
+    """Fills `out`, (w rounded up to 8, outputs). `slots` has three taps' rows, with -1 for one that adds nothing.
 
     The first position's run begins at byte `start`, and each further one `stride` later. `room` gets each output's
-    constant, then its factor for each tap, and then the tiles' sums.
+    constant, and then its factor for each tap.
     """
-    (weights, scales, totals, bias), (levels, steps, lows), room, out = borrowed((layer[:4], rows, room, out))
+    (weights, scales, totals, bias), (levels, steps, lows), room, out = borrowed((layer[:], rows, room, out))
     outputs = len(bias)
     for at in range(0, outputs, LANES):
         constant = load(bias, at)
@@ -108,18 +96,7 @@ def _apply(layer: Any, rows: Any, slots: Any, start: int, stride: int, width: in
                 constant = constant + fill(lows[slots[tap]]) * load(totals, tap * outputs + at)
             store(room, (tap + 1) * outputs + at, factors)
         store(room, at, constant)
-    if layer.uses_tiles:
-        _multiply_in_tiles(weights, levels, slots, start, stride, width, room, out)
-    else:
-        _multiply_in_registers(weights, levels, slots, start, stride, width, room, out)
-
-
-@_kernel
-def _multiply_in_registers(
-    weights: Array, levels: Array, slots: Any, start: int, stride: int, width: int, room: Floats, out: Floats
-) -> None:
-    weights, levels, room, out = borrowed((weights, levels, room, out))
-    (taps, groups, words), outputs = weights.shape[:3], out.shape[1]
+    taps, groups, words = weights.shape[:3]
     for group in range(groups):
         for column in range(0, width, ROWS):
             first, target = (room, group * COLUMNS, 0), (out, column * outputs + group * COLUMNS, outputs)
@@ -132,35 +109,8 @@ def _multiply_in_registers(
 
 
 @_kernel
-def _multiply_in_tiles(
-    weights: Array, levels: Array, slots: Any, start: int, stride: int, width: int, room: Floats, out: Floats
-) -> None:
-    weights, levels, room, out = borrowed((weights, levels, room, out))
-    (taps, groups, words), outputs, size = weights.shape[:3], out.shape[1], TILE_ROWS * COLUMNS
-    shape_tiles(SHAPES)
-    for group in range(groups):
-        for column in range(0, width, TILE_ROWS):
-            for tap in range(taps):
-                if slots[tap] >= 0:
-                    left = (levels, slots[tap] * levels.shape[1] + start + column * stride, stride)
-                    right = (weights, (tap * groups + group) * words * COLUMNS * WORD, COLUMNS * WORD)
-                    multiply_tiles(left, right, (room, (_TAPS + 1) * outputs + tap * size, COLUMNS), words)
-            for lane in range(0, COLUMNS, LANES):
-                at, sums = group * COLUMNS + lane, (_TAPS + 1) * outputs + lane
-                constant, first = load(room, at), load(room, outputs + at)
-                second, third = load(room, 2 * outputs + at), load(room, 3 * outputs + at)
-                for row in range(TILE_ROWS):
-                    total = constant + from_integers(load(room, sums + row * COLUMNS)) * first
-                    total = total + from_integers(load(room, sums + size + row * COLUMNS)) * second
-                    total = total + from_integers(load(room, sums + 2 * size + row * COLUMNS)) * third
-                    store(out, (column + row) * outputs + at, total)
-
-
-@_kernel
 def _new_room(width: int, outputs: int) -> Any:
-    return aligned(1, 1, (_TAPS + 1) * outputs + _TAPS * TILE_ROWS * COLUMNS)[0], aligned(
-        1, width + TILE_ROWS, outputs
-    )[0]
+    return aligned(1, 1, (_TAPS + 1) * outputs)[0], aligned(1, width + ROWS, outputs)[0]
 
 
 @_kernel

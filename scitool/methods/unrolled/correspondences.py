@@ -1,8 +1,8 @@
-"""Links from each pixel to the same point of the scene in the three frames before and after, and a solve along them.
+"""Correspondences between each pixel and the same point of the scene in nearby frames, and a solve along them.
 
-Frames are (N, B, H, W), with sides that are multiples of 4. Shifts are (N, B, 6, 2, H/4, W/4): how far right and down
-each 4x4 block lies in the frames `REACH` away. A link that leaves the snapshot or the picture counts for nothing.
-This is plain PyTorch. `links_on_cpu.py` and `links_on_gpu.py` do the same with kernels, and tests hold them equal.
+Frames are (runs, T, H, W), with sides that are multiples of 4. Shifts are (runs, T, 6, 2, H/4, W/4): how far right and
+down each 4x4 block lies in the frames `REACH` away. A block that leaves the run or the picture has no match there.
+This is plain PyTorch. `with_kernels.py` swaps in faster code, and tests hold the two equal.
 """
 
 from functools import cached_property, partial
@@ -13,16 +13,11 @@ from torch import Tensor
 from torch.nn import functional
 
 from scitool.core.devices import constant
-
-REACH = (-1, 1, -2, 2, -3, 3)
-LINKS = len(REACH) + 2  # The last two lead to the pixel on the right and to the one below.
-OVERHANG = 2  # A block that lands more pixels than this outside the picture has no link.
-SHARPNESS = -0.75  # Of Keys' cubic, as in OpenCV and PyTorch.
-BLOCK = 4
+from scitool.kernels.layout import BLOCK, NEIGHBOURS, OVERHANG, REACH, SHARPNESS
 
 
 class BlockSums(NamedTuple):
-    """Sums over each block, (N, B, 6, H/4, W/4), of products of the gradient (x, y) and a link's difference (t)."""
+    """Sums over each block, (runs, T, 6, H/4, W/4), of products of the slopes (x, y) and a match's difference (t)."""
 
     xx: Tensor
     xy: Tensor
@@ -30,66 +25,67 @@ class BlockSums(NamedTuple):
     xt: Tensor
     yt: Tensor
     tt: Tensor
-    linked: Tensor  # 1 or 0.
+    matched: Tensor  # 1 or 0.
 
 
 class Problem(NamedTuple):
-    """Frames x that stay near a proposal, agree along their links, and give the measurement."""
+    """A search for frames that stay near a proposal, agree along their correspondences, and give the measurement."""
 
-    start: Tensor  # (N, B, H, W)
-    proposal: Tensor  # (N, B, H, W)
-    anchor: Tensor  # (N, B, H, W), how firmly each pixel holds to the proposal
-    weights: Tensor  # (N, B, LINKS, H/2, W/2), one for each 2x2 cell
-    inverse_energy: Tensor  # (N, 1, H, W), 1 / (sum(M^2) + d)
+    start: Tensor  # (runs, T, H, W)
+    proposal: Tensor  # (runs, T, H, W)
+    anchor: Tensor  # (runs, T, H, W), how firmly each pixel holds to the proposal
+    weights: Tensor  # (runs, T, NEIGHBOURS, H/2, W/2), one for each 2x2 cell
+    inverse_energy: Tensor  # (runs, snapshots, H, W), 1 / (sum(M^2) + d)
     steps: Tensor  # One for each iteration.
     momenta: Tensor
-    meas: Tensor  # (N, 1, H, W)
-    mask: Tensor  # (N, B, H, W)
+    meas: Tensor  # (runs, snapshots, H, W)
+    mask: Tensor  # (runs, T, H, W)
 
 
 class _Warp(NamedTuple):
-    """One link of every block: the 7x7 pixels that it reads, and the 4x7 matrices that interpolate them."""
+    """For one of the six offsets, the 7x7 pixels that each block reads and the 4x7 matrices that interpolate them."""
 
     places: Tensor
     down: Tensor
     across: Tensor
-    linked: Tensor  # (N, B, H/4, W/4, 1, 1)
+    matched: Tensor  # (runs, T, H/4, W/4, 1, 1)
 
 
-class Links:
-    """The links that one set of shifts gives."""
+class Correspondences:
+    """The correspondences that one set of shifts gives."""
 
     def __init__(self, shifts: Tensor) -> None:
         self.shifts = shifts
 
     def differences(self, frames: Tensor) -> list[Tensor]:
-        """The frame before and the frame after, moved onto each frame, less that frame."""
-        return [self._difference(frames, link) for link in (0, 1)]
+        """Return the frame before and the frame after, each moved onto a frame, less that frame."""
+        return [self._difference(frames, pair) for pair in (0, 1)]
 
     def block_sums(self, frames: Tensor) -> BlockSums:
+        """Return the sums that a Lucas-Kanade step needs."""
         padded = functional.pad(frames, (1, 1, 1, 1), mode="replicate")
         x = (padded[..., 1:-1, 2:] - padded[..., 1:-1, :-2]) / 2
         y = (padded[..., 2:, 1:-1] - padded[..., :-2, 1:-1]) / 2
-        x, y, (t, linked) = x[:, :, None], y[:, :, None], self._along_all(frames)
+        x, y, (t, matched) = x[:, :, None], y[:, :, None], self._along_all(frames)
         products = x * x, x * y, y * y, x * t, y * t, t * t
-        xx, xy, yy, xt, yt, tt = (_summed(each) * linked for each in products)
-        return BlockSums(xx, xy, yy, xt, yt, tt, linked)
+        xx, xy, yy, xt, yt, tt = (_summed(each) * matched for each in products)
+        return BlockSums(xx, xy, yy, xt, yt, tt, matched)
 
     def mismatches(self, frames: Tensor) -> tuple[Tensor, Tensor]:
-        """`tt` and `linked` of the block sums."""
-        differences, linked = self._along_all(frames)
-        return _summed(differences.square()), linked
+        """Return `tt` and `matched` of the block sums."""
+        differences, matched = self._along_all(frames)
+        return _summed(differences.square()), matched
 
     def loads(self, in_time: Tensor, in_space: Tensor) -> tuple[Tensor, Tensor]:
-        """The weight that meets at each link's busier end, and at each block, in the iterations of its side.
+        """Return the weight that meets at each correspondence's busier end, and at each block, in one iteration.
 
-        `in_time` is each block's mean weight for each link, and `in_space` the sum of those of its two others.
+        `in_time` is each block's weight for each correspondence, and `in_space` the sum of its two weights in space.
         """
-        batch, count, links, rows, columns = in_time.shape
+        batch, count, pairs, rows, columns = in_time.shape
         along = partial(torch.arange, device=in_time.device)
         frame = (along(count)[:, None] + constant(REACH, in_time.device)).clamp(0, count - 1)
-        plane = 2 * (frame + count * along(batch).view(-1, 1, 1)) + along(links) % 2
-        # The first of the four blocks that each link lands on, and the shares of those after it.
+        plane = 2 * (frame + count * along(batch).view(-1, 1, 1)) + along(pairs) % 2
+        # The first of the four blocks that each pair lands on, and the shares of those after it.
         x = (along(columns) + self.shifts[:, :, :, 0].nan_to_num() / BLOCK).clamp(0, columns - 1)
         y = (along(rows)[:, None] + self.shifts[:, :, :, 1].nan_to_num() / BLOCK).clamp(0, rows - 1)
         corner = ((plane[..., None, None] * (rows + 1) + y.long()) * (columns + 1) + x.long()).flatten()
@@ -99,41 +95,43 @@ class Links:
                 load.view(-1).index_add_(0, corner + down + right, (in_time * row_share * column_share).flatten())
         at_end = functional.max_pool2d(functional.pad(load.flatten(1, 2), (0, 1, 0, 1)), 2, 1).take(corner)
         at_start = load[..., :-1, :-1]
-        busier = torch.maximum(at_start.repeat(1, 1, links // 2, 1, 1), at_end.view(in_time.shape))
+        busier = torch.maximum(at_start.repeat(1, 1, pairs // 2, 1, 1), at_end.view(in_time.shape))
         return busier, at_start.amax(2, keepdim=True)
 
     def solve(self, problem: Problem) -> Tensor:
-        """Projected gradient descent with momentum. Links back and forth say much the same, so they take turns."""
+        """Take steps of projected gradient descent with momentum, which look back and forward in time by turns."""
         frames = previous = problem.start
-        in_time, in_space = problem.weights.split([len(REACH), LINKS - len(REACH)], 2)
+        mask = problem.mask.unflatten(1, (problem.meas.shape[1], -1))
+        in_time, in_space = problem.weights.split([len(REACH), NEIGHBOURS - len(REACH)], 2)
         weights = [enlarged(torch.cat([in_time[:, :, side::2], in_space], 2), 2) for side in (0, 1)]
         for number, (step, momentum) in enumerate(zip(problem.steps, problem.momenta, strict=True)):
-            moved = frames + problem.anchor * (problem.proposal - frames) + momentum * (frames - previous)
-            moved = moved - step * self._tension(frames, weights[number % 2], side=number % 2)
-            residual = problem.meas - (problem.mask * moved).sum(1, keepdim=True)
-            previous, frames = frames, moved + problem.mask * (residual * problem.inverse_energy)
+            moved = frames.lerp(problem.proposal, problem.anchor).addcmul(momentum, frames - previous)
+            moved = moved.addcmul(-step, self._smoothness_gradient(frames, weights[number % 2], side=number % 2))
+            by_snapshot = moved.view(mask.shape)
+            step_onto = (problem.meas - (mask * by_snapshot).sum(2)) * problem.inverse_energy
+            previous, frames = frames, by_snapshot.addcmul(mask, step_onto[:, :, None]).flatten(1, 2)
         return frames
 
-    def _tension(self, frames: Tensor, weights: Tensor, side: int) -> Tensor:
-        """The gradient of sum(weight * difference^2) / 2, over the links to one side in time and those in space."""
+    def _smoothness_gradient(self, frames: Tensor, weights: Tensor, side: int) -> Tensor:
+        """Return the gradient of sum(weight * difference^2) / 2, over the neighbours in space and to one side in time."""
         across = weights[:, :, -2, :, :-1] * frames.diff(dim=3)
         down = weights[:, :, -1, :-1] * frames.diff(dim=2)
         total = -functional.pad(across, (1, 1)).diff(dim=3) - functional.pad(down, (0, 0, 1, 1)).diff(dim=2)
-        for link in range(side, len(REACH), 2):
-            force, warp = weights[:, :, link // 2] * self._difference(frames, link), self._warps[link]
+        for pair in range(side, len(REACH), 2):
+            force, warp = weights[:, :, pair // 2] * self._difference(frames, pair), self._warps[pair]
             spread = warp.down.mT @ _blocks(force) @ warp.across
             total = total.flatten().index_add(0, warp.places.flatten(), spread.flatten()).view(frames.shape) - force
         return total
 
     def _along_all(self, frames: Tensor) -> tuple[Tensor, Tensor]:
-        """Each link's difference, (N, B, 6, H, W), and which blocks have that link."""
-        differences = [self._difference(frames, link) for link in range(len(REACH))]
-        return torch.stack(differences, 2), torch.stack([each.linked[..., 0, 0] for each in self._warps], 2)
+        """Return the difference from each match, (runs, T, 6, H, W), and which blocks have that match."""
+        differences = [self._difference(frames, pair) for pair in range(len(REACH))]
+        return torch.stack(differences, 2), torch.stack([each.matched[..., 0, 0] for each in self._warps], 2)
 
-    def _difference(self, frames: Tensor, link: int) -> Tensor:
-        warp = self._warps[link]
+    def _difference(self, frames: Tensor, pair: int) -> Tensor:
+        warp = self._warps[pair]
         moved = warp.down @ frames.take(warp.places) @ warp.across.mT
-        return ((moved - _blocks(frames)) * warp.linked).transpose(-3, -2).reshape(frames.shape)
+        return ((moved - _blocks(frames)) * warp.matched).transpose(-3, -2).reshape(frames.shape)
 
     @cached_property
     def _warps(self) -> list[_Warp]:
@@ -151,7 +149,7 @@ class Links:
 
 
 def _along(landing: Tensor, length: int) -> tuple[Tensor, Tensor, Tensor]:
-    """For one axis: the 7 pixels that a block reads, its 4x7 interpolation matrix, and whether it is in the picture."""
+    """For one axis, return the 7 pixels that a block reads, its 4x7 matrix, and whether it lands in the picture."""
     read = landing.floor()[..., None] + torch.arange(-1, BLOCK + 2, device=landing.device)
     wanted = landing[..., None] + torch.arange(BLOCK, device=landing.device)
     gap = (wanted[..., None] - read[..., None, :]).abs().clamp(max=2)
@@ -161,16 +159,16 @@ def _along(landing: Tensor, length: int) -> tuple[Tensor, Tensor, Tensor]:
 
 
 def _blocks(images: Tensor) -> Tensor:
-    """(..., H, W) -> (..., H/4, W/4, 4, 4)."""
+    """Return (..., H, W) as (..., H/4, W/4, 4, 4)."""
     return images.unflatten(-1, (-1, BLOCK)).unflatten(-3, (-1, BLOCK)).transpose(-3, -2)
 
 
 def _summed(images: Tensor) -> Tensor:
-    """Over each block of (N, B, K, H, W)."""
+    """Sum each block of (runs, T, K, H, W)."""
     return functional.avg_pool2d(images.flatten(1, 2), BLOCK, divisor_override=1).unflatten(1, images.shape[1:3])
 
 
 def enlarged(images: Tensor, factor: int) -> Tensor:
-    """Each value of (..., h, w) as a square of that many a side."""
+    """Return each value of (..., h, w) as a square of `factor` values a side."""
     large = functional.interpolate(images.flatten(0, -3)[None], scale_factor=factor)
     return large.view(*images.shape[:-2], *large.shape[-2:])

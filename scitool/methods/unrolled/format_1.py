@@ -19,10 +19,11 @@ from scitool.methods.unrolled.layers import (
     stages_of,
     unpack,
 )
-from scitool.methods.unrolled.views import COLOUR_DETAIL, Sight, context_views
+from scitool.methods.unrolled.timeline import Timeline
+from scitool.methods.unrolled.views import COLOUR_DETAIL, StageInput, context_views
 
 
-class FirstUnrolledNetwork(VideoNetwork):
+class Format1Network(VideoNetwork):
     """It expects white near 1, and follows the flow one frame each way."""
 
     name = "unrolled"
@@ -32,7 +33,7 @@ class FirstUnrolledNetwork(VideoNetwork):
 
     def __init__(self, architecture: Architecture) -> None:
         super().__init__()
-        self.architecture = architecture
+        self.architecture, self.takes_mosaics = architecture, architecture.colour
         self.context = SpaceConv(16, architecture.width, 3)
         self.stages = stages_of(architecture)
         self.colour = ColourHead(architecture.width) if architecture.colour else None
@@ -43,11 +44,12 @@ class FirstUnrolledNetwork(VideoNetwork):
         projection = Projection.onto(inputs.meas[:, None], inputs.mask, inputs.noise.square().view(-1, 1, 1, 1))
         features = self.context(pack(still - 0.5, *context_views(projection, still)))
         openness, correction, velocity = inputs.mask - 0.5, projection.correction(frames), None
+        timeline = Timeline(inputs.gaps, frames.shape[1])
         for stage in self.stages:
             neighbours: list[Tensor] = []
             if stage.follows_motion:
                 neighbours, velocity = self._neighbours(frames, velocity)
-            proposal, features = stage(Sight(frames, still, correction, openness, neighbours), features)
+            proposal, features = stage(StageInput(frames, still, correction, openness, neighbours), features, timeline)
             frames = frames.add(proposal.change, alpha=OUTPUT_SCALE)
             for difference, gate in zip(neighbours, proposal.gates, strict=True):
                 frames = frames.addcmul(difference, gate)
@@ -57,7 +59,7 @@ class FirstUnrolledNetwork(VideoNetwork):
             return frames
         cells = pack(frames)
         rgb = self.colour.demosaic(cells)
-        rgb = rgb + self.colour(COLOUR_DETAIL * (rgb - cells.mean(-1, keepdim=True)), features)
+        rgb = rgb + self.colour(COLOUR_DETAIL * (rgb - cells.mean(-1, keepdim=True)), features, timeline)
         return unpack(rgb).movedim(2, -1)
 
     def _neighbours(self, frames: Tensor, velocity: Tensor | None) -> tuple[list[Tensor], Tensor]:

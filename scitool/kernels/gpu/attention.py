@@ -7,12 +7,11 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-from scitool.methods.stformer import attention
-from scitool.methods.stformer.attention import HEADS
+from scitool.kernels.layout import BARRIER, HEADS
 
 TILE = 64
 _TILES_PER_PROGRAM = 16  # They share one read of the bias, and one write of its gradient.
-_BARRIER, _HEADS, _TILE = tl.constexpr(attention.BARRIER), tl.constexpr(HEADS), tl.constexpr(TILE)
+_BARRIER, _HEADS, _TILE = tl.constexpr(BARRIER), tl.constexpr(HEADS), tl.constexpr(TILE)
 
 
 @triton.jit(do_not_specialize=["sequences", "length", "kinds"])

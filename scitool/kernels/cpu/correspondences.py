@@ -1,4 +1,4 @@
-"""`links.py` on the CPU: one 4x4 block of pixels to a vector, since a block's pixels share one displacement.
+"""`pairs.py` on the CPU: one 4x4 block of pixels to a vector, since a block's pixels share one displacement.
 
 Frames come as (N * B, H + 2 * MARGIN, W + 2 * MARGIN), shifts as (N * B, 6, 2, H/4, W/4) and weights as
 (N * B, 8, H/2, W/2). `count` is B. `plan`, from `new_plan`, is room for where a row of blocks lands.
@@ -11,11 +11,11 @@ import numpy as np
 from numba.extending import register_jitable
 
 from scitool.core.arrays import Floats
+from scitool.kernels.cpu import pixel_blocks as blocks
+from scitool.kernels.cpu.parallel import parallel_kernel
+from scitool.kernels.cpu.pixel_blocks import load_block, load_rows, middle_rows, store_block, store_rows
 from scitool.kernels.cpu.simd import LANES, borrowed, fill, load, store
-from scitool.methods.unrolled import blocks
-from scitool.methods.unrolled.blocks import load_block, load_rows, middle_rows, store_block, store_rows
-from scitool.methods.unrolled.links import OVERHANG, REACH, SHARPNESS
-from scitool.methods.unrolled.parallel import parallel_kernel
+from scitool.kernels.layout import OVERHANG, REACH, SHARPNESS
 
 MARGIN = OVERHANG + 3  # A block's source starts a pixel before where it lands, and is read as 8x8.
 _ACROSS, _DOWN = len(REACH), len(REACH) + 1
@@ -42,16 +42,16 @@ def _plan_taps(plan: Floats, at: int, part: Any) -> None:
 
 
 @_inline
-def _plan_row(plan: Floats, count: int, frames: Floats, shifts: Floats, frame: int, link: int, row: int) -> None:
+def _plan_row(plan: Floats, count: int, frames: Floats, shifts: Floats, frame: int, pair: int, row: int) -> None:
     """Each block's taps, and where its source starts in the other frame, or -1. It takes sixteen blocks a step."""
     _, height, width = frames.shape
-    step, exists = plan.shape[2], 0 <= frame % count + REACH[link] < count
+    step, exists = plan.shape[2], 0 <= frame % count + REACH[pair] < count
     for column in range(shifts.shape[4]):  # Copied, since whole vectors would reach past the end of `shifts`.
-        plan[link, _X_TAPS, column] = np.float32(np.int32(4 * column + MARGIN)) + shifts[frame, link, 0, row, column]
-        plan[link, _Y_TAPS, column] = np.float32(4 * row + MARGIN) + shifts[frame, link, 1, row, column]
+        plan[pair, _X_TAPS, column] = np.float32(np.int32(4 * column + MARGIN)) + shifts[frame, pair, 0, row, column]
+        plan[pair, _Y_TAPS, column] = np.float32(4 * row + MARGIN) + shifts[frame, pair, 1, row, column]
     low, one = fill(MARGIN - OVERHANG), fill(1.0)
     rightmost, lowest = fill(width + OVERHANG - MARGIN - 4), fill(height + OVERHANG - MARGIN - 4 if exists else -1)
-    for at in range(link * _PLAN_ROWS * step, (link * _PLAN_ROWS + 1) * step, LANES):
+    for at in range(pair * _PLAN_ROWS * step, (pair * _PLAN_ROWS + 1) * step, LANES):
         x, y = load(plan, at + _X_TAPS * step), load(plan, at + _Y_TAPS * step)
         left, top = blocks.floor(x), blocks.floor(y)
         place = blocks.if_between(x, low, rightmost, (top - one) * fill(width) + left - one)
@@ -61,14 +61,14 @@ def _plan_row(plan: Floats, count: int, frames: Floats, shifts: Floats, frame: i
 
 
 @_inline
-def _source(plan: Floats, frames: Floats, frame: int, link: int, column: int) -> int:
+def _source(plan: Floats, frames: Floats, frame: int, pair: int, column: int) -> int:
     """A tile has fewer than 2**24 pixels, so float32 holds its places exactly."""
-    return (frame + REACH[link]) * frames.shape[1] * frames.shape[2] + np.int64(plan[link, _PLACE, column])
+    return (frame + REACH[pair]) * frames.shape[1] * frames.shape[2] + np.int64(plan[pair, _PLACE, column])
 
 
 @_inline
-def _taps(plan: Floats, link: int, first: int, column: int) -> Any:
-    own = plan[link]
+def _taps(plan: Floats, pair: int, first: int, column: int) -> Any:
+    own = plan[pair]
     return (
         fill(own[first, column]),
         fill(own[first + 1, column]),
@@ -78,8 +78,8 @@ def _taps(plan: Floats, link: int, first: int, column: int) -> Any:
 
 
 @_inline
-def _sample(frames: Floats, at: int, plan: Floats, link: int, column: int) -> Any:
-    width, x, y = frames.shape[2], _taps(plan, link, _X_TAPS, column), _taps(plan, link, _Y_TAPS, column)
+def _sample(frames: Floats, at: int, plan: Floats, pair: int, column: int) -> Any:
+    width, x, y = frames.shape[2], _taps(plan, pair, _X_TAPS, column), _taps(plan, pair, _Y_TAPS, column)
     a, b = load_rows(frames, at, width), load_rows(frames, at + 2 * width, width)
     c, d = load_rows(frames, at + 4 * width, width), load_rows(frames, at + 6 * width, width)
     upper = (y[0] * a + y[1] * middle_rows(a, b)) + (y[2] * b + y[3] * middle_rows(b, c))
@@ -99,9 +99,9 @@ def _add_block(frames: Floats, at: int, block: Any) -> None:
 
 
 @_inline
-def _scatter(frames: Floats, at: int, plan: Floats, link: int, column: int, block: Any) -> None:
+def _scatter(frames: Floats, at: int, plan: Floats, pair: int, column: int, block: Any) -> None:
     """The adjoint of `_sample`."""
-    width, x, y = frames.shape[2], _taps(plan, link, _X_TAPS, column), _taps(plan, link, _Y_TAPS, column)
+    width, x, y = frames.shape[2], _taps(plan, pair, _X_TAPS, column), _taps(plan, pair, _Y_TAPS, column)
     zero = fill(0.0)
     upper = x[0] * blocks.upper_at_0(block, zero) + x[1] * blocks.upper_at_1(block, zero)
     upper = upper + (x[2] * blocks.upper_at_2(block, zero) + x[3] * blocks.upper_at_3(block, zero))
@@ -115,16 +115,16 @@ def _scatter(frames: Floats, at: int, plan: Floats, link: int, column: int, bloc
 
 
 @_inline
-def _weight(weights: Floats, frame: int, link: int, row: int, column: int) -> Any:
-    _, links, height, width = weights.shape
-    return blocks.load_cells(weights, ((frame * links + link) * height + 2 * row) * width + 2 * column, width)
+def _weight(weights: Floats, frame: int, pair: int, row: int, column: int) -> Any:
+    _, pairs, height, width = weights.shape
+    return blocks.load_cells(weights, ((frame * pairs + pair) * height + 2 * row) * width + 2 * column, width)
 
 
 @_inline
-def _add_cells(weights: Floats, frame: int, link: int, row: int, column: int, block: Any) -> None:
+def _add_cells(weights: Floats, frame: int, pair: int, row: int, column: int, block: Any) -> None:
     sums = blocks.cell_sums(block)
     for cell in range(4):
-        weights[frame, link, 2 * row + cell // 2, 2 * column + cell % 2] += sums[cell]
+        weights[frame, pair, 2 * row + cell // 2, 2 * column + cell % 2] += sums[cell]
 
 
 @_inline
@@ -162,7 +162,7 @@ def fold(parts: Floats, frames: Floats) -> None:
 
 
 @_inline
-def _tension_in_space(frames: Floats, weights: Floats, frame: int, row: int, column: int) -> Any:
+def _smoothness_in_space(frames: Floats, weights: Floats, frame: int, row: int, column: int) -> Any:
     """Gathered, since adding to blocks that overlap by a pixel would stall each load on the store before it."""
     width, home = frames.shape[2], _home(frames, frame, row, column)
     own = load_block(frames, home, width)
@@ -175,17 +175,17 @@ def _tension_in_space(frames: Floats, weights: Floats, frame: int, row: int, col
 
 
 @parallel_kernel
-def tension(count: int, side: int, frames: Floats, shifts: Floats, weights: Floats, bands: Floats) -> None:
-    """Links lead out of a band of rows, so each band has frames of its own, with the margin, that `fold` adds up."""
+def smoothness(count: int, side: int, frames: Floats, shifts: Floats, weights: Floats, bands: Floats) -> None:
+    """Correspondences lead out of a band of rows, so each band has frames of its own, with the margin, that `fold` adds up."""
     rows = shifts.shape[3]
     for band in numba.prange(len(bands)):
         top, bottom = rows * np.int64(band) // len(bands), rows * (np.int64(band) + 1) // len(bands)
         bands[band] = 0
-        _add_tension(count, side, frames, shifts, weights, bands[band], new_plan(shifts), top, bottom)
+        _add_smoothness(count, side, frames, shifts, weights, bands[band], new_plan(shifts), top, bottom)
 
 
 @_kernel
-def _add_tension(
+def _add_smoothness(
     count: int,
     side: int,
     frames: Floats,
@@ -199,25 +199,25 @@ def _add_tension(
     frames, shifts, weights, out, plan = borrowed((frames, shifts, weights, out, plan))
     for frame in range(len(frames)):
         for row in range(top, bottom):
-            for link in range(side, len(REACH), 2):
-                _plan_row(plan, count, frames, shifts, frame, link, row)
+            for pair in range(side, len(REACH), 2):
+                _plan_row(plan, count, frames, shifts, frame, pair, row)
             for column in range(shifts.shape[4]):
                 home = _home(frames, frame, row, column)
                 own = load_block(frames, home, frames.shape[2])
-                total = _tension_in_space(frames, weights, frame, row, column)
-                for link in range(side, len(REACH), 2):
-                    if plan[link, _PLACE, column] >= 0:
-                        at = _source(plan, frames, frame, link, column)
-                        force = _weight(weights, frame, link, row, column) * (
-                            _sample(frames, at, plan, link, column) - own
+                total = _smoothness_in_space(frames, weights, frame, row, column)
+                for pair in range(side, len(REACH), 2):
+                    if plan[pair, _PLACE, column] >= 0:
+                        at = _source(plan, frames, frame, pair, column)
+                        force = _weight(weights, frame, pair, row, column) * (
+                            _sample(frames, at, plan, pair, column) - own
                         )
-                        _scatter(out, at, plan, link, column, force)
+                        _scatter(out, at, plan, pair, column, force)
                         total = total - force
                 _add_block(out, home, total)
 
 
 @_kernel
-def tension_gradient(
+def smoothness_gradient(
     count: int,
     side: int,
     frames: Floats,
@@ -227,26 +227,26 @@ def tension_gradient(
     to_weights: Floats,
     plan: Floats,
 ) -> None:
-    """Adds `factor` times the gradient of sum(given * tension(frames)) to `to_weights`."""
+    """Adds `factor` times the gradient of sum(given * smoothness(frames)) to `to_weights`."""
     frames, given, shifts, to_weights, plan = borrowed((frames, given, shifts, to_weights, plan))
     width = frames.shape[2]
     for frame in range(len(frames)):
         for row in range(shifts.shape[3]):
-            for link in range(side, len(REACH), 2):
-                _plan_row(plan, count, frames, shifts, frame, link, row)
+            for pair in range(side, len(REACH), 2):
+                _plan_row(plan, count, frames, shifts, frame, pair, row)
             for column in range(shifts.shape[4]):
                 home = _home(frames, frame, row, column)
                 own, own_given = load_block(frames, home, width), load_block(given, home, width)
-                for link in range(side, len(REACH), 2):
-                    if plan[link, _PLACE, column] >= 0:
-                        at = _source(plan, frames, frame, link, column)
-                        change = _sample(frames, at, plan, link, column) - own
-                        product = change * (_sample(given, at, plan, link, column) - own_given)
-                        _add_cells(to_weights, frame, link, row, column, fill(factor) * product)
-                for link, step in ((_ACROSS, 1), (_DOWN, width)):
+                for pair in range(side, len(REACH), 2):
+                    if plan[pair, _PLACE, column] >= 0:
+                        at = _source(plan, frames, frame, pair, column)
+                        change = _sample(frames, at, plan, pair, column) - own
+                        product = change * (_sample(given, at, plan, pair, column) - own_given)
+                        _add_cells(to_weights, frame, pair, row, column, fill(factor) * product)
+                for pair, step in ((_ACROSS, 1), (_DOWN, width)):
                     change = load_block(frames, home + step, width) - own
                     product = change * (load_block(given, home + step, width) - own_given)
-                    _add_cells(to_weights, frame, link, row, column, fill(factor) * product)
+                    _add_cells(to_weights, frame, pair, row, column, fill(factor) * product)
 
 
 @parallel_kernel
@@ -260,15 +260,15 @@ def differences(count: int, frames: Floats, shifts: Floats, out: Floats) -> None
 def _differ(count: int, frames: Floats, shifts: Floats, out: Floats, plan: Floats, frame: int) -> None:
     frames, shifts, out, plan = borrowed((frames, shifts, out, plan))
     rows, columns = shifts.shape[3:]
-    for link in range(2):
+    for pair in range(2):
         for row in range(rows):
-            _plan_row(plan, count, frames, shifts, frame, link, row)
+            _plan_row(plan, count, frames, shifts, frame, pair, row)
             for column in range(columns):
                 change = fill(0.0)
-                if plan[link, _PLACE, column] >= 0:
+                if plan[pair, _PLACE, column] >= 0:
                     own = load_block(frames, _home(frames, frame, row, column), frames.shape[2])
-                    change = _sample(frames, _source(plan, frames, frame, link, column), plan, link, column) - own
-                place = (((link * len(frames) + frame) * rows + row) * 4 * columns + column) * 4
+                    change = _sample(frames, _source(plan, frames, frame, pair, column), plan, pair, column) - own
+                place = (((pair * len(frames) + frame) * rows + row) * 4 * columns + column) * 4
                 store_block(out, place, 4 * columns, change)
 
 
@@ -276,21 +276,21 @@ def _differ(count: int, frames: Floats, shifts: Floats, out: Floats, plan: Float
 def differences_gradient(count: int, shifts: Floats, given: Floats, to_frames: Floats, plan: Floats) -> None:
     shifts, given, to_frames, plan = borrowed((shifts, given, to_frames, plan))
     rows, columns = shifts.shape[3:]
-    for link in range(2):
+    for pair in range(2):
         for frame in range(len(to_frames)):
             for row in range(rows):
-                _plan_row(plan, count, to_frames, shifts, frame, link, row)
+                _plan_row(plan, count, to_frames, shifts, frame, pair, row)
                 for column in range(columns):
-                    if plan[link, _PLACE, column] >= 0:
-                        place = (((link * len(to_frames) + frame) * rows + row) * 4 * columns + column) * 4
+                    if plan[pair, _PLACE, column] >= 0:
+                        place = (((pair * len(to_frames) + frame) * rows + row) * 4 * columns + column) * 4
                         gradient = load_block(given, place, 4 * columns)
-                        _scatter(to_frames, _source(plan, to_frames, frame, link, column), plan, link, column, gradient)
+                        _scatter(to_frames, _source(plan, to_frames, frame, pair, column), plan, pair, column, gradient)
                         _add_block(to_frames, _home(to_frames, frame, row, column), fill(0.0) - gradient)
 
 
 @parallel_kernel
 def block_sums(count: int, frames: Floats, shifts: Floats, out: Floats) -> None:
-    """`out` is (N * B, 6, 7, H/4, W/4), in the order of `links.BlockSums`. With 2 for 7, only the last two."""
+    """`out` is (N * B, 6, 7, H/4, W/4), in the order of `pairs.BlockSums`. With 2 for 7, only the last two."""
     for frame in numba.prange(len(frames)):
         out[frame] = 0
         _sum_blocks(count, frames, shifts, out, new_plan(shifts), np.int64(frame))
@@ -300,15 +300,15 @@ def block_sums(count: int, frames: Floats, shifts: Floats, out: Floats) -> None:
 def _sum_blocks(count: int, frames: Floats, shifts: Floats, out: Floats, plan: Floats, frame: int) -> None:
     frames, shifts, out, plan = borrowed((frames, shifts, out, plan))
     width, is_whole = frames.shape[2], out.shape[2] > 2
-    for link in range(len(REACH)):
+    for pair in range(len(REACH)):
         for row in range(shifts.shape[3]):
-            _plan_row(plan, count, frames, shifts, frame, link, row)
-            sums = out[frame, link, :, row]
+            _plan_row(plan, count, frames, shifts, frame, pair, row)
+            sums = out[frame, pair, :, row]
             for column in range(shifts.shape[4]):
-                if plan[link, _PLACE, column] < 0:
+                if plan[pair, _PLACE, column] < 0:
                     continue
-                home, at = _home(frames, frame, row, column), _source(plan, frames, frame, link, column)
-                t = _sample(frames, at, plan, link, column) - load_block(frames, home, width)
+                home, at = _home(frames, frame, row, column), _source(plan, frames, frame, pair, column)
+                t = _sample(frames, at, plan, pair, column) - load_block(frames, home, width)
                 sums[-1, column] = 1
                 if not is_whole:
                     sums[0, column] = blocks.totals(t * t, t, t)[0]

@@ -3,9 +3,9 @@
 import torch
 from torch import Tensor, nn
 
-from scitool.methods.stformer import window_kernel
+from scitool.kernels.cpu import window_attention
+from scitool.kernels.cpu.attention import Attend
 from scitool.methods.stformer.attention import Attention, cut_windows
-from scitool.methods.stformer.attention_kernel import Attend
 from scitool.methods.stformer.network import Block, STFormer
 
 
@@ -32,7 +32,7 @@ class _FusedBlock(nn.Module):
     def forward(self, tokens: Tensor) -> Tensor:
         space, time, norm = self.plain.attn, self.plain.time_attn, self.plain.norm1
         qkv, qkv_bias = map(torch.cat, zip(space.scaled_qkv(), time.scaled_qkv(), strict=True))
-        weights = window_kernel.Weights(
+        weights = window_attention.Weights(
             norm=torch.stack([norm.weight, norm.bias]),
             qkv=qkv.T,
             qkv_bias=qkv_bias[None],
@@ -43,7 +43,7 @@ class _FusedBlock(nn.Module):
         )
         tokens = tokens.contiguous()
         windows = cut_windows(*tokens.shape[2:4], self.plain.shifted, tokens.device)
-        window_kernel.add_attention(tokens.flatten(2, 3), windows.places, windows.regions, weights)
+        window_attention.add_attention(tokens.flatten(2, 3), windows.places, windows.regions, weights)
         for target, half in zip(tokens.chunk(2, -1), self.plain.ff(self.plain.norm2(tokens)), strict=True):
             target += half
         return tokens

@@ -6,14 +6,14 @@ import numba
 import numpy as np
 
 from scitool.core.arrays import Floats
+from scitool.kernels.cpu.parallel import parallel_kernel
 from scitool.kernels.cpu.simd import LANES, borrowed, decay, fill, larger, load, store
-from scitool.methods.unrolled.parallel import parallel_kernel
 
 _kernel: Any = numba.njit(nogil=True, cache=True, error_model="numpy", fastmath={"contract"})
 
 
 @_kernel
-def _inform_frame(evidence: Floats, weights: Floats, bias: Floats, features: Floats) -> None:
+def _add_to_frame(evidence: Floats, weights: Floats, bias: Floats, features: Floats) -> None:
     evidence, weights, bias, features = borrowed((evidence, weights, bias, features))
     (views, rows, columns), (height, width, channels) = evidence.shape, features.shape
     side = height // rows
@@ -30,10 +30,10 @@ def _inform_frame(evidence: Floats, weights: Floats, bias: Floats, features: Flo
 
 
 @parallel_kernel
-def inform(evidence: Floats, weights: Floats, bias: Floats, features: Floats) -> None:
+def add_evidence(evidence: Floats, weights: Floats, bias: Floats, features: Floats) -> None:
     """Adds a 1x1 layer of each block's (F, K, rows, columns) to its cells' (F, h, w, C). `weights` is (K, C)."""
     for frame in numba.prange(len(features)):
-        _inform_frame(evidence[frame], weights, bias, features[frame])
+        _add_to_frame(evidence[frame], weights, bias, features[frame])
 
 
 @_kernel
@@ -56,11 +56,11 @@ def _softmax(lines: Floats) -> None:
 
 @_kernel
 def _share_frame(
-    scores: Floats, penalty: Floats, weights: Floats, means: Floats, anchor: Floats, lines: Floats
+    scores: Floats, penalty: Floats, weights: Floats, largest: Floats, anchor: Floats, lines: Floats
 ) -> None:
-    scores, penalty, weights, means, anchor, lines = borrowed((scores, penalty, weights, means, anchor, lines))
+    scores, penalty, weights, largest, anchor, lines = borrowed((scores, penalty, weights, largest, anchor, lines))
     height, width = scores.shape[1:]
-    means[:] = 0
+    largest[:] = 0
     for row in range(height):
         for number in range(len(scores)):
             line, own = lines[number], scores[number, row]
@@ -73,11 +73,11 @@ def _share_frame(
                     line[2 * block + 1] -= taken[block]
         _softmax(lines)
         for number in range(len(weights)):
-            line, own, mean = lines[number], weights[number, row], means[number, row // 2]
+            line, own, most = lines[number], weights[number, row], largest[number, row // 2]
             for column in range(width):
                 own[column] = line[column]
             for block in range(width // 2):
-                mean[block] += np.float32(0.25) * (line[2 * block] + line[2 * block + 1])
+                most[block] = max(most[block], line[2 * block], line[2 * block + 1])
         for down in range(2):
             line, pixels = lines[len(weights)], anchor[2 * row + down]
             for column in range(width):
@@ -85,26 +85,26 @@ def _share_frame(
 
 
 @parallel_kernel
-def share(scores: Floats, penalty: Floats, weights: Floats, means: Floats, anchor: Floats) -> None:
-    """Fills each cell's `weights`, each block's `means` of them, and each pixel's `anchor`."""
+def share(scores: Floats, penalty: Floats, weights: Floats, largest: Floats, anchor: Floats) -> None:
+    """Fills each cell's `weights`, each block's `largest` of them, and each pixel's `anchor`."""
     for frame in numba.prange(len(scores)):
         lines = np.zeros((scores.shape[1], -(-scores.shape[3] // LANES) * LANES), np.float32)
-        _share_frame(scores[frame], penalty[frame], weights[frame], means[frame], anchor[frame], lines)
+        _share_frame(scores[frame], penalty[frame], weights[frame], largest[frame], anchor[frame], lines)
 
 
 @parallel_kernel
-def relieve(weights: Floats, factors: Floats) -> None:
+def scale_by_block(weights: Floats, factors: Floats) -> None:
     """Multiplies each cell's weights by its block's factors."""
     for frame in numba.prange(len(weights)):
-        _relieve_frame(weights[frame], factors[frame])
+        _scale_by_block_frame(weights[frame], factors[frame])
 
 
 @_kernel
-def _relieve_frame(weights: Floats, factors: Floats) -> None:
+def _scale_by_block_frame(weights: Floats, factors: Floats) -> None:
     weights, factors = borrowed((weights, factors))
-    for link in range(len(weights)):
+    for pair in range(len(weights)):
         for row in range(weights.shape[1]):
-            line, own = weights[link, row], factors[link, row // 2]
+            line, own = weights[pair, row], factors[pair, row // 2]
             for block in range(len(own)):
                 line[2 * block] *= own[block]
                 line[2 * block + 1] *= own[block]

@@ -3,15 +3,9 @@
 import torch
 from torch import Tensor, nn
 
-from scitool.methods.unrolled import int8_kernel
-from scitool.methods.unrolled.byte_products import COLUMNS, HAS_VNNI
-from scitool.methods.unrolled.layers import Architecture, Block, Coarse, Reader
-from scitool.methods.unrolled.on_cpu import values_of
-
-
-def suits(architecture: Architecture) -> bool:
-    """Checkpoints of 0.1.0 must give the frames that they gave."""
-    return HAS_VNNI and architecture.linked and architecture.width % COLUMNS == 0
+from scitool.kernels.cpu import int8_layers as int8_kernel
+from scitool.methods.unrolled.layers import Block, Coarse, Reader
+from scitool.methods.unrolled.with_kernels.cpu_layers import values_of
 
 
 def use_int8_layers(module: nn.Module) -> None:

@@ -6,22 +6,13 @@ An iteration reaches one pixel, so tiles with a halo of `iterations` pixels give
 """
 
 from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple
 
 import numba
 import numpy as np
 
 from scitool.core.arrays import Floats
 from scitool.kernels.cpu.simd import LANES, fill, larger, left_neighbours, load, right_neighbours, smaller, store
-from scitool.methods.gap_tv.constants import (
-    CARRY,
-    DECAY,
-    EDGE_RELIEF,
-    MOMENTUM,
-    SHARED_RELIEF,
-    STEP,
-    TIME_DECAY,
-    TIME_STEP,
-)
 
 # A ring row is a run of blocks, 16 columns each, between two blocks of zeros.
 # A block holds these vectors once...
@@ -32,8 +23,28 @@ VALUE, PREVIOUS, DUAL_X, DUAL_Y, DUAL_T, MASK, FRAME = (LANES * n for n in range
 _TILE_WIDTH = 256  # Keeps the ring of an 8-frame capture in a 1 MB cache.
 
 
+class Constants(NamedTuple):
+    """The sizes of an iteration's parts. `gap_tv/constants.py` gives their values and their meaning."""
+
+    step: float
+    decay: float
+    time_step: float
+    time_decay: float
+    edge_sparing: float
+    shared_sparing: float
+    momentum: float
+    carry: float
+
+
 def solve(
-    meas: Floats, mask: Floats, start: Floats, iterations: int, weight: float, time_weight: float, damping: float
+    meas: Floats,
+    mask: Floats,
+    start: Floats,
+    iterations: int,
+    weight: float,
+    time_weight: float,
+    damping: float,
+    constants: Constants,
 ) -> Floats:
     """(H, W), (B, H, W), (H, W) -> (B, H, W)."""
     frames = np.empty_like(mask)
@@ -50,7 +61,7 @@ def solve(
     def solve_share(worker: int) -> None:
         for top, bottom, left, right in tiles[worker::threads]:
             bounds = int(top), int(bottom), left, right
-            _solve_tile(meas, mask, start, frames, bounds, iterations, weight, time_weight, damping)
+            _solve_tile(meas, mask, start, frames, bounds, iterations, weight, time_weight, damping, constants)
 
     with ThreadPoolExecutor(threads) as pool:
         others = pool.map(solve_share, range(1, min(threads, len(tiles))))
@@ -70,6 +81,7 @@ def _solve_tile(
     weight: float,
     time_weight: float,
     damping: float,
+    constants: Constants,
 ) -> None:
     count, height, width = mask.shape
     top, bottom, left, right = bounds
@@ -87,7 +99,7 @@ def _solve_tile(
     for front in range(rows + iterations):
         if front < rows:
             at = front % slots * stride + block
-            _enter(ring, at, meas, mask, start, first_row + front, first_column, last_column, damping)
+            _enter(ring, at, meas, mask, start, first_row + front, first_column, last_column, damping, constants.step)
         for done in range(max(front - rows, 0), min(front, iterations)):
             row = front - 1 - done
             if first_row + row - bottom >= iterations - done:
@@ -95,7 +107,7 @@ def _solve_tile(
             here = row % slots * stride + block
             above = (row - 1) % slots * stride + block if row > 0 else zeros
             below = (row + 1) % slots * stride + block if row < rows - 1 else here
-            _advance(ring, above, here, below, blocks, count, weight, time_weight, done == iterations - 1)
+            _advance(ring, above, here, below, blocks, count, weight, time_weight, constants, done == iterations - 1)
         row = front - iterations
         if top <= first_row + row < bottom:
             _leave(ring, row % slots * stride + block, frames, first_row + row, first_column, left, right)
@@ -103,7 +115,16 @@ def _solve_tile(
 
 @numba.njit(inline="always")
 def _enter(
-    ring: Floats, at: int, meas: Floats, mask: Floats, start: Floats, row: int, left: int, right: int, damping: float
+    ring: Floats,
+    at: int,
+    meas: Floats,
+    mask: Floats,
+    start: Floats,
+    row: int,
+    left: int,
+    right: int,
+    damping: float,
+    step: float,
 ) -> None:
     """Bring a row into the ring, and project its first guess."""
     count, height, width = mask.shape
@@ -118,7 +139,7 @@ def _enter(
             for lane in range(LANES):
                 ring[at + MEAS + lane] = meas[row, column + lane] if lane < used else 0
                 ring[at + CORRECTION + lane] = start[row, column + lane] if lane < used else 0
-        store(ring, at + STEP_X, fill(STEP))
+        store(ring, at + STEP_X, fill(step))
         for lane in range(right - 1 - column, LANES):
             ring[at + STEP_X + lane] = 0
         guess = load(ring, at + CORRECTION)
@@ -158,6 +179,7 @@ def _advance(
     count: int,
     weight: float,
     time_weight: float,
+    constants: Constants,
     last: bool,
 ) -> None:
     """One iteration of one row: a dual step of TV, momentum, and the projection."""
@@ -165,16 +187,16 @@ def _advance(
     zero, one = fill(0.0), fill(1.0)
     high, low = fill(weight), fill(-weight)
     time_high, time_low = fill(time_weight), fill(-time_weight)
-    momentum, carry = fill(0.0 if last else MOMENTUM), fill(0.0 if last else CARRY)
-    relief, shared_relief = fill(EDGE_RELIEF / weight / count), fill(SHARED_RELIEF / count)
+    momentum, carry = fill(0.0 if last else constants.momentum), fill(0.0 if last else constants.carry)
+    sparing, shared_sparing = fill(constants.edge_sparing / weight / count), fill(constants.shared_sparing / count)
     up, down = above - here, below - here
     for at in range(here, here + blocks * block, block):
         shared_x, shared_y = load(ring, at + SHARED_X), load(ring, at + SHARED_Y)
-        keep_x = one / (one + relief * larger(shared_x, zero - shared_x))
-        keep_y = one / (one + relief * larger(shared_y, zero - shared_y))
-        decay_x, decay_y = keep_x * fill(DECAY), keep_y * fill(DECAY)
-        step_x, step_y = keep_x * load(ring, at + STEP_X), keep_y * fill(STEP)
-        bias_x, bias_y = keep_x * shared_relief * shared_x, keep_y * shared_relief * shared_y
+        keep_x = one / (one + sparing * larger(shared_x, zero - shared_x))
+        keep_y = one / (one + sparing * larger(shared_y, zero - shared_y))
+        decay_x, decay_y = keep_x * fill(constants.decay), keep_y * fill(constants.decay)
+        step_x, step_y = keep_x * load(ring, at + STEP_X), keep_y * fill(constants.step)
+        bias_x, bias_y = keep_x * shared_sparing * shared_x, keep_y * shared_sparing * shared_y
         shared_x = shared_y = predicted = earlier_t = zero
         value = load(ring, at + HEADER + VALUE)
         final = at + block - FRAME
@@ -184,7 +206,9 @@ def _advance(
             along_y = load(ring, cell + down + VALUE) - value
             dual_x = step_x * along_x + (decay_x * load(ring, cell + DUAL_X) - bias_x)
             dual_y = step_y * along_y + (decay_y * load(ring, cell + DUAL_Y) - bias_y)
-            dual_t = fill(TIME_STEP) * (later - value) + fill(TIME_DECAY) * load(ring, cell + DUAL_T)
+            dual_t = fill(constants.time_step) * (later - value) + fill(constants.time_decay) * load(
+                ring, cell + DUAL_T
+            )
             dual_x, dual_y = larger(smaller(dual_x, high), low), larger(smaller(dual_y, high), low)
             dual_t = larger(smaller(dual_t, time_high), time_low)
             store(ring, cell + DUAL_X, dual_x)

@@ -1,21 +1,14 @@
 """`tracks.refine` on a CPU. N and B are one axis, and so are the blocks, which number 16 or more."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numba
 import numpy as np
 
 from scitool.core.arrays import Floats
+from scitool.kernels.cpu.parallel import parallel_kernel
 from scitool.kernels.cpu.simd import LANES, borrowed, fill, larger, load, smaller, store
-from scitool.methods.unrolled.links import REACH
-from scitool.methods.unrolled.parallel import parallel_kernel
-from scitool.methods.unrolled.tracks import (
-    LINK_HOLD,
-    MAX_SPEED,
-    MISMATCH_PER_GRADIENT,
-    OVERSHOOT,
-    VELOCITY_HOLD,
-)
+from scitool.kernels.layout import REACH
 
 TERMS = 5  # Of a block's normal equations: xx, xy, yy and the two targets.
 
@@ -23,9 +16,21 @@ _kernel: Any = numba.njit(nogil=True, cache=True, error_model="numpy")
 _inline: Any = numba.njit(forceinline=True, error_model="numpy")
 
 
+class Constants(NamedTuple):
+    """How a Lucas-Kanade step is weighted and held back."""
+
+    overshoot: float
+    mismatch_per_gradient: float
+    velocity_inertia: float
+    velocity_ridge: float
+    shift_inertia: float
+    shift_ridge: float
+    max_speed: float
+
+
 @_kernel
-def _weigh(sums: Floats, shifts: Floats, least: Floats, terms: Floats, margin: int) -> None:
-    """One link's equations, each block's by how far it is trusted."""
+def _weigh(sums: Floats, shifts: Floats, least: Floats, terms: Floats, margin: int, constants: Constants) -> None:
+    """One pair's equations, each block's by how far it is trusted."""
     sums, shifts, least, terms = borrowed((sums, shifts, least, terms))
     size, length = len(least), terms.shape[1]
     for start in range(0, size, LANES):
@@ -33,16 +38,16 @@ def _weigh(sums: Floats, shifts: Floats, least: Floats, terms: Floats, margin: i
         xx, xy, yy = load(sums, at), load(sums, size + at), load(sums, 2 * size + at)
         xt, yt, tt = load(sums, 3 * size + at), load(sums, 4 * size + at), load(sums, 5 * size + at)
         across, down = load(shifts, at), load(shifts, size + at)
-        trust = fill(1.0) / (tt + load(least, at) + fill(MISMATCH_PER_GRADIENT) * (xx + yy))
+        weight = fill(1.0) / (tt + load(least, at) + fill(constants.mismatch_per_gradient) * (xx + yy))
         values = (
             xx,
             xy,
             yy,
-            xx * across + xy * down - fill(OVERSHOOT) * xt,
-            xy * across + yy * down - fill(OVERSHOOT) * yt,
+            xx * across + xy * down - fill(constants.overshoot) * xt,
+            xy * across + yy * down - fill(constants.overshoot) * yt,
         )
         for term in range(TERMS):
-            store(terms, term * length + margin + at, values[term] * trust)
+            store(terms, term * length + margin + at, values[term] * weight)
 
 
 @_inline
@@ -63,20 +68,31 @@ def _smooth(values: Floats, sides: Floats, columns: int, out: Floats) -> None:
 
 
 @parallel_kernel
-def gather(sums: Floats, shifts: Floats, least: Floats, columns: int, equations: Floats, joint: Floats) -> None:
-    """Fills each link's `equations`, (F, 6, 5, blocks), and those of one velocity for all, (F, 5, blocks)."""
+def gather(
+    sums: Floats,
+    shifts: Floats,
+    least: Floats,
+    intervals: Floats,
+    columns: int,
+    constants: Constants,
+    equations: Floats,
+    joint: Floats,
+) -> None:
+    """Fills each pair's `equations`, (F, 6, 5, blocks), and those of one velocity for all, (F, 5, blocks)."""
     size, count = least.shape[1], len(sums) // len(least)
     sides = np.full((2, size), 0.25, np.float32)
     sides[0, ::columns] = sides[1, columns - 1 :: columns] = 0
     for frame in numba.prange(len(sums)):
         terms = np.zeros((TERMS, size + 2 * columns + 2), np.float32)
         joint[frame] = 0
-        for link in range(len(REACH)):
-            _weigh(sums[frame, link], shifts[frame, link], least[np.int64(frame) // count], terms, columns + 1)
+        for pair in range(len(REACH)):
+            _weigh(
+                sums[frame, pair], shifts[frame, pair], least[np.int64(frame) // count], terms, columns + 1, constants
+            )
             for term in range(TERMS):
-                own, total = equations[frame, link, term], joint[frame, term]
+                own, total = equations[frame, pair, term], joint[frame, term]
                 _smooth(terms[term], sides, columns, own)
-                factor = np.float32(REACH[link] ** 2 if term < 3 else REACH[link])
+                factor = intervals[frame, pair] * (intervals[frame, pair] if term < 3 else np.float32(1))
                 for at in range(size):
                     total[at] += factor * own[at]
 
@@ -92,24 +108,44 @@ def _solved(equations: Floats, at: int, size: int, x: Any, y: Any, inertia_and_r
 
 
 @_kernel
-def _solve_frame(equations: Floats, joint: Floats, prior: Floats, velocity: Floats, shifts: Floats) -> None:
+def _solve_frame(
+    equations: Floats,
+    joint: Floats,
+    prior: Floats,
+    intervals: Floats,
+    constants: Constants,
+    velocity: Floats,
+    shifts: Floats,
+) -> None:
     equations, joint, prior, velocity, shifts = borrowed((equations, joint, prior, velocity, shifts))
-    size, limit = velocity.shape[1], fill(MAX_SPEED)
+    size, limit = velocity.shape[1], fill(constants.max_speed)
+    velocity_hold = constants.velocity_inertia, constants.velocity_ridge
+    shift_hold = constants.shift_inertia, constants.shift_ridge
     for start in range(0, size, LANES):
         at = min(start, size - LANES)
-        solved = _solved(joint, at, size, load(prior, at), load(prior, size + at), VELOCITY_HOLD)
+        solved = _solved(joint, at, size, load(prior, at), load(prior, size + at), velocity_hold)
         for axis in range(2):
             store(velocity, axis * size + at, smaller(limit, larger(fill(0.0) - limit, solved[axis])))
-    for link in range(len(REACH)):
-        reach, own = fill(REACH[link]), equations[link]
+    for pair in range(len(REACH)):
+        reach, own = fill(intervals[pair]), equations[pair]
         for start in range(0, size, LANES):
             at = min(start, size - LANES)
-            solved = _solved(own, at, size, reach * load(velocity, at), reach * load(velocity, size + at), LINK_HOLD)
+            solved = _solved(own, at, size, reach * load(velocity, at), reach * load(velocity, size + at), shift_hold)
             for axis in range(2):
-                store(shifts, (2 * link + axis) * size + at, solved[axis])
+                store(shifts, (2 * pair + axis) * size + at, solved[axis])
 
 
 @parallel_kernel
-def solve(equations: Floats, joint: Floats, prior: Floats, velocity: Floats, shifts: Floats) -> None:
+def solve(
+    equations: Floats,
+    joint: Floats,
+    prior: Floats,
+    intervals: Floats,
+    constants: Constants,
+    velocity: Floats,
+    shifts: Floats,
+) -> None:
     for frame in numba.prange(len(joint)):
-        _solve_frame(equations[frame], joint[frame], prior[frame], velocity[frame], shifts[frame])
+        _solve_frame(
+            equations[frame], joint[frame], prior[frame], intervals[frame], constants, velocity[frame], shifts[frame]
+        )

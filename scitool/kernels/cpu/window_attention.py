@@ -10,9 +10,9 @@ import numpy as np
 from torch import Tensor
 
 from scitool.core.arrays import Array, Floats
+from scitool.kernels.cpu.attention import attend, workspace
 from scitool.kernels.cpu.simd import borrowed
-from scitool.methods.stformer.attention_kernel import attend, workspace
-from scitool.methods.stformer.small_products import (
+from scitool.kernels.cpu.small_products import (
     OPTIONS,
     kernel,
     multiply,

@@ -11,8 +11,8 @@ from torch import Tensor
 
 from scitool.core.arrays import Floats
 from scitool.kernels.cpu.simd import LANES, borrowed, decay, fill, larger, load, smaller, store
-from scitool.methods.stformer.attention import BARRIER
-from scitool.methods.stformer.small_products import kernel, multiply, on_all_threads, scratch, with_spare_columns
+from scitool.kernels.cpu.small_products import kernel, multiply, on_all_threads, scratch, with_spare_columns
+from scitool.kernels.layout import BARRIER
 
 
 @kernel
@@ -45,7 +45,7 @@ def _softmax(scores: Floats, length: int, regions: Floats) -> None:
 
 
 def workspace(length: int, depth: int) -> Floats:
-    """Shares, their gradient, a transposed matrix, and zeros."""
+    """Weighting, their gradient, a transposed matrix, and zeros."""
     return scratch(4, max(length, depth), max(length, depth))
 
 

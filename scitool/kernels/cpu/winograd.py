@@ -10,9 +10,9 @@ import numba
 import numpy as np
 
 from scitool.core.arrays import Floats, as_floats
+from scitool.kernels.cpu.parallel import parallel_kernel
+from scitool.kernels.cpu.products import ROWS, multiply
 from scitool.kernels.cpu.simd import LANES, aligned, borrowed, fill, larger, load, store
-from scitool.methods.unrolled.parallel import parallel_kernel
-from scitool.methods.unrolled.products import ROWS, multiply
 
 _SIDE, _SPAN = 4, 6  # Of a tile, and of what it reads.
 _PIXELS, _POINTS = _SIDE**2, _SPAN**2

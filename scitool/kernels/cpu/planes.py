@@ -6,9 +6,9 @@ import numba
 import numpy as np
 
 from scitool.core.arrays import Floats
+from scitool.kernels.cpu.parallel import parallel_kernel
+from scitool.kernels.cpu.products import ROWS, multiply
 from scitool.kernels.cpu.simd import LANES, aligned, borrowed, evens, load, odds, store
-from scitool.methods.unrolled.parallel import parallel_kernel
-from scitool.methods.unrolled.products import ROWS, multiply
 
 _kernel: Any = numba.njit(nogil=True, cache=True, error_model="numpy")
 

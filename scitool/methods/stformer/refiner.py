@@ -1,0 +1,83 @@
+"""STFormer as a refinement of the default network's frames, which is what the shipped weights are.
+
+The default's weights are part of this network's checkpoint and are never trained here, so a stored file keeps its own
+start. The start solves adjacent snapshots together. STFormer then takes one snapshot at a time, and sees views of the
+frames and the start's last features. For a Bayer capture it changes the brightness, and the colours stay the start's.
+"""
+
+from collections.abc import Mapping
+
+import torch
+from torch import Tensor, nn
+
+from scitool.core.devices import constant
+from scitool.methods.learned.inputs import Inputs, Projection
+from scitool.methods.stformer.network import Architecture, STFormer, rggb_sites
+from scitool.methods.unrolled import views
+from scitool.methods.unrolled.correspondences import enlarged
+from scitool.methods.unrolled.layers import OUTPUT_SCALE, zeroed
+from scitool.methods.unrolled.network import State, UnrolledNetwork
+
+STARTS = ("gray", "bayer")
+_SITE_MARKS = (1.0, 0.5, -1.0)  # These tell red, green and blue pixels from each other, and from gray ones at 0.
+_BRIGHTNESS = (0.25, 0.5, 0.25)
+_CPU_VOXELS = 2**19  # On a CPU, STFormer takes this many voxels at once, or else one snapshot.
+
+
+class Refiner(STFormer):
+    """Runs the default network, and adds STFormer's correction to its frames."""
+
+    takes_mosaics = joins_snapshots = True
+
+    def __init__(self, architecture: Architecture, starts: Mapping[str, UnrolledNetwork]) -> None:
+        super().__init__(architecture)
+        self.starts = nn.ModuleDict(starts).requires_grad_(False)
+        self.from_start = nn.ModuleDict(
+            {name: zeroed(nn.Linear(each.architecture.width, 4 * architecture.width)) for name, each in starts.items()}
+        )
+        self.side_multiple = self.patch_multiple = max(each.side_multiple for each in starts.values())
+        self.tile_voxels = min(self.tile_voxels, UnrolledNetwork.tile_voxels)
+
+    def forward(self, inputs: Inputs) -> Tensor:
+        """Return the frames, (N, B, H, W), or (N, B, H, W, 3) in RGB."""
+        name = STARTS[inputs.is_mosaic]
+        start = self.starts[name]
+        assert isinstance(start, UnrolledNetwork)
+        with torch.no_grad():
+            state = start.run_stages(inputs)
+            neighbours, frames = start.neighbours(state), start.finished(state)
+        count = len(frames)
+        step = count if frames.is_cuda else max(1, _CPU_VOXELS // inputs.mask[0].numel())
+        parts = (slice(first, first + step) for first in range(0, count, step))
+        change = torch.cat([self._change(frames, neighbours, state, part, self.from_start[name]) for part in parts])
+        return frames + (change[..., None] if inputs.is_mosaic else change)
+
+    def _change(self, frames: Tensor, neighbours: list[Tensor], state: State, part: slice, read: nn.Module) -> Tensor:
+        """Return the correction to some of the snapshots. It keeps their fit to the measurement, up to the noise."""
+        projection = Projection._make(each[part] for each in state.projection)
+        gain, (before, after) = enlarged(state.contrast.cell_gain[part], 2), (each[part] for each in neighbours)
+        detail, marks = _brightness_detail(frames[part], state.contrast.level[part])
+        seen = (
+            views.STILL_DETAIL * gain * detail,
+            views.FLICKER * gain * (detail - detail.mean(1, keepdim=True)),
+            views.CORRECTION * gain * state.correction[part],
+            *(
+                (views.CORRECTION * gain * each).clamp(-views.NEIGHBOUR_LIMIT, views.NEIGHBOUR_LIMIT)
+                for each in (before, after)
+            ),
+            projection.mask - 0.5,
+            views.noise_view(projection).expand_as(detail),
+            marks.expand_as(detail),
+        )
+        change, from_before, from_after = self.transform(torch.stack(seen, -1), read(state.features[part])).unbind(-1)
+        change = OUTPUT_SCALE * change / gain + from_before.tanh() * before + from_after.tanh() * after
+        return change + projection._replace(meas=torch.zeros_like(projection.meas)).correction(change)
+
+
+def _brightness_detail(frames: Tensor, level: Tensor) -> tuple[Tensor, Tensor]:
+    """Return the frames' brightness less its local level, and a picture that marks each pixel's colour."""
+    if frames.ndim == 4:
+        return frames - level, torch.zeros_like(level)
+    marks = (rggb_sites(level) * constant(_SITE_MARKS, frames.device)).sum(2)
+    brightness = (frames * constant(_BRIGHTNESS, frames.device)).sum(-1)
+    return brightness - enlarged(nn.functional.avg_pool2d(level, 2), 2), marks

@@ -1,0 +1,55 @@
+"""Following motion on a GPU, where the plain code's many tiny matrix products would take most of the network's time."""
+
+from functools import cache, cached_property, partial
+
+import torch
+from torch import Tensor
+
+from scitool.core.devices import constant
+from scitool.kernels.gpu.correspondences import Adjoint, Differences, Route
+from scitool.kernels.layout import REACH
+from scitool.methods.learned.self_test import kernel_agrees, sample
+from scitool.methods.unrolled import tracks
+from scitool.methods.unrolled.correspondences import Correspondences
+from scitool.methods.unrolled.motion import Tracker
+
+_RIGHT_AND_DOWN = (1.0, 0.0, 0.0, 1.0)  # A neighbour in space is a shift by one pixel, within the same frame.
+
+
+class GpuCorrespondences(Correspondences):
+    """The same results, to rounding."""
+
+    def differences(self, frames: Tensor) -> list[Tensor]:
+        return list(Differences.apply(frames, Route(self.shifts[:, :, :2].contiguous(), REACH[:2])).unbind(2))
+
+    def _along_all(self, frames: Tensor) -> tuple[Tensor, Tensor]:
+        return Route(self.shifts.contiguous(), REACH).differences(frames)
+
+    def _smoothness_gradient(self, frames: Tensor, weights: Tensor, side: int) -> Tensor:
+        return Adjoint.apply(weights * Differences.apply(frames, self._sides[side]), self._sides[side])
+
+    @cached_property
+    def _sides(self) -> list[Route]:
+        in_space = constant(_RIGHT_AND_DOWN, self.shifts.device).view(2, 2, 1, 1).expand_as(self.shifts[:, :, :2])
+        return [
+            Route(torch.cat([self.shifts[:, :, side::2], in_space], 2).contiguous(), (*REACH[side::2], 0, 0))
+            for side in (0, 1)
+        ]
+
+
+TRACKER = Tracker(GpuCorrespondences, partial(tracks.refine, kind=GpuCorrespondences))
+
+
+@cache
+def is_trusted(device: str) -> bool:
+    """Return whether the kernel, in both of its directions, agrees with plain PyTorch on this device."""
+
+    def gradient(kind: type[Correspondences], frames: Tensor, weights: Tensor, shifts: Tensor) -> Tensor:
+        return kind(shifts.detach())._smoothness_gradient(frames, weights, side=1)
+
+    with torch.inference_mode(False):
+        shifts = sample(device, 1, 4, len(REACH), 2, 2, 3, scale=2).detach()
+    inputs = sample(device, 1, 4, 8, 12), sample(device, 1, 4, 5, 8, 12), shifts
+    return kernel_agrees(
+        "motion", partial(gradient, GpuCorrespondences), partial(gradient, Correspondences), inputs, 1e-3
+    )
