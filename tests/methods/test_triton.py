@@ -4,7 +4,7 @@ from copy import deepcopy
 
 import pytest
 import torch
-from test_links import assert_matches_pytorch
+from test_correspondences import assert_matches_pytorch
 from torch.nn import functional
 
 from scitool.methods.stformer.attention import HEADS, attend
@@ -12,10 +12,10 @@ from scitool.methods.stformer.network import Architecture, STFormer
 
 pytest.importorskip("triton", reason="needs Triton, which is built only for Linux")
 
-from scitool.methods.stformer import on_gpu
+from scitool.methods.stformer.with_kernels import gpu
 from scitool.kernels.gpu.attention import Attend
 from scitool.kernels.gpu.layer_norm import Normalise
-from scitool.methods.unrolled.links_on_gpu import GpuCorrespondences
+from scitool.methods.unrolled.with_kernels.gpu_motion import GpuCorrespondences
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 
@@ -34,11 +34,11 @@ def with_gradients(function, inputs, slope):
 
 
 @pytest.mark.parametrize(("count", "height", "width", "speed"), [(5, 12, 16, 2), (1, 4, 4, 1), (4, 8, 12, 9)])
-def test_links_and_their_gradients(count, height, width, speed):
+def test_correspondences_and_their_gradients(count, height, width, speed):
     assert_matches_pytorch(GpuCorrespondences, count, height, width, speed)
 
 
-def test_shifts_that_are_not_numbers_link_nothing():
+def test_shifts_that_are_not_numbers_match_nothing():
     shifts = torch.tensor([torch.nan, torch.inf, -torch.inf, 1e30, -1e30, torch.nan]).view(6, 1, 1, 1)
     sums = GpuCorrespondences(shifts.expand(1, 4, 6, 2, 2, 2)).block_sums(torch.rand(1, 4, 8, 8))
     assert not torch.stack(sums).any()
@@ -67,7 +67,8 @@ def test_normalising_and_its_gradients(width):
 @torch.no_grad()
 def test_stformer_keeps_its_result_and_its_checkpoint():
     plain, volumes = STFormer(Architecture(layers=1)), torch.randn(1, 2, 16, 8, 1)
-    on_gpu.use_kernels(own := deepcopy(plain))
+    gpu.use_kernels(own := deepcopy(plain), DEVICE)
+    assert own.layers[0].blocks[0].attn.attend is not attend
     torch.testing.assert_close(own.state_dict(), plain.state_dict())
     expected = plain.transform(volumes)
     with torch.autocast(DEVICE, torch.float16):
