@@ -1,6 +1,6 @@
 """A capture: the sensor's images, the masks that coded them, and what corrects them."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import cv2
@@ -10,6 +10,7 @@ from scitool.camera import bayer
 from scitool.camera.coding import Masks
 from scitool.camera.noise_model import NoiseModel
 from scitool.camera.stack import Stack
+from scitool.camera.timing import Timing
 from scitool.core.arrays import Array, Floats, as_floats
 from scitool.core.errors import ScitoolError, warn
 
@@ -82,6 +83,7 @@ class Capture:
 
     raw: Stack
     camera: Camera
+    timing: Timing = field(default_factory=Timing)
 
     def __post_init__(self) -> None:
         smallest = MIN_SIDE * (2 if self.camera.bayer else 1)

@@ -23,6 +23,7 @@ class Masks:
     patterns: Floats  # (P, H, W), transmissions
     frames: int
     first: int = 0
+    exposure_numbers: tuple[int, ...] | None = None  # The k of each snapshot, where a file lacks some exposures.
 
     @property
     def size(self) -> tuple[int, int]:
@@ -34,7 +35,8 @@ class Masks:
 
     def of(self, snapshot: int) -> Floats:
         """(B, H, W)."""
-        start = (self.first + snapshot * self.frames) % len(self.patterns)
+        exposure = self.exposure_numbers[snapshot] if self.exposure_numbers else snapshot
+        start = (self.first + exposure * self.frames) % len(self.patterns)
         if start + self.frames <= len(self.patterns):
             return self.patterns[start : start + self.frames]
         return self.patterns.take(range(start, start + self.frames), axis=0, mode="wrap")

@@ -11,6 +11,7 @@ from scitool.camera.coding import Masks, select_masks
 from scitool.camera.profile import Profile, Sensor, check_region
 from scitool.camera.sensor import noise_model, saturation_level
 from scitool.camera.stack import Stack
+from scitool.camera.timing import Timing
 from scitool.core import limits
 from scitool.core.arrays import Array, Floats, as_floats, describe_shape
 from scitool.core.errors import ScitoolError, warn
@@ -85,7 +86,9 @@ def open_capture(spec: str, profile: Profile) -> OpenedCapture:
     def crop(images: Array) -> Array:
         return images[:, y : y + height, x : x + width]
 
-    capture = Capture(raw.map(crop, (height, width)), camera)
+    capture = Capture(
+        raw.map(crop, (height, width)), camera, Timing(profile.coding.exposure_ms, profile.coding.period_ms)
+    )
     if camera.saturation is not None:  # Only a real sensor has stuck pixels.
         capture = capture.with_stuck_pixels_found()
     first = profile.coding.first_pattern

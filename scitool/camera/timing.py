@@ -1,0 +1,45 @@
+"""When each snapshot of a capture was exposed."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Timing:
+    """The exposure times of a capture. A snapshot is given by its place in the file, from 0.
+
+    Times count from the start of the first snapshot's exposure. They are None where the exposure is unknown.
+    """
+
+    exposure_ms: float | None = None
+    period_ms: float | None = None  # From one exposure's start to the next. None means back to back.
+    exposure_numbers: tuple[int, ...] | None = None  # Which exposure each snapshot is, if the file lacks some.
+    stamps_ms: tuple[float, ...] | None = None  # Each snapshot's start, where they are not evenly spaced.
+
+    def exposure_number(self, snapshot: int) -> int:
+        """Return how many exposures the camera made before this snapshot, counting those that the file lacks."""
+        return self.exposure_numbers[snapshot] if self.exposure_numbers else snapshot
+
+    def start_ms(self, snapshot: int) -> float | None:
+        """Return the time at which a snapshot's exposure started."""
+        if not self.exposure_ms:
+            return None
+        if self.stamps_ms:
+            return self.stamps_ms[snapshot]
+        return self.exposure_number(snapshot) * (self.period_ms or self.exposure_ms)
+
+    def follows_previous(self, snapshot: int, frames: int) -> bool:
+        """Return whether a snapshot starts within half a frame of the previous one's end, as far as is known."""
+        if snapshot == 0 or self.exposure_number(snapshot) != self.exposure_number(snapshot - 1) + 1:
+            return False
+        before, start = self.start_ms(snapshot - 1), self.start_ms(snapshot)
+        if before is None or start is None or not self.exposure_ms:
+            return True
+        return start - before - self.exposure_ms <= 0.5 * self.exposure_ms / frames
+
+    def frame_times_ms(self, snapshots: range, frames: int) -> list[float] | None:
+        """Return the middle of each frame of these snapshots, which have `frames` frames each."""
+        if not self.exposure_ms:
+            return None
+        step = self.exposure_ms / frames
+        starts = [self.start_ms(snapshot) or 0.0 for snapshot in snapshots]
+        return [round(start + (frame + 0.5) * step, 9) for start in starts for frame in range(frames)]
