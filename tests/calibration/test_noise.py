@@ -2,10 +2,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from scenes import capture, lab_capture, record
+from scenes import capture, lab_capture, psnr, record
 
 import scitool
-from scitool.calibration.levels.shot_noise import fit_patches, noise_model
+from scitool.calibration.levels.noise import fit_patches, noise_model
+from scitool.camera import masks
 from scitool.camera.noise_model import NoiseModel
 
 
@@ -35,7 +36,7 @@ def test_fine_texture_is_mostly_not_taken_for_noise():
     _, mask, _ = capture(size=(96, 96))
     meas = mask.sum(0) * (128 + 50 * np.sin(0.9 * rows) * np.cos(0.8 * columns))
     model = estimated(meas, mask)
-    assert (model.floor + model.slope * meas.mean()) ** 0.5 < 0.25 * scitool.solve(meas, mask, "gap-tv").noise
+    assert (model.floor + model.slope * meas.mean()) ** 0.5 < 0.02 * meas.mean()
 
 
 @pytest.mark.parametrize("meas", [np.zeros((32, 32)), np.ones((32, 32)), np.ones((5, 40))])
@@ -67,3 +68,29 @@ def test_a_strobe_is_not_taken_for_noise():
     meas = mask[5] * truth[5]
     model = estimated(meas, mask)
     assert (model.floor + model.slope * meas.mean()) ** 0.5 < 0.05 * meas.mean()
+
+
+CONSTANT_SUMS = {
+    "half": lambda shape, rng: masks.constant_sum_mask(shape, rng, 4),
+    "one frame": lambda shape, rng: masks.run_mask(shape, rng, 1),
+    "run": lambda shape, rng: masks.run_mask(shape, rng, 3),
+    "hadamard": masks.hadamard_mask,
+}
+
+
+@pytest.mark.parametrize("noise", [0, 10])
+@pytest.mark.parametrize("family", CONSTANT_SUMS)
+def test_a_mask_of_constant_sum_loses_nothing_by_the_estimate(family, noise):
+    truth = capture(size=(96, 96), seed=3)[2]
+    mask = CONSTANT_SUMS[family](truth.shape, np.random.default_rng(1))
+    meas = scitool.simulate(truth, mask, noise=noise)
+    told, found = (scitool.solve(meas, mask, "gap-tv", noise=each) for each in (noise, None))
+    assert found.noise == pytest.approx(noise, abs=3)
+    assert psnr(found.frames, truth) > psnr(told.frames, truth) - 0.3
+
+
+def test_slight_flicker_does_not_hide_the_noise():
+    _, mask, truth = capture(size=(96, 96))
+    flickering = truth[0] * np.random.default_rng(0).uniform(0.85, 1.15, (8, 1, 1))
+    model = estimated(scitool.simulate(flickering, mask, noise=10), mask)
+    assert (model.floor + model.slope * 500) ** 0.5 == pytest.approx(10, rel=0.25)

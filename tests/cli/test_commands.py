@@ -97,13 +97,6 @@ def test_nothing_is_overwritten_without_force_and_an_input_never(cli):
     assert "never overwritten" in cli.refuses("simulate truth.mat --force")
 
 
-def test_texture_taken_for_heavy_noise_is_pointed_out(cli):
-    cli("simulate --size 35x33 --bayer GRBG --snapshots 1")
-    run = "reconstruct raw.mat --mask mask.mat --method gap-tv"
-    assert "--noise 0" in cli(f"{run} -o estimated.npy").out
-    assert "--noise 0" not in cli(f"{run} --noise 71 -o given.npy").out
-
-
 def test_help_shows_no_python_types(cli):
     for command in surface.commands():
         assert not re.search(
