@@ -9,6 +9,8 @@ import surface
 import scitool
 
 SURFACES = sorted(Path(__file__).with_name("samples").glob("*/surface.json"))
+# Defaults that have changed since, each with an upgrade step in the changelog.
+NEW_DEFAULTS = {"align": None}
 
 
 def released(kind):
@@ -32,6 +34,7 @@ def test_a_command_takes_what_it_took(name, before):
 @pytest.mark.parametrize(("name", "before"), released("functions"))
 def test_a_function_takes_what_it_took(name, before):
     now = surface.functions()[name]
+    before = [[*each[:2], NEW_DEFAULTS[each[0]]] if each[0] in NEW_DEFAULTS else each for each in before]
     positional = [each for each in before if each[1] == "POSITIONAL_OR_KEYWORD"]
     assert now[: len(positional)] == positional
     assert all(each in now for each in before)

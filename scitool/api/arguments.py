@@ -40,6 +40,11 @@ def optional_number(value: Any, name: str, meaning: str, allow_zero: bool = Fals
     return None if value is None else number(value, name, meaning, allow_zero)
 
 
+def optional_switch(value: Any) -> bool | None:
+    """Return a switch that has three states: on, off, and None for the default."""
+    return None if value is None else bool(value)
+
+
 def text(value: Any, name: str) -> str:
     if not isinstance(value, str):
         raise ScitoolError(f"{name} cannot be {value!r}. Give it as text.")

@@ -62,7 +62,7 @@ def trace(
     labels: ArrayLike,
     *,
     bayer: str | None = None,
-    align: bool = False,
+    align: bool | None = None,
     deflicker: bool = False,
 ) -> tuple[Floats, Floats]:
     """Each region's mean brightness in every frame, and its standard error, both (N*B, regions) in label order.
@@ -71,14 +71,15 @@ def trace(
     `labels` is (H, W), of whole numbers, with 0 for none. The other arguments are those of `reconstruct`.
     A region with too few pixels gets NaN, and a warning.
     """
-    from scitool.pipeline.preparation import CaptureOptions, examine
+    from scitool.pipeline.preparation import prepare
+    from scitool.pipeline.settings import Settings
     from scitool.workflows.trace.measuring import measure
 
     capture = arguments.capture(meas, mask, bayer)
     image = arguments.numbers(labels, "labels")
     regions = from_labels(image[0] if image.shape == (1, *capture.raw.size) else image, capture.raw.size, "labels")
-    examined = examine(capture, CaptureOptions(scrutiny="harder" if align else "none", deflicker=bool(deflicker)))
-    traces = measure(examined, regions, range(len(capture)))
+    settings = Settings(align=arguments.optional_switch(align), deflicker=bool(deflicker))
+    traces = measure(prepare(capture, settings), regions, range(len(capture)))
     return traces.values, traces.errors
 
 

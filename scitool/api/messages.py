@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import ParamSpec, TypeVar
 
 from scitool.core.errors import ScitoolError, wording
+from scitool.core.wording import naming_arguments
 
 Parameters = ParamSpec("Parameters")
 Returned = TypeVar("Returned")
@@ -48,7 +49,8 @@ def public(function: Callable[Parameters, Returned]) -> Callable[Parameters, Ret
     def call(*arguments: Parameters.args, **keywords: Parameters.kwargs) -> Returned:
         token = wording.set(reworded)
         try:
-            return function(*arguments, **keywords)
+            with naming_arguments():
+                return function(*arguments, **keywords)
         except ScitoolError as error:
             error.args = (reworded(str(error)), *error.args[1:])
             raise

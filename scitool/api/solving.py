@@ -1,4 +1,4 @@
-"""`reconstruct` and `solve`."""
+"""The public functions `reconstruct` and `solve`, which hand arrays to the pipeline and collect its frames."""
 
 from collections.abc import Callable
 from contextlib import closing
@@ -10,20 +10,19 @@ from numpy.typing import ArrayLike
 from scitool.api import arguments
 from scitool.api.arguments import PathLike
 from scitool.api.messages import public
-from scitool.camera.stack import Stack
 from scitool.core.arrays import Floats
 from scitool.core.errors import MethodError, ScitoolError
-from scitool.methods import registry
 from scitool.methods.custom import Solver
-from scitool.methods.method import Method, MethodOptions
-from scitool.pipeline.diagnostics import Troubles
-from scitool.pipeline.preparation import CaptureOptions, prepare
-from scitool.pipeline.stream import Pipeline, Statistics
+from scitool.methods.divergence import SOLVED_BY_GAP_TV
+from scitool.methods.method import MethodOptions
+from scitool.pipeline.run import Pipeline
+from scitool.pipeline.settings import Settings
+from scitool.pipeline.stream import Statistics
 
 
 @dataclass(frozen=True, kw_only=True)
 class Result:
-    """What `solve` returns. Values are in the measurement's units."""
+    """`solve` returns the frames in one of these, with what it found. Values are in the measurement's units."""
 
     frames: Floats  # (N*B, H, W), or (N*B, H, W, 3) in RGB
     uncertainty: Floats | None  # Standard deviations, shaped like the frames, if they were asked for.
@@ -31,8 +30,8 @@ class Result:
     peak: float  # The white value, given or estimated.
     noise: float  # The standard deviation of the measurement's error, given or estimated.
     relative_residual: float  # |sum(mask * frames) - meas| / |meas|
-    shift: tuple[float, float] | None  # How far `align` moved the mask: rows down, columns right.
-    corrections: list[str]  # What `align` corrected, in words.
+    shift: tuple[float, float] | None  # How far self-calibration moved the mask: pixels down, then right.
+    corrections: list[str]  # What self-calibration corrected, in words.
     solved_by_gap_tv: list[int]  # The snapshots on which the shipped weights diverged.
 
 
@@ -46,18 +45,21 @@ def solve(
     bayer: str | None = None,
     peak: float | None = None,
     noise: float | None = None,
-    align: bool = False,
+    align: bool | None = None,
     iterations: int | None = None,
     tv_weight: float | None = None,
     device: str = "auto",
     effort: str = "standard",
+    separate: bool = False,
     precision: str = "auto",
     deflicker: bool = False,
     progress: Callable[[int, int], object] | None = None,
     uncertainty: bool = False,
 ) -> Result:
-    """As `reconstruct`, but the result also has `method`, `peak`, `noise`, `relative_residual`, `shift`,
-    `corrections` and `solved_by_gap_tv`.
+    """Reconstruct as `reconstruct` does, and return the frames together with what was found on the way.
+
+    The result has `frames`, `method`, `peak`, `noise`, `relative_residual`, `shift`, `corrections` and
+    `solved_by_gap_tv`. The arguments are those of `reconstruct`, and one more:
 
     uncertainty: also give `.uncertainty`, a standard deviation for each value of the frames. It takes four solves.
     """
@@ -72,48 +74,51 @@ def solve(
         iterations=iterations,
         tv_weight=arguments.optional_number(tv_weight, "tv_weight", "a number"),
         effort=arguments.text(effort, "effort"),
+        separate=bool(separate),
         precision=arguments.text(precision, "precision"),
         uncertainty=bool(uncertainty),
     )
-    told = CaptureOptions(
+    settings = Settings(
+        method=method,
+        method_options=options,
         peak=arguments.optional_number(peak, "peak", "the scene's white value"),
         noise=arguments.optional_number(noise, "noise", "a standard deviation", allow_zero=True),
-        scrutiny="harder" if align else "none",
+        align=arguments.optional_switch(align),
         deflicker=bool(deflicker),
     )
     try:
-        settings = registry.choose(method, options, capture.camera)
-        solver = settings.build()
-        preparation = prepare(capture, told, settings.models_noise)
-        frames, errors, statistics = _collect(preparation.pipeline, solver, capture.raw, progress)
+        with Pipeline(capture, settings) as pipeline:
+            frames, errors, statistics = _collect(pipeline, progress)
     except MethodError as error:
         raised_by_method = error.__cause__ or error
     else:
-        levels, rig = preparation.pipeline.levels, preparation.rig
-        troubles = Troubles.among(range(len(capture)), statistics)
-        troubles.warn("meas", settings.name, preparation.exposure.is_clipped)
+        levels, rig = pipeline.stream.levels, pipeline.prepared.rig
+        diagnostics = pipeline.diagnose(range(len(capture)), statistics)
+        diagnostics.warn()
         return Result(
             frames=frames,
             uncertainty=errors,
-            method=settings.name,
+            method=pipeline.method.name,
             peak=levels.peak,
             noise=levels.noise,
-            relative_residual=Statistics.total(statistics).relative_residual,
+            relative_residual=diagnostics.totals.relative_residual,
             shift=(round(rig.alignment.rows, 3), round(rig.alignment.columns, 3)) if rig else None,
-            corrections=rig.describe() if rig else [],
-            solved_by_gap_tv=troubles.solved_by_gap_tv,
+            corrections=pipeline.prepared.corrections,
+            solved_by_gap_tv=diagnostics.warned_snapshots.get(SOLVED_BY_GAP_TV.key, []),
         )
     raise raised_by_method  # Out here, it keeps its own type and traceback and gains nothing of ours.
 
 
 def _collect(
-    pipeline: Pipeline, method: Method, raw: Stack, progress: Callable[[int, int], object] | None
+    pipeline: Pipeline, progress: Callable[[int, int], object] | None
 ) -> tuple[Floats, Floats | None, list[Statistics]]:
-    shape, statistics = (len(raw), *pipeline.snapshot_shape), []
+    """Solve every snapshot, and return all the frames, their uncertainty if any, and each snapshot's statistics."""
+    count = len(pipeline.capture)
+    shape, statistics = (count, *pipeline.stream.snapshot_shape), []
     frames, errors = np.empty(shape, np.float32), None
-    with closing(pipeline.run(method, enumerate(raw.frames()))) as stream:
+    with closing(pipeline.solve(range(count))) as stream:
         for number, solved in enumerate(stream):
-            if len(raw) == 1:  # A copy would take a tenth of GAP-TV's time.
+            if count == 1:  # A copy would take a tenth of GAP-TV's time.
                 frames = solved.frames[None]
             else:
                 frames[number] = solved.frames
@@ -122,7 +127,7 @@ def _collect(
                 errors[number] = solved.uncertainty
             statistics.append(solved.statistics)
             if progress:
-                progress(number + 1, len(raw))
+                progress(number + 1, count)
     flat = (-1, *shape[2:])
     return frames.reshape(flat), None if errors is None else errors.reshape(flat), statistics
 
@@ -136,16 +141,17 @@ def reconstruct(
     bayer: str | None = None,
     peak: float | None = None,
     noise: float | None = None,
-    align: bool = False,
+    align: bool | None = None,
     iterations: int | None = None,
     tv_weight: float | None = None,
     device: str = "auto",
     effort: str = "standard",
+    separate: bool = False,
     precision: str = "auto",
     deflicker: bool = False,
     progress: Callable[[int, int], object] | None = None,
 ) -> Floats:
-    """Frames x such that `meas = sum(mask * x)` over each snapshot's B frames, in the measurement's units.
+    """Return the frames x for which `meas = sum(mask * x)` in each snapshot, in the measurement's units.
 
     meas: (H, W) or (N, H, W). The result is (N*B, H, W). A masked array's masked pixels are left out.
     mask: (B, H, W).
@@ -155,10 +161,12 @@ def reconstruct(
     bayer: the sensor's 2x2 cell, such as RGGB. The result is then (N*B, H, W, 3) in RGB.
     peak: the scene's white, in the measurement's units. Default: estimated.
     noise: the standard deviation of the measurement's error, in its units. Default: estimated.
-    align: check that the mask fits, and correct the rig's drift, gains, stray light and bad pixels from `meas` itself.
+    align: by default, the mask's fit is checked, and the rig's drift, gains, stray light and bad pixels are
+        corrected from `meas` itself. True searches harder. False corrects nothing, and only warns of a misfit.
     iterations, tv_weight: GAP-TV's. Default: 16, or 48 for a blurred mask, and 0.17.
     device: auto, cpu, cuda or cuda:N, for scitool's own methods.
     effort: fast, standard or best, for the learned methods.
+    separate: solve each snapshot alone, without help from its neighbours.
     precision: auto, which is half precision on a GPU and int8 for the default on a CPU with VNNI, or float32.
     deflicker: take out of the frames any gain that is the same all over the picture.
     progress: called as `progress(done, total)` after each snapshot.
@@ -176,6 +184,7 @@ def reconstruct(
         tv_weight=tv_weight,
         device=device,
         effort=effort,
+        separate=separate,
         precision=precision,
         deflicker=deflicker,
         progress=progress,

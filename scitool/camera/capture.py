@@ -1,5 +1,6 @@
 """A capture: the sensor's images, the masks that coded them, and what corrects them."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
@@ -84,6 +85,7 @@ class Capture:
     raw: Stack
     camera: Camera
     timing: Timing = field(default_factory=Timing)
+    adjacent_patterns: Sequence[Floats] = ()  # Those of the mask's file just before and after the ones in use.
 
     def __post_init__(self) -> None:
         smallest = MIN_SIDE * (2 if self.camera.bayer else 1)

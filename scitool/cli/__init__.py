@@ -27,6 +27,7 @@ from scitool.cli import (
     view,
 )
 from scitool.cli.console import complain, say, showing_notices
+from scitool.cli.flag_groups import with_flag_groups
 from scitool.cli.help import Command, Group
 from scitool.core.errors import ScitoolError, is_out_of_memory
 
@@ -56,7 +57,7 @@ _COMMANDS: dict[str, Callable[..., None]] = {
     "calibrate": calibrate.calibrate,
 }
 for _name, _command in _COMMANDS.items():
-    app.command(_name, cls=Command)(_command)
+    app.command(_name, cls=Command)(with_flag_groups(_command))
 app.add_typer(profiles.app, name="profiles")
 app.add_typer(train.app, name="train")
 

@@ -6,6 +6,7 @@ import typer
 
 from scitool.cli import options
 from scitool.cli.console import invocation, print_table, report_lines, say
+from scitool.cli.flag_groups import RigFlags, SolverFlags
 from scitool.cli.wildcards import expanded
 from scitool.core.errors import ScitoolError
 from scitool.rendering import tables
@@ -26,12 +27,8 @@ def compare(
             help="Once each: any that `reconstruct` takes, or a file of weights.",
         ),
     ],
-    mask: Annotated[str | None, typer.Option(metavar="FILE", help="The mask. Default: the one in each scene.")] = None,
-    profile: options.ProfileName = None,
-    select: options.Select = None,
-    bayer: options.Bayer = None,
-    frames: options.FrameCount = None,
-    first_pattern: options.FirstPattern = None,
+    rig: RigFlags,
+    flags: SolverFlags,
     peak: Annotated[
         float | None,
         typer.Option(
@@ -40,32 +37,20 @@ def compare(
             help="White, for the methods and for the scores. Default: as in reconstruct and in eval.",
         ),
     ] = None,
-    effort: options.Effort = "standard",
-    align: options.Align = None,
-    deflicker: options.Deflicker = False,
-    device: options.Device = "auto",
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
     as_csv: Annotated[bool, typer.Option("--csv", help="Print CSV.")] = False,
     markdown: Annotated[bool, typer.Option("--markdown", help="Print a Markdown table.")] = False,
     latex: Annotated[bool, typer.Option("--latex", help="Print a LaTeX tabular.")] = False,
 ) -> None:
     """Run several methods on several scenes, and print one table of PSNR, SSIM and warm time. Writes no file."""
-    from scitool.workflows.compare import Contest
+    from scitool.workflows.compare import ComparisonJob
 
     if sum([as_json, as_csv, markdown, latex]) > 1:
         raise ScitoolError("--json, --csv, --markdown and --latex all print to standard output. Give one of them.")
-    rig = options.rig(profile, mask=mask, bayer=bayer, frames=frames, first_pattern=first_pattern, select=select)
-    contest = Contest(
-        invocation=invocation(context),
-        profile=rig,
-        methods=method,
-        peak=peak,
-        device=device,
-        effort=effort,
-        align=align,
-        deflicker=deflicker,
+    job = ComparisonJob(
+        invocation=invocation(context), profile=rig.load_profile(), methods=method, settings=flags.settings(peak=peak)
     )
-    comparison = contest.run(expanded(scenes))
+    comparison = job.run(expanded(scenes))
     if not comparison.cells:
         raise typer.Exit(1)  # Each cause has been named.
     if peaks := comparison.peaks():

@@ -7,6 +7,7 @@ import typer
 
 from scitool.cli import options
 from scitool.cli.console import invocation, print_table, report_lines
+from scitool.cli.flag_groups import MethodFlags, RigFlags
 from scitool.cli.wildcards import expanded
 from scitool.core.errors import ScitoolError
 
@@ -16,6 +17,8 @@ if TYPE_CHECKING:
 
 def evaluate(
     context: typer.Context,
+    rig: RigFlags,
+    flags: MethodFlags,
     results: Annotated[
         list[str] | None,
         typer.Argument(metavar="[RESULT...]", help="Files or folders. Default: the reconstructions in this folder."),
@@ -41,18 +44,10 @@ def evaluate(
     plot: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Plot each frame's scores, as PNG, PDF or SVG.")
     ] = None,
-    bayer: options.Bayer = None,
-    select: options.Select = None,
     scale: Annotated[
         float, typer.Option(callback=options.positive, metavar="K", help="Multiply the results by this first.")
     ] = 1.0,
     bgr: Annotated[bool, typer.Option("--bgr", help="The truth's channels are blue, green, red.")] = False,
-    mask: options.Mask = None,
-    profile: options.ProfileName = None,
-    method: options.Method = "auto",
-    effort: options.Effort = "standard",
-    align: options.Align = None,
-    deflicker: options.Deflicker = False,
     force: options.Force = False,
 ) -> None:
     """Score results against the truth: PSNR and SSIM for video, or the usual metrics for depth.
@@ -60,8 +55,6 @@ def evaluate(
     A capture with no truth, or a result of one, is solved again with 3% of its pixels left out, and scored on those.
     """
     from scitool.camera.bayer import parse_order
-    from scitool.methods.method import MethodOptions
-    from scitool.pipeline.preparation import CaptureOptions, scrutiny_for
     from scitool.workflows.evaluate import Evaluation, report
     from scitool.workflows.evaluate.video import VideoScorer
     from scitool.workflows.evaluate.without_truth import LeftOutScorer
@@ -78,18 +71,13 @@ def evaluate(
             header, *rows = report.as_table(scored, per_frame)
             print_table(header, rows)
 
-    without_truth = LeftOutScorer(
-        profile=options.rig(profile, mask=mask, bayer=bayer, select=select),
-        method=method,
-        method_options=MethodOptions(effort=effort),
-        capture_options=CaptureOptions(scrutiny=scrutiny_for(align), deflicker=deflicker),
-    )
+    without_truth = LeftOutScorer(profile=rig.load_profile(), settings=flags.settings())
     evaluation = Evaluation(
         invocation=invocation(context, force),
         scorer=VideoScorer(
             truth=truth,
             peak=peak,
-            bayer=bayer and parse_order(bayer),
+            bayer=rig.bayer and parse_order(rig.bayer),
             scale=scale,
             bgr=bgr,
             without_truth=without_truth,

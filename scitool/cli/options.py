@@ -35,7 +35,9 @@ Force = Annotated[bool, typer.Option("--force", help="Replace outputs that alrea
 Seed = Annotated[int, typer.Option(min=0, max=2**63 - 1, metavar="N", help="Seed for everything random.")]
 Device = Annotated[str, typer.Option(metavar="D", help="auto, cpu, cuda or cuda:N.")]
 Precision = Annotated[str, typer.Option(metavar="P", help="auto, for fewer bits where that is faster, or float32.")]
-Mask = Annotated[str | None, typer.Option(metavar="FILE", help="The mask. Default: the profile's, or the one in RAW.")]
+Mask = Annotated[
+    str | None, typer.Option(metavar="FILE", help="The mask. Default: the profile's, or the capture's own.")
+]
 Bayer = Annotated[
     str | None,
     typer.Option(metavar="RGGB", help="A colour sensor's 2x2 cell, from the top-left pixel: RGGB, BGGR, GRBG or GBRG."),
@@ -69,80 +71,6 @@ Uncertainty = Annotated[
 ]
 Positions = Annotated[
     Path | None, typer.Option(metavar="FILE", help="Also write each spot's frame, x, y and mass, as CSV.")
-]
-
-CAPTURE_PANEL, METHOD_PANEL = "The capture", "The method"
-Roi = Annotated[
-    str | None, typer.Option(metavar="X,Y,W,H", help="Use only this region.", rich_help_panel=CAPTURE_PANEL)
-]
-Dark = Annotated[
-    str | None, typer.Option(metavar="FILE", help="A dark frame to subtract.", rich_help_panel=CAPTURE_PANEL)
-]
-Flat = Annotated[
-    str | None,
-    typer.Option(
-        metavar="FILE", help="A flat field to divide by: dark-subtracted, and near 1.", rich_help_panel=CAPTURE_PANEL
-    ),
-]
-WhiteLevel = Annotated[
-    int | None,
-    typer.Option(
-        min=1, metavar="DN", help="Raw values from here up are saturated, and left out.", rich_help_panel=CAPTURE_PANEL
-    ),
-]
-Align = Annotated[
-    bool | None,
-    typer.Option(
-        "--align/--no-align",
-        help="The rig's drift is corrected by default. --align looks harder, and --no-align leaves it.",
-        rich_help_panel=CAPTURE_PANEL,
-    ),
-]
-Deflicker = Annotated[
-    bool, typer.Option("--deflicker", help="Take out any gain that a whole frame has.", rich_help_panel=CAPTURE_PANEL)
-]
-Peak = Annotated[
-    float | None,
-    typer.Option(
-        metavar="V",
-        help="The scene's white, which the shipped weights ignore. Default: estimated.",
-        rich_help_panel=CAPTURE_PANEL,
-    ),
-]
-Noise = Annotated[
-    float | None,
-    typer.Option(
-        metavar="V",
-        help="The noise's standard deviation, in the measurement's units. Default: estimated.",
-        rich_help_panel=CAPTURE_PANEL,
-    ),
-]
-Method = Annotated[
-    str,
-    typer.Option(
-        metavar="M",
-        help="auto, gap-tv, unrolled, stformer, sparse, or your own: FILE.py:FUNCTION or MODULE:FUNCTION.",
-        rich_help_panel=METHOD_PANEL,
-    ),
-]
-Effort = Annotated[
-    str,
-    typer.Option(metavar="E", help="fast, standard or best, for the learned methods.", rich_help_panel=METHOD_PANEL),
-]
-Weights = Annotated[
-    Path | None,
-    typer.Option(
-        metavar="FILE", help="From `scitool train`, or a published STFormer checkpoint.", rich_help_panel=METHOD_PANEL
-    ),
-]
-Iterations = Annotated[
-    int | None,
-    typer.Option(
-        metavar="N", help="GAP-TV's iterations. Default: 16, or 48 for a blurred mask.", rich_help_panel=METHOD_PANEL
-    ),
-]
-TvWeight = Annotated[
-    float | None, typer.Option(metavar="W", help="GAP-TV's smoothing. Default: 0.17.", rich_help_panel=METHOD_PANEL)
 ]
 
 

@@ -6,6 +6,7 @@ import typer
 
 from scitool.cli import options
 from scitool.cli.console import invocation, report
+from scitool.cli.flag_groups import MethodFlags, Peak, RigFlags
 from scitool.cli.wildcards import expanded
 
 if TYPE_CHECKING:
@@ -19,7 +20,8 @@ def reconstruct(
     raw: Annotated[
         list[str], typer.Argument(metavar="RAW...", help="Captures, or a folder of them. FILE:NAME picks an array.")
     ],
-    mask: options.Mask = None,
+    rig: RigFlags,
+    flags: MethodFlags,
     output: Annotated[
         str | None,
         typer.Option(
@@ -35,27 +37,7 @@ def reconstruct(
     uncertainty: options.Uncertainty = None,
     positions: options.Positions = None,
     force: options.Force = False,
-    profile: options.ProfileName = None,
-    bayer: options.Bayer = None,
-    frames: options.FrameCount = None,
-    first_pattern: options.FirstPattern = None,
-    sequence_length: options.SequenceLength = None,
-    select: options.Select = None,
-    roi: options.Roi = None,
-    dark: options.Dark = None,
-    flat: options.Flat = None,
-    white_level: options.WhiteLevel = None,
-    align: options.Align = None,
-    deflicker: options.Deflicker = False,
-    peak: options.Peak = None,
-    noise: options.Noise = None,
-    method: options.Method = "auto",
-    effort: options.Effort = "standard",
-    weights: options.Weights = None,
-    iterations: options.Iterations = None,
-    tv_weight: options.TvWeight = None,
-    precision: options.Precision = "auto",
-    device: options.Device = "auto",
+    peak: Peak = None,
     snapshots: options.Snapshots = None,
     resume: Annotated[
         bool, typer.Option("--resume", help="Continue an unfinished run, also with --force.", rich_help_panel=_LONG)
@@ -68,42 +50,15 @@ def reconstruct(
     ] = None,
 ) -> None:
     """Get the frames back from snapshots. Writes RAW.METHOD.tif and a preview movie."""
-    from scitool.methods.method import MethodOptions
-    from scitool.pipeline.preparation import CaptureOptions, scrutiny_for
     from scitool.workflows.reconstruct import Destination, Reconstruction
 
-    rig = options.rig(
-        profile,
-        mask=mask,
-        bayer=bayer,
-        frames=frames,
-        first_pattern=first_pattern,
-        sequence_length=sequence_length,
-        select=select,
-        roi=roi,
-        dark=dark,
-        flat=flat,
-        white_level=white_level,
-    )
     job = Reconstruction(
         invocation=invocation(context, force),
-        profile=rig,
-        method=method,
-        method_options=MethodOptions(
-            weights=weights,
-            device=device,
-            iterations=iterations,
-            tv_weight=tv_weight,
-            effort=effort,
-            precision=precision,
-            uncertainty=bool(uncertainty),
-        ),
-        capture_options=CaptureOptions(peak=peak, noise=noise, scrutiny=scrutiny_for(align), deflicker=deflicker),
+        profile=rig.load_profile(),
+        settings=flags.settings(peak=peak, uncertainty=bool(uncertainty), workers=workers, scheduler=scheduler),
         destination=Destination(output, preview, uncertainty, positions),
         snapshots=options.span(snapshots),
         resume=resume,
-        workers=workers,
-        scheduler=scheduler,
     )
     job.run(expanded(raw), report_outcome)
 

@@ -7,6 +7,7 @@ import typer
 
 from scitool.cli import options
 from scitool.cli.console import invocation, report
+from scitool.cli.flag_groups import MethodFlags, Peak, RigFlags
 from scitool.cli.reconstruct import report_outcome
 from scitool.cli.wildcards import expanded
 from scitool.core.errors import ScitoolError
@@ -30,10 +31,14 @@ def view(
 
 def watch(
     context: typer.Context,
-    folder: Annotated[Path, typer.Argument(metavar="FOLDER", help="Where the camera's software saves.")],
-    mask: Annotated[
-        str | None, typer.Option(metavar="FILE", help="The mask. Default: the profile's, or FOLDER's file named mask.")
-    ] = None,
+    folder: Annotated[
+        Path,
+        typer.Argument(
+            metavar="FOLDER", help="Where the camera's software saves. A file named mask in it is the default mask."
+        ),
+    ],
+    rig: RigFlags,
+    flags: MethodFlags,
     output: Annotated[
         str | None,
         typer.Option("-o", "--output", metavar="OUT", help="Save every snapshot's frames, as `reconstruct` does."),
@@ -48,31 +53,9 @@ def watch(
     preview: Annotated[bool, typer.Option("--preview/--no-preview", help="Also write an MP4 at the end.")] = False,
     uncertainty: options.Uncertainty = None,
     positions: options.Positions = None,
-    profile: options.ProfileName = None,
-    bayer: options.Bayer = None,
-    frames: options.FrameCount = None,
-    first_pattern: options.FirstPattern = None,
-    sequence_length: options.SequenceLength = None,
-    select: options.Select = None,
-    roi: options.Roi = None,
-    dark: options.Dark = None,
-    flat: options.Flat = None,
-    white_level: options.WhiteLevel = None,
-    align: options.Align = None,
-    deflicker: options.Deflicker = False,
-    peak: options.Peak = None,
-    noise: options.Noise = None,
-    method: options.Method = "auto",
-    effort: options.Effort = "standard",
-    weights: options.Weights = None,
-    iterations: options.Iterations = None,
-    tv_weight: options.TvWeight = None,
-    precision: options.Precision = "auto",
-    device: options.Device = "auto",
+    peak: Peak = None,
 ) -> None:
     """Reconstruct each file that a camera adds, and show the newest with gauges. For speed, add --method gap-tv."""
-    from scitool.methods.method import MethodOptions
-    from scitool.pipeline.preparation import CaptureOptions, scrutiny_for
     from scitool.workflows.page import Page
     from scitool.workflows.reconstruct import Destination
     from scitool.workflows.watch import watch_folder
@@ -80,38 +63,16 @@ def watch(
 
     if not output and (resume or preview or uncertainty or positions):
         raise ScitoolError("--resume, --preview, --uncertainty and --positions belong to a saved result. Add -o OUT.")
-    settings = Watch(
+    job = Watch(
         invocation=invocation(context, force),
         folder=folder,
-        profile=options.rig(
-            profile,
-            mask=mask,
-            bayer=bayer,
-            frames=frames,
-            first_pattern=first_pattern,
-            sequence_length=sequence_length,
-            select=select,
-            roi=roi,
-            dark=dark,
-            flat=flat,
-            white_level=white_level,
-        ),
-        method=method,
-        method_options=MethodOptions(
-            weights=weights,
-            device=device,
-            iterations=iterations,
-            tv_weight=tv_weight,
-            effort=effort,
-            precision=precision,
-            uncertainty=bool(uncertainty),
-        ),
-        capture_options=CaptureOptions(peak=peak, noise=noise, scrutiny=scrutiny_for(align), deflicker=deflicker),
+        profile=rig.load_profile(),
+        settings=flags.settings(peak=peak, uncertainty=bool(uncertainty)),
         destination=Destination(output, preview, uncertainty, positions) if output else None,
         resume=resume,
         stop_after=stop_after,
     )
-    if outcome := watch_folder(settings, Page(port, not no_browser, report)):
+    if outcome := watch_folder(job, Page(port, not no_browser, report)):
         report_outcome(outcome)
     elif output:
         report("No snapshot arrived, so nothing was written.")

@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextvars import copy_context
 from typing import TypeVar
 
 Item = TypeVar("Item")
@@ -10,11 +11,15 @@ Item = TypeVar("Item")
 
 def read_ahead(items: Iterable[Item]) -> Iterator[Item]:
     """Produce each item, none of which is None, on another thread while the one before is in use."""
-    source = iter(items)
+    source, context = iter(items), copy_context()  # The context decides how messages name settings.
+
+    def produce() -> Item | None:
+        return context.run(next, source, None)
+
     with ThreadPoolExecutor(1) as pool:
-        coming = pool.submit(next, source, None)
+        coming = pool.submit(produce)
         while (item := coming.result()) is not None:
-            coming = pool.submit(next, source, None)
+            coming = pool.submit(produce)
             yield item
 
 

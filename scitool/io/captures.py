@@ -28,7 +28,6 @@ class OpenedCapture:
     capture: Capture
     profile: Profile  # With what the files state filled in.
     inputs: dict[str, Stored]  # By role: measurement, mask, dark, flat.
-    adjacent_patterns: list[Floats]  # Those of the mask file just before and after the ones in use.
     stored_size: tuple[int, int]  # Of an image in the file, before any region is cut from it.
 
     @property
@@ -93,9 +92,8 @@ def open_capture(spec: str, profile: Profile) -> OpenedCapture:
         capture = capture.with_stuck_pixels_found()
     first = profile.coding.first_pattern
     adjacent = () if profile.coding.sequence_length else (first - 1, first + masks.frames)
-    return OpenedCapture(
-        capture, profile, inputs, [mask.read(n, n + 1)[0][window] for n in adjacent if 0 <= n < len(mask)], raw.size
-    )
+    patterns = [mask.read(n, n + 1)[0][window] for n in adjacent if 0 <= n < len(mask)]
+    return OpenedCapture(replace(capture, adjacent_patterns=patterns), profile, inputs, raw.size)
 
 
 def snapshot_range(wanted: slice, count: int, subject: str) -> range:

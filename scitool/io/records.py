@@ -17,6 +17,8 @@ from scitool.io.formats.stored import RECORD_NAME, Container, reading
 from scitool.io.hashes import sha256_of
 
 FORMAT_VERSION = 1
+# How a record spells the `align` setting.
+SCRUTINY: dict[bool | None, Literal["check", "usual", "harder"]] = {False: "check", None: "usual", True: "harder"}
 
 
 class _Model(BaseModel):
@@ -116,8 +118,13 @@ class Recipe(_Model):
     noise_model: dict[str, float] | None = None  # variance = floor + slope * signal
     alignment: dict[str, float] | None
     rig: dict[str, Any] | None = None  # What else self-calibration found. None where it did not look.
-    scrutiny: Literal["none", "check", "usual", "harder"] | None = None
+    scrutiny: Literal["none", "check", "usual", "harder"] | None = None  # The `align` setting, by SCRUTINY.
     flicker: str = "ignored"  # Or kept, or taken out.
+
+    @property
+    def align(self) -> bool | None:
+        """Return the `align` setting that gives this calibration. The first release's records have no `scrutiny`."""
+        return None if self.scrutiny == "usual" else self.scrutiny == "harder" or bool(self.alignment)
 
 
 class ReconstructionRecord(Recipe, Record):
@@ -131,7 +138,7 @@ class ReconstructionRecord(Recipe, Record):
     dead_pixels: int
     solved_by_gap_tv: list[int] = []  # The snapshots on which the method diverged...
     implausible_snapshots: list[int] = []  # ...or seems to have, where its frames were kept.
-    not_sparse_snapshots: list[int] = []
+    # A method's own warnings add further keys of this kind, each with a list of snapshots.
     watched: dict[str, Any] | None = None  # From `watch`: the snapshots that each file gave, and running totals.
     seconds: float
     frame_times_ms: list[float] | None

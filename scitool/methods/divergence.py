@@ -15,8 +15,9 @@ import numpy as np
 from scitool.camera import bayer
 from scitool.camera.forward import expose, still_image
 from scitool.core.arrays import Array, Floats, as_floats
+from scitool.core.wording import option
 from scitool.methods.gap_tv.method import GapTV
-from scitool.methods.method import Method, Snapshot, Solution, Trouble
+from scitool.methods.method import Method, MethodWarning, Snapshot, Solution
 from scitool.methods.own_scale import own_scale
 
 _MOVE = 5, 7  # Rows and columns: past a blurred mask's features, and along neither axis of a translation stage.
@@ -24,6 +25,25 @@ _BLOCK = 16
 # Each is a ratio of squares.
 _MAX_RESIDUAL, _MAX_ROUGHNESS, _MAX_LOCAL_ROUGHNESS = 2, 3, 12
 _HARMLESS, _HARMLESS_LOCALLY = 0.02, 0.1  # Errors this small, as a share of the scene's range, are no divergence.
+
+
+def _explain_fallback(method: str, snapshots: str) -> str:
+    return (
+        f"{method} diverged on {snapshots}, which GAP-TV solved instead. "
+        "Check that the mask is this capture's, and that the dark frame is subtracted."
+    )
+
+
+def _explain_implausible(method: str, snapshots: str) -> str:
+    return (
+        f"{method} seems to have diverged on {snapshots}: those frames contradict the measurement, or vary far more "
+        f"than it does. They are kept. Check {option('peak')}, and compare them with {option('method', 'gap-tv')}."
+    )
+
+
+SOLVED_BY_GAP_TV = MethodWarning("solved_by_gap_tv", _explain_fallback)
+IMPLAUSIBLE = MethodWarning("implausible_snapshots", _explain_implausible)
+DIVERGENCE_WARNINGS = SOLVED_BY_GAP_TV, IMPLAUSIBLE
 
 
 @dataclass(frozen=True)
@@ -52,9 +72,9 @@ class Guarded:
                 scale = own_scale(snapshot)
                 frames = GapTV.suited_to(snapshot.mask).solve(scale.applied_to(snapshot))
                 unknown = None if solution.uncertainty is None else np.full_like(frames, scale.span)
-                yield Solution(scale.undone(frames), Trouble.SOLVED_BY_GAP_TV, unknown)
+                yield Solution(scale.undone(frames), SOLVED_BY_GAP_TV, unknown)
             else:
-                yield replace(solution, trouble=Trouble.KEPT)
+                yield replace(solution, warning=IMPLAUSIBLE)
 
 
 def implausibility(frames: Floats, snapshot: Snapshot) -> float:

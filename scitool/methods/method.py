@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
-from enum import Enum, auto
 from operator import itemgetter
 from pathlib import Path
 from typing import Any, Protocol
@@ -43,12 +42,12 @@ class Snapshot:
         return [gray.with_images(itemgetter((..., *site))) for site in bayer.sites(self.bayer)]
 
 
-class Trouble(Enum):
-    """What became of frames that could not be the scene's, or why they may not be."""
+@dataclass(frozen=True)
+class MethodWarning:
+    """A method attaches one of these to a solution that the user should not simply trust."""
 
-    KEPT = auto()
-    SOLVED_BY_GAP_TV = auto()
-    NOT_SPARSE = auto()
+    key: str  # The record's key for the list of snapshots that got this warning.
+    explain: Callable[[str, str], str]  # Makes the message from the method's name and, say, "snapshots 3, 4".
 
 
 @dataclass(frozen=True)
@@ -56,7 +55,7 @@ class Solution:
     """A method's answer for one snapshot, at the snapshot's scale."""
 
     frames: Floats  # A new array: (B, H, W), or (B, H, W, 3) for Bayer.
-    trouble: Trouble | None = None
+    warning: MethodWarning | None = None  # One of its settings' `warnings`.
     uncertainty: Floats | None = None  # A standard deviation for each value of the frames.
 
 
@@ -86,6 +85,10 @@ class MethodSettings(Protocol):
     def models_noise(self) -> bool:
         """Whether it takes noise that grows with the signal. If not, it gets one level, estimated as in 0.1.0."""
 
+    @property
+    def warnings(self) -> tuple[MethodWarning, ...]:
+        """Return every warning that the method's solutions can carry."""
+
     def describe(self) -> dict[str, Any]:
         """What a result's record needs in order to repeat it."""
 
@@ -101,6 +104,7 @@ class MethodOptions:
     iterations: int | None = None
     tv_weight: float | None = None
     effort: str = "standard"
+    separate: bool = False  # Solve each snapshot alone, without help from its neighbours.
     precision: str = "auto"
     uncertainty: bool = False
 

@@ -1,1 +1,1 @@
-"""The one way from a capture to frames: preparation, the stream of snapshots, diagnostics and the cluster."""
+"""The one way from a capture to frames. Start with `run.Pipeline`, which takes a capture and a `settings.Settings`."""

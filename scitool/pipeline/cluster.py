@@ -6,19 +6,20 @@ import pkgutil
 import time
 import uuid
 from collections import deque
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager, suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 import dask
 from distributed import Client, LocalCluster, WorkerPlugin, get_worker
 
 from scitool import __version__
+from scitool.camera.stack import Stack
 from scitool.core.arrays import Floats
 from scitool.core.errors import ScitoolError, UnfinishedError, warn
 from scitool.methods.method import Method, MethodSettings
-from scitool.pipeline.stream import Numbered, Pipeline, Solved
+from scitool.pipeline.stream import Solved, Stream, read_images
 
 _CONNECT_SECONDS = 10
 _WORKER_WAIT_SECONDS = 600
@@ -27,19 +28,27 @@ _POLL_SECONDS = 2
 _WORKERLESS_SECONDS = 30  # Time for a worker that died to be restarted.
 
 
-class _Solver(WorkerPlugin):
-    """A plugin reaches each worker once, also one that joins or restarts later."""
+class _Hardware(NamedTuple):
+    """A worker's device, and the method's settings as they are there, such as its precision."""
 
-    def __init__(self, pipeline: Pipeline, settings: MethodSettings) -> None:
-        self._pipeline, self._settings = pipeline, settings
+    device: str | None
+    description: dict[str, Any]
+
+
+class _Solver(WorkerPlugin):
+    """This plugin takes the stream and the method to each worker once, also to one that joins or restarts later."""
+
+    def __init__(self, stream: Stream, settings: MethodSettings) -> None:
+        self._stream, self._settings = stream, settings
         self._method: Method | None = None
 
-    def solve(self, number: int, raw: Floats) -> Solved:
+    def solve(self, number: int, raw: Floats) -> tuple[Solved, _Hardware]:
         self._method = self._method or self._settings.build()
-        return next(self._pipeline.run(self._method, [(number, raw)]))
+        (solved,) = self._stream.solve_images(self._method, [(number, raw)])
+        return solved, _Hardware(self._method.device, self._settings.describe())
 
 
-def _solve_on_worker(plugin: str, number: int, raw: Floats) -> Solved | ScitoolError:
+def _solve_on_worker(plugin: str, number: int, raw: Floats) -> tuple[Solved, _Hardware] | ScitoolError:
     solver: Any = get_worker().plugins[plugin]
     try:
         return solver.solve(number, raw)
@@ -47,9 +56,16 @@ def _solve_on_worker(plugin: str, number: int, raw: Floats) -> Solved | ScitoolE
         return error
 
 
+def _hardware_of_worker(settings: MethodSettings) -> _Hardware | ScitoolError:
+    try:
+        return _Hardware(settings.build().device, settings.describe())
+    except ScitoolError as error:
+        return error
+
+
 @contextmanager
 def connect(scheduler: str | None, workers: int | None) -> Iterator[Client]:
-    """To a scheduler, or to new workers on this machine that share its cores."""
+    """Connect to a scheduler, or start workers on this machine that share its cores and connect to them."""
     with ExitStack() as stack:
         stack.enter_context(dask.config.set({"distributed.admin.large-graph-warning-threshold": "10GB"}))
         # Its log is tracebacks of what is reported here in one message.
@@ -83,7 +99,7 @@ def connect(scheduler: str | None, workers: int | None) -> Iterator[Client]:
 
 
 def _quietly(call: Callable[..., object], *arguments: object) -> None:
-    """Tidying up after a scheduler that may be gone."""
+    """Make a call that tidies up, and ignore its failure: the scheduler may be gone."""
     with suppress(Exception):
         call(*arguments)
 
@@ -102,7 +118,7 @@ def _cluster_faults() -> Iterator[None]:
 
 
 def _check_installed(client: Client) -> None:
-    """Through a function of Python's own, since ours could not even be unpacked where scitool is missing."""
+    """Check each machine's scitool with a function of Python's own, since ours cannot be unpickled without it."""
     remedy = f"Install scitool {__version__} wherever the scheduler and the workers run."
     if not client.nthreads():
         warn(f"The cluster has no worker yet. Waiting for one, for up to {_WORKER_WAIT_SECONDS // 60} minutes.")
@@ -118,42 +134,69 @@ def _check_installed(client: Client) -> None:
 
 
 def _wait_for(future: Any, client: Client) -> Any:
-    """Dask itself would wait for ever for a worker to come."""
+    """Return a task's result, or raise the error that it returned. Dask alone would wait for ever for a worker."""
     last_seen = time.monotonic()
     while True:
         with suppress(TimeoutError):
-            return future.result(_POLL_SECONDS)
+            if isinstance(outcome := future.result(_POLL_SECONDS), ScitoolError):
+                raise outcome
+            return outcome
         if client.nthreads():
             last_seen = time.monotonic()
         elif time.monotonic() - last_seen > _WORKERLESS_SECONDS:
             raise UnfinishedError(f"The cluster has had no worker for {_WORKERLESS_SECONDS} seconds. Start one.")
 
 
-def run_on(
-    client: Client, pipeline: Pipeline, settings: MethodSettings, images: Iterable[Numbered]
-) -> Generator[Solved, None, None]:
-    """As `Pipeline.run`, in order. Only a few snapshots a worker are in flight."""
-    plugin = f"scitool-{uuid.uuid4().hex}"
-    in_flight: deque[Any] = deque()
+class ClusterExecutor:
+    """This executor runs a method on a cluster's workers, and keeps track of the hardware that they use."""
 
-    def collect() -> Solved:
-        outcome = _wait_for(in_flight.popleft(), client)
-        if isinstance(outcome, ScitoolError):
-            raise outcome
-        return outcome
-
-    try:
+    def __init__(self, client: Client, settings: MethodSettings) -> None:
+        self._client, self._settings = client, settings
         with _cluster_faults():
-            client.register_plugin(_Solver(pipeline, settings), name=plugin)
-            for count, (number, raw) in enumerate(images):
-                if count % 16 == 0:
-                    room = _IN_FLIGHT_PER_WORKER * max(1, len(client.nthreads()))
-                in_flight.append(client.submit(_solve_on_worker, plugin, number, raw, pure=False, priority=-number))
-                while len(in_flight) >= room:
-                    yield collect()
-            while in_flight:
-                yield collect()
-    finally:
-        in_flight.clear()
-        if client.status == "running":
-            _quietly(client.unregister_worker_plugin, plugin)
+            asked = [
+                client.submit(_hardware_of_worker, settings, workers=each, allow_other_workers=bool(each), pure=False)
+                for each in list(client.nthreads()) or [None]
+            ]
+            self._hardware: list[_Hardware] = [_wait_for(each, client) for each in asked]
+
+    @property
+    def device(self) -> str | None:
+        """Return the workers' device, or all their devices if they differ."""
+        return _merged([each.device for each in self._hardware])
+
+    def describe(self) -> dict[str, Any]:
+        """Return the method's settings on the workers. One that differs among them lists all its values."""
+        keys = dict.fromkeys(key for each in self._hardware for key in each.description)
+        return {key: _merged([each.description.get(key) for each in self._hardware]) for key in keys}
+
+    def solve(self, stream: Stream, raw: Stack, numbers: range) -> Generator[Solved, None, None]:
+        """Read these snapshots from `raw`, and yield their frames in order. Only a few a worker are in flight."""
+        client, plugin = self._client, f"scitool-{uuid.uuid4().hex}"
+        in_flight: deque[Any] = deque()
+        try:
+            with _cluster_faults():
+                client.register_plugin(_Solver(stream, self._settings), name=plugin)
+                for count, (number, image) in enumerate(read_images(raw, numbers)):
+                    if count % 16 == 0:
+                        room = _IN_FLIGHT_PER_WORKER * max(1, len(client.nthreads()))
+                    task = client.submit(_solve_on_worker, plugin, number, image, pure=False, priority=-number)
+                    in_flight.append(task)
+                    while len(in_flight) >= room:
+                        yield self._collect(in_flight.popleft())
+                while in_flight:
+                    yield self._collect(in_flight.popleft())
+        finally:
+            in_flight.clear()
+            if client.status == "running":
+                _quietly(client.unregister_worker_plugin, plugin)
+
+    def _collect(self, task: Any) -> Solved:
+        solved, hardware = _wait_for(task, self._client)
+        if hardware not in self._hardware:  # A worker that joined later.
+            self._hardware.append(hardware)
+        return solved
+
+
+def _merged(values: list[Any]) -> Any:
+    """Return the value that all share, or else the different ones as one text."""
+    return values[0] if values.count(values[0]) == len(values) else " and ".join(sorted(set(map(str, values))))

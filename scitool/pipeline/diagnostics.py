@@ -1,56 +1,73 @@
 """What went wrong in single snapshots, told once for a whole capture."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 from scitool.calibration.exposure_checks import warn_of_clipping
+from scitool.calibration.levels.estimate import Levels
 from scitool.core.errors import first_few, warn
+from scitool.core.wording import for_caller, option
+from scitool.methods.method import MethodSettings
+from scitool.pipeline.preparation import PreparedCapture
+from scitool.pipeline.settings import Settings
 from scitool.pipeline.stream import Statistics
 
 _NUMBERS_LISTED = 8
+_LARGE_RESIDUAL, _POOR_RESIDUAL = 0.08, 0.25  # As shares of the measurement.
 
 
 @dataclass(frozen=True)
-class Troubles:
-    """The numbers of the snapshots whose frames could not be the scene's, and the most clipped snapshot."""
+class Diagnostics:
+    """The statistics of a run's snapshots lead to its warnings, and to the totals in its record."""
 
-    implausible: list[int]
-    solved_by_gap_tv: list[int]
-    not_sparse: list[int]
-    most_clipped: Statistics
+    statistics: dict[int, Statistics]  # By snapshot number.
+    settings: Settings
+    method: MethodSettings
+    prepared: PreparedCapture
+    levels: Levels
 
-    @classmethod
-    def among(cls, numbers: range, statistics: Sequence[Statistics]) -> "Troubles":
-        pairs = list(zip(numbers, statistics, strict=True))
-        return cls(
-            [n for n, each in pairs if each.implausible],
-            [n for n, each in pairs if each.solved_by_gap_tv],
-            [n for n, each in pairs if each.not_sparse],
-            max(statistics, key=lambda each: each.clipped_share),
-        )
+    @property
+    def totals(self) -> Statistics:
+        """Return the sum of the snapshots' statistics."""
+        return Statistics.total(self.statistics.values())
 
-    def warn(self, subject: str, method: str, warned_of_clipping: bool) -> None:
-        if self.most_clipped.clipped_share and not warned_of_clipping:  # The sample missed it, as it may a flash.
-            warn_of_clipping(subject, self.most_clipped.highest, self.most_clipped.clipped_share)
-        if self.solved_by_gap_tv:
+    @property
+    def warned_snapshots(self) -> dict[str, list[int]]:
+        """Return, for the key of each warning that the method can give, the snapshots that got it."""
+        return {
+            warning.key: [number for number, each in self.statistics.items() if each.warning == code]
+            for code, warning in enumerate(self.method.warnings, 1)
+        }
+
+    @property
+    def may_be_oversmoothed(self) -> bool:
+        """Tell whether texture seems to have been taken for noise, as an estimate of one level for all pixels may."""
+        is_in_doubt = self.settings.noise is None and self.levels.noise > 0 and not self.levels.noise_model
+        has_other_cause = self.prepared.found_fault or any(self.warned_snapshots.values())
+        return is_in_doubt and not has_other_cause and self.totals.relative_residual > _LARGE_RESIDUAL
+
+    def warn(self, subject: str | None = None, method: str | None = None) -> None:
+        """Give the run's warnings. They call the capture and the method by these names, or else by their own."""
+        subject = subject or self.prepared.capture.raw.label
+        most_clipped = max(self.statistics.values(), key=lambda each: each.clipped_share)
+        # The sample that the preparation checks can miss a flash.
+        if most_clipped.clipped_share and not self.prepared.exposure.is_clipped:
+            warn_of_clipping(subject, most_clipped.highest, most_clipped.clipped_share)
+        for warning, numbers in zip(self.method.warnings, self.warned_snapshots.values(), strict=True):
+            if numbers:
+                warn(f"{subject}: {warning.explain(method or self.method.name, _list_snapshots(numbers))}")
+        if (residual := self.totals.relative_residual) > _POOR_RESIDUAL and not self.levels.noise_model:
             warn(
-                f"{subject}: {method} diverged on {_listed(self.solved_by_gap_tv)}, which GAP-TV solved instead. "
-                "Check that the mask is this capture's, and that the dark frame is subtracted."
-            )
-        if self.not_sparse:
-            warn(
-                f"{subject}: the scene is not sparse in {_listed(self.not_sparse)}: small spots over a still "
-                "background do not explain it, so those frames are poor. Leave out --method."
-            )
-        if self.implausible:
-            warn(
-                f"{subject}: {method} seems to have diverged on {_listed(self.implausible)}: those frames contradict "
-                "the measurement, or vary far more than it does. They are kept. Check --peak, and compare them with "
-                "--method gap-tv."
+                f"{subject}: the frames explain the measurement poorly, and miss {residual:.0%} of it. "
+                f"Check {self._list_suspects()}."
             )
 
+    def _list_suspects(self) -> str:
+        reading = for_caller(command="--dark, any pixel_format in the profile", python="the dark frame")
+        weights = [option("weights")] if self.settings.method_options.weights else []
+        return f"{', '.join(['the mask', reading, option('peak'), *weights])} and {option('noise')}"
 
-def _listed(numbers: list[int]) -> str:
+
+def _list_snapshots(numbers: list[int]) -> str:
     if len(numbers) == 1:
         return f"snapshot {numbers[0]}"
     return f"snapshots {first_few(numbers, _NUMBERS_LISTED)}"

@@ -1,117 +1,79 @@
-"""What is settled once for a whole capture: the rig's corrections, the white value and the noise."""
+"""Checking a capture and correcting its rig, once for all its snapshots and whichever method solves them."""
 
-import math
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Literal
 
 import numpy as np
 
 from scitool.calibration import exposure_checks
-from scitool.calibration.levels.estimate import estimate_levels
+from scitool.calibration.levels.estimate import Levels
 from scitool.calibration.mask_fit import MaskFit, check_fit
 from scitool.calibration.referee import Solver
 from scitool.calibration.self_calibration import Findings, self_calibrate
 from scitool.camera.capture import Camera, Capture
 from scitool.camera.forward import mask_gain
-from scitool.core.arrays import Floats, as_floats
-from scitool.core.errors import ScitoolError, warn
+from scitool.core.arrays import Floats
+from scitool.core.errors import warn
+from scitool.core.wording import for_caller, option
 from scitool.methods.gap_tv.method import GapTV
-from scitool.methods.method import Snapshot
 from scitool.methods.own_scale import own_scale
-from scitool.pipeline.stream import Flicker, Pipeline
+from scitool.pipeline.scaling import scale_snapshot
+from scitool.pipeline.settings import Settings
+from scitool.pipeline.stream import Flicker
 
-# How far the rig is looked into: not at all, by the fit check alone, or by self-calibration too.
-Scrutiny = Literal["none", "check", "usual", "harder"]
 _MAY_HAVE_DRIFTED = ("shifted", "foreign")  # Any other fault that the fit check names is the user's to mend.
-
-
-def scrutiny_for(align: bool | None) -> Scrutiny:
-    """For a command's --align, --no-align or neither."""
-    return "usual" if align is None else "harder" if align else "check"
-
-
-@dataclass(frozen=True, kw_only=True)
-class CaptureOptions:
-    """What a user may say about a capture, whichever method solves it."""
-
-    peak: float | None = None
-    noise: float | None = None
-    scrutiny: Scrutiny = "none"
-    deflicker: bool = False
-
-    def __post_init__(self) -> None:
-        if self.peak is not None and not 0 < self.peak < math.inf:
-            raise ScitoolError(f"peak cannot be {self.peak!r}. Give the scene's white value, above 0.")
-        if self.noise is not None and not 0 <= self.noise < math.inf:
-            raise ScitoolError(f"noise cannot be {self.noise!r}. Give a standard deviation, 0 or above.")
-
-
-@dataclass(frozen=True)
-class Examined:
-    """A capture with its rig corrected, and what was found on the way."""
-
-    capture: Capture
-    fit: MaskFit | None
-    rig: Findings | None
-    exposure: exposure_checks.Findings
-    flicker: Flicker
-    scrutiny: Scrutiny
-
-    @property
-    def found_fault(self) -> bool:
-        return self.exposure.is_clipped or self.exposure.is_too_dark or bool(self.fit and self.fit.advice)
-
-
-@dataclass(frozen=True)
-class Preparation(Examined):
-    """The same, with a method's pipeline."""
-
-    pipeline: Pipeline
-
-
-def prepare(
-    capture: Capture, options: CaptureOptions, models_noise: bool, left_out: Sequence[Floats] = ()
-) -> Preparation:
-    return with_pipeline(examine(capture, options, left_out), options, models_noise)
-
-
-def with_pipeline(examined: Examined, options: CaptureOptions, models_noise: bool) -> Preparation:
-    levels = estimate_levels(examined.capture, options.peak, options.noise, models_noise)
-    return Preparation(**vars(examined), pipeline=Pipeline(examined.capture.camera, levels, examined.flicker))
-
-
-def examine(capture: Capture, options: CaptureOptions, left_out: Sequence[Floats] = ()) -> Examined:
-    """`left_out` are patterns of the mask's file that the capture is said not to have used."""
-    exposure, label = exposure_checks.check_exposure(capture), capture.raw.label
-    fit, rig = None if options.scrutiny == "none" else check_fit(capture, left_out), None
-    if fit and options.scrutiny != "check" and (fit.verdict in _MAY_HAVE_DRIFTED or not fit.advice):
-        corrected, found = self_calibrate(
-            capture, _quick_solver(capture.camera), fit.shift, harder=options.scrutiny == "harder"
-        )
-        uncorrected_fit = fit
-        if corrected is not capture:
-            moved = list(found.alignment.move(np.stack(left_out))) if left_out else []
-            fit = check_fit(corrected, moved)
-        if fit.verdict != "foreign" and not (found.fits_weakly and fit.verdict != "fits"):
-            capture, rig = corrected, found
-            _warn_of(found, capture)
-        elif uncorrected_fit.verdict == "foreign":
-            fit = uncorrected_fit
-        elif fit.verdict != "foreign":
-            fit = MaskFit("foreign", advice=_WEAK_FIT)
-    if fit and fit.advice and not (rig and rig.drift_px):
-        warn(f"{label}: {fit.advice}")
-    if fit and options.scrutiny == "harder" and not rig:
-        warn(f"{label}: no shift, turn or scale makes the mask fit clearly, so it is not aligned.")
-    flicker: Flicker = "taken out" if options.deflicker else "kept" if rig and rig.flickers else "ignored"
-    return Examined(capture, fit, rig, exposure, flicker, options.scrutiny)
-
-
 _WEAK_FIT = (
     "The mask fits the measurement only weakly, so the rig has drifted past what can be corrected, or is out of "
     "focus. Calibrate it again."
 )
+
+
+@dataclass(frozen=True)
+class PreparedCapture:
+    """A capture whose rig has been corrected comes with what was found on the way."""
+
+    capture: Capture
+    fit: MaskFit
+    rig: Findings | None  # None if self-calibration did not run, or found no correction that fits.
+    exposure: exposure_checks.Findings
+    flicker: Flicker
+
+    @property
+    def found_fault(self) -> bool:
+        """Tell whether a fault was warned of that has not been corrected."""
+        return self.exposure.is_clipped or self.exposure.is_too_dark or bool(self.fit.advice)
+
+    @property
+    def corrections(self) -> list[str]:
+        """Return what self-calibration corrected, in words."""
+        return self.rig.describe() if self.rig else []
+
+
+def prepare(capture: Capture, settings: Settings) -> PreparedCapture:
+    """Check the exposure and the mask's fit, self-calibrate unless `settings.align` is False, and warn of faults."""
+    exposure, label = exposure_checks.check_exposure(capture), capture.raw.label
+    fit, rig = check_fit(capture, capture.adjacent_patterns), None
+    if settings.align is not False and (fit.verdict in _MAY_HAVE_DRIFTED or not fit.advice):
+        capture, fit, rig = _self_calibrated(capture, fit, harder=bool(settings.align))
+    if rig:
+        _warn_of(rig, capture)
+    if fit.advice and not (rig and rig.drift_px):
+        warn(f"{label}: {fit.advice}")
+    if settings.align and not rig:
+        warn(f"{label}: no shift, turn or scale makes the mask fit clearly, so it is not aligned.")
+    flicker: Flicker = "taken out" if settings.deflicker else "kept" if rig and rig.flickers else "ignored"
+    return PreparedCapture(capture, fit, rig, exposure, flicker)
+
+
+def _self_calibrated(capture: Capture, fit: MaskFit, harder: bool) -> tuple[Capture, MaskFit, Findings | None]:
+    """Return the corrected capture with its fit and findings, or the capture as it was if the mask still misfits."""
+    corrected, found = self_calibrate(capture, _quick_solver(capture.camera), fit.shift, harder=harder)
+    new_fit, adjacent = fit, capture.adjacent_patterns
+    if corrected is not capture:
+        new_fit = check_fit(corrected, list(found.alignment.move(np.stack(adjacent))) if adjacent else [])
+    if new_fit.verdict != "foreign" and not (found.fits_weakly and new_fit.verdict != "fits"):
+        return corrected, new_fit, found
+    foreign = next((each for each in (fit, new_fit) if each.verdict == "foreign"), None)
+    return capture, foreign or MaskFit("foreign", advice=_WEAK_FIT), None
 
 
 def _warn_of(found: Findings, capture: Capture) -> None:
@@ -123,12 +85,17 @@ def _warn_of(found: Findings, capture: Capture) -> None:
         warn(
             f"{label}: every snapshot's frames have the gains {gains}, which "
             "are taken for the rig's and taken out. A light that is locked to the camera looks the same: if that "
-            "is what you film, reconstruct with --no-align and the mask as it was calibrated."
+            f"is what you film, reconstruct with {option('align', False)} and the mask as it was calibrated."
         )
     if found.first_frame:
+        first = (masks.first + found.first_frame) % masks.frames
+        remedy = for_caller(
+            command=f"--frames {masks.frames} --first-pattern {first}",
+            python=f"numpy.roll(mask, -{first}, 0) as the mask",
+        )
         warn(
             f"{label}: the frames jump before frame {found.first_frame} of each snapshot, so the patterns look rotated "
-            f"in time. Give --frames {masks.frames} --first-pattern {(masks.first + found.first_frame) % masks.frames}."
+            f"in time. Give {remedy}."
         )
     if found.drift_px:
         warn(
@@ -138,11 +105,12 @@ def _warn_of(found: Findings, capture: Capture) -> None:
 
 
 def _quick_solver(camera: Camera) -> Solver:
+    """Return the solver that judges corrections: GAP-TV with no smoothing in time, which favours no frame order."""
     method = replace(GapTV.suited_to(camera.masks.patterns), time_share=0.0)
+    levels = Levels(peak=1.0, noise=0.0, peak_is_given=True)
 
     def solve(meas: Floats, mask: Floats) -> Floats:
-        gain = np.float32(mask_gain(mask))
-        snapshot = Snapshot(as_floats(meas / gain), as_floats(mask / gain), 0.0, camera.bayer)
+        snapshot, _ = scale_snapshot(meas, mask, mask_gain(mask), camera, levels)
         scale = own_scale(snapshot)
         return scale.undone(method.solve_on_sensor(scale.applied_to(snapshot)).frames)
 

@@ -10,46 +10,47 @@ import numpy as np
 
 from scitool.calibration.exposure_checks import clipped_share
 from scitool.calibration.gains import gains_of_exposure
-from scitool.calibration.levels.estimate import Levels, brightest
+from scitool.calibration.levels.estimate import Levels
 from scitool.camera import bayer
 from scitool.camera.capture import Camera
 from scitool.camera.forward import expose
+from scitool.camera.stack import Stack
 from scitool.core.arrays import Floats
 from scitool.core.errors import ScitoolError
-from scitool.methods.method import Method, Snapshot, Solution, Trouble
+from scitool.core.overlap import read_ahead
+from scitool.core.wording import option
+from scitool.methods.method import Method, MethodWarning, Snapshot, Solution
+from scitool.pipeline.scaling import scale_snapshot
 
-_MAX_OVER_WHITE = 1.5  # A flash that the sample missed is solved at its own scale.
-_MAX_NOISE = 1e6  # Times white. Its square must fit float32.
-
-Numbered = tuple[int, Floats]
+Numbered = tuple[int, Floats]  # A snapshot's number in its capture, and its raw image.
 # What becomes of the gains of a snapshot's frames. Unless they are ignored, the solver allows for them.
 Flicker = Literal["ignored", "kept", "taken out"]
 
 
 class Statistics(NamedTuple):
-    """What was found in one snapshot. The first three add up."""
+    """These numbers describe one solved snapshot, and are journalled with its frames. The first three add up."""
 
     squared_residual: float = 0.0
     squared_signal: float = 0.0
     saturated: float = 0.0
     clipped_share: float = 0.0  # Of pixels that look saturated, and were not left out.
     highest: float = 0.0
-    implausible: float = 0.0  # Whether the frames failed the check, and were kept.
-    solved_by_gap_tv: float = 0.0
-    not_sparse: float = 0.0
+    warning: float = 0.0  # Which of the method's warnings it got, counted from 1, or 0 for none.
 
     @classmethod
     def total(cls, parts: Iterable["Statistics"]) -> "Statistics":
+        """Return the sum of several snapshots' statistics."""
         return cls(*map(sum, zip(*parts, strict=True)))
 
     @property
     def relative_residual(self) -> float:
+        """Return |sum(mask * frames) - meas| / |meas|."""
         return (self.squared_residual / self.squared_signal) ** 0.5 if self.squared_signal else 0.0
 
 
 @dataclass(frozen=True)
 class Solved:
-    """One snapshot's frames, in the corrected measurement's units."""
+    """A solved snapshot has its frames, and perhaps their uncertainty, in the corrected measurement's units."""
 
     frames: Floats
     statistics: Statistics
@@ -57,7 +58,7 @@ class Solved:
 
 
 @dataclass(frozen=True)
-class _Prepared:
+class _Scaled:
     """A snapshot at the solvers' scale, and what leads back from there."""
 
     number: int
@@ -67,77 +68,71 @@ class _Prepared:
     brightness: Floats  # Each frame is multiplied by this, and by the peak.
 
 
+def read_images(raw: Stack, numbers: range) -> Iterator[Numbered]:
+    """Yield the raw images with these numbers. Each is read while the one before it is being solved."""
+    images = zip(numbers, raw.span(numbers.start, numbers.stop).frames(), strict=True)
+    return read_ahead(images) if len(numbers) > 1 else images
+
+
 @dataclass(frozen=True)
-class Pipeline:
-    """What is done to each snapshot of a capture. It knows nothing of where the frames go."""
+class Stream:
+    """A stream does the same to each snapshot of a capture. It holds no images, so that it can go to a worker."""
 
     camera: Camera
     levels: Levels
-    flicker: Flicker = "ignored"
+    flicker: Flicker
+    warnings: tuple[MethodWarning, ...]  # Those that the method can give.
 
     @property
     def snapshot_shape(self) -> tuple[int, ...]:
+        """Return the shape of one snapshot's frames: (B, H, W), or (B, H, W, 3) in colour."""
         masks = self.camera.masks
         return (masks.frames, *masks.size, 3) if self.camera.bayer else (masks.frames, *masks.size)
 
-    def run(self, method: Method, images: Iterable[Numbered]) -> Generator[Solved, None, None]:
-        waiting: deque[_Prepared] = deque()
+    def solve(self, method: Method, raw: Stack, numbers: range) -> Generator[Solved, None, None]:
+        """Read the snapshots with these numbers from `raw`, and yield their frames in order."""
+        return self.solve_images(method, read_images(raw, numbers))
+
+    def solve_images(self, method: Method, images: Iterable[Numbered]) -> Generator[Solved, None, None]:
+        """Yield the frames of snapshots that have already been read."""
+        waiting: deque[_Scaled] = deque()
 
         def snapshots() -> Iterator[Snapshot]:
             for number, raw in images:
-                waiting.append(self._prepare(number, raw))
+                waiting.append(self._correct_and_scale(number, raw))
                 yield waiting[-1].snapshot
 
         for solution in method.solve_all(snapshots()):
-            yield _finish(solution, waiting.popleft())
+            yield _scale_back(solution, waiting.popleft(), self.warnings)
 
-    def _prepare(self, number: int, raw: Floats) -> _Prepared:
+    def _correct_and_scale(self, number: int, raw: Floats) -> _Scaled:
         meas, mask, saturated = self.camera.correct(raw, number)
         brightness = np.ones(len(mask), np.float32)
         if self.flicker != "ignored":
             gains = gains_of_exposure(meas, mask, self.camera)
             mask, brightness = mask * gains[:, None, None], gains if self.flicker == "kept" else brightness
-        light, peak = mask.sum(0), self.levels.peak
-        if not self.levels.peak_is_given:
-            peak = max(peak, brightest(meas, light, self.camera) / _MAX_OVER_WHITE)
-        gain = self.camera.masks.gain_of(number)
-        scale = peak * gain or 1.0
-        with np.errstate(all="ignore"):  # An absurd scale shows as frames that are not finite.
-            meas = meas * (light != 0) / np.float32(scale)
-        noise = min(self.levels.noise / scale, _MAX_NOISE)
-        unit_mask = mask if gain == 1 else mask * np.float32(1 / gain)
-        variance = None
-        if model := self.levels.noise_model:
-            flat = self.camera.flat if self.levels.noise_is_sensors else None
-            variance = model.in_units_of(scale).variance(meas, light / np.float32(gain), self.camera.bayer, flat)
-            noise = float(variance.mean()) ** 0.5
-        snapshot = Snapshot(
-            meas=meas, mask=unit_mask, noise=noise, bayer=self.camera.bayer, mask_gain=gain, variance=variance
-        )
-        found = Statistics(
-            saturated=saturated, clipped_share=clipped_share(raw, light, self.camera), highest=float(raw.max())
-        )
-        return _Prepared(number, snapshot, peak, found, brightness)
+        snapshot, peak = scale_snapshot(meas, mask, self.camera.masks.gain_of(number), self.camera, self.levels)
+        clipped = clipped_share(raw, mask.sum(0), self.camera)
+        found = Statistics(saturated=saturated, clipped_share=clipped, highest=float(raw.max()))
+        return _Scaled(number, snapshot, peak, found, brightness)
 
 
-def _finish(solution: Solution, prepared: _Prepared) -> Solved:
-    frames, snapshot = solution.frames, prepared.snapshot
+def _scale_back(solution: Solution, scaled: _Scaled, warnings: tuple[MethodWarning, ...]) -> Solved:
+    frames, snapshot = solution.frames, scaled.snapshot
     with np.errstate(all="ignore"):
         seen = bayer.to_mosaic(frames, snapshot.bayer) if snapshot.bayer else frames
         residual = cv2.norm(expose(seen, snapshot.mask), snapshot.meas)
-        factors = (np.float32(prepared.peak) * prepared.brightness).reshape(-1, *[1] * (frames.ndim - 1))
+        factors = (np.float32(scaled.peak) * scaled.brightness).reshape(-1, *[1] * (frames.ndim - 1))
         frames *= factors
     if not np.isfinite(frames).all():
         raise ScitoolError(
-            f"Snapshot {prepared.number} gave frames that are not finite, so nothing is written. "
-            "Check --peak and --weights, or try --method gap-tv."
+            f"Snapshot {scaled.number} gave frames that are not finite, so nothing is written. "
+            f"Check {option('peak')} and {option('weights')}, or try {option('method', 'gap-tv')}."
         )
-    scale = prepared.peak * snapshot.mask_gain
-    statistics = prepared.statistics._replace(
+    scale = scaled.peak * snapshot.mask_gain
+    statistics = scaled.statistics._replace(
         squared_residual=(residual * scale) ** 2,
         squared_signal=(cv2.norm(snapshot.meas) * scale) ** 2,
-        implausible=solution.trouble == Trouble.KEPT,
-        solved_by_gap_tv=solution.trouble == Trouble.SOLVED_BY_GAP_TV,
-        not_sparse=solution.trouble == Trouble.NOT_SPARSE,
+        warning=warnings.index(solution.warning) + 1 if solution.warning else 0,
     )
     return Solved(frames, statistics, None if solution.uncertainty is None else solution.uncertainty * factors)

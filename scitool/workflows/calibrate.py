@@ -1,4 +1,4 @@
-"""Calibration shots to a mask, a dark frame, a flat field and a ready profile."""
+"""The workflow of `calibrate`: turn calibration shots into a mask, a dark frame, a flat field and a profile."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -29,7 +29,7 @@ _REPORTED_SIDE = 96
 
 @dataclass(frozen=True)
 class Shots:
-    """The repeats of each pattern, and of no light and full light."""
+    """Calibration shots are the repeated images of each pattern, of no light and of full light."""
 
     patterns: list[Stack]
     dark: Stack
@@ -38,23 +38,25 @@ class Shots:
     paths: list[Path]
 
     def calibrate(self) -> Calibrated:
+        """Return the mask, the dark frame and the flat field that these shots give."""
         return calibrate(self.patterns, self.dark, self.all_on, self.saturation or _clipping_level(self.all_on))
 
 
 def _clipping_level(all_on: Stack) -> float | None:
-    """Without a profile: a top value of 2^n - 1 that several pixels share."""
+    """Guess the white level with no profile: a top value of 2^n - 1 that several pixels share."""
     image = all_on.read(0, 1)[0]
     top = float(image.max())
     return top if top >= 255 and np.log2(top + 1).is_integer() and 1 < (image == top).sum() < image.size else None
 
 
 def with_shots_sensor(rig: Profile, all_on: str) -> Profile:
-    """With the levels and the Bayer order that a camera's own file states."""
+    """Return the profile with the levels and the Bayer order that a camera's own file states."""
     source = Source.open(all_on, rig.sensor)
     return rig if source.record else with_stated_sensor(rig, source)
 
 
 def open_shots(specs: list[str], dark: str, all_on: str, repeats: int | None, sensor: Sensor) -> Shots:
+    """Open the shots of the patterns, of no light and of full light, and check that they go together."""
     paths: list[Path] = []
 
     def open_stack(spec: str, word: str, size: tuple[int, int] | None) -> Stack:
@@ -95,7 +97,7 @@ def _joined(stacks: list[Stack]) -> Stack:
 
 @dataclass(frozen=True)
 class Outcome:
-    """A calibration, and the files that hold it."""
+    """A finished calibration comes with the files that hold it."""
 
     calibrated: Calibrated
     written: list[Path]
@@ -104,6 +106,7 @@ class Outcome:
 def write_calibration(
     shots: Shots, rig: Profile, rig_name: str | None, folder: Path, invocation: Invocation
 ) -> Outcome:
+    """Calibrate from the shots, and write the three images with a profile that names them."""
     needed = rig.coding.sequence_length or rig.coding.first_pattern + (rig.coding.frames or 1)
     if needed > len(shots.patterns):
         raise ScitoolError(

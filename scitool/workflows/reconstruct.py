@@ -1,18 +1,16 @@
-"""Captures' files to result files."""
+"""The workflow of `reconstruct`: open each capture, run the pipeline on it, and write the result files."""
 
 import time
-from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 
 from tqdm import tqdm
 
 from scitool.camera.profile import Profile
-from scitool.camera.stack import Stack
-from scitool.core.errors import ScitoolError, warn
-from scitool.core.overlap import read_ahead, write_behind
+from scitool.core.errors import ScitoolError
+from scitool.core.overlap import write_behind
 from scitool.io import formats
 from scitool.io.captures import open_capture, snapshot_range
 from scitool.io.discovery.batches import captures_named
@@ -20,22 +18,16 @@ from scitool.io.formats.stored import Spacing
 from scitool.io.journal import Journal, first_difference
 from scitool.io.outputs import OutputCheck
 from scitool.io.records import Recipe, ReconstructionRecord, record_of
-from scitool.methods import registry
-from scitool.methods.method import MethodOptions, MethodSettings
-from scitool.pipeline.preparation import CaptureOptions, prepare
-from scitool.pipeline.stream import Numbered, Pipeline, Solved
+from scitool.pipeline.run import Pipeline
+from scitool.pipeline.settings import Settings
 from scitool.rendering import export
 from scitool.workflows.invocation import Invocation, raise_for
 from scitool.workflows.results import ResultFiles, recipe_of
 
-_LARGE_RESIDUAL, _POOR_RESIDUAL = 0.08, 0.25
-
-Solve = Callable[[Iterable[Numbered]], Generator[Solved, None, None]]
-
 
 @dataclass(frozen=True)
 class Destination:
-    """-o, --preview, --uncertainty and --positions, as they were typed."""
+    """A destination holds -o, --preview, --uncertainty and --positions as typed, and turns them into paths."""
 
     output: str | None
     preview: bool | None
@@ -50,15 +42,17 @@ class Destination:
 
     @property
     def extras(self) -> list[Path]:
+        """Return the files that were asked for besides the frames and their preview."""
         return [path for path in (self.uncertainty, self.positions) if path]
 
     @property
     def is_folder(self) -> bool:
+        """Tell whether -o names a folder, in which the result gets its default name."""
         typed = self.output or "."
         return typed.endswith(("/", "\\")) or Path(typed).is_dir() or not Path(typed).suffix
 
     def paths(self, stem: str, method: str) -> list[Path]:
-        """The result, then any others."""
+        """Return the paths to write for one capture, with that of the frames first."""
         result = Path(self.output or ".")
         if self.is_folder:
             result /= f"{stem}.{method}.tif"
@@ -75,7 +69,7 @@ class Destination:
 
 @dataclass(frozen=True)
 class Outcome:
-    """What became of one capture. Nothing is written for one that was already done."""
+    """An outcome says what became of one capture. Nothing is written for one that was already done."""
 
     spec: str
     written: list[Path]
@@ -86,22 +80,17 @@ class Outcome:
 
 @dataclass(frozen=True, kw_only=True)
 class Reconstruction:
-    """The settings that a command's captures share."""
+    """A reconstruction job solves any number of captures with the same profile and settings."""
 
     invocation: Invocation
     profile: Profile
-    method: str
-    method_options: MethodOptions
-    capture_options: CaptureOptions
+    settings: Settings
     destination: Destination
     snapshots: slice
     resume: bool
-    workers: int | None
-    scheduler: str | None
 
     def run(self, specs: list[str], finished: Callable[[Outcome], None]) -> None:
-        if self.workers and self.scheduler:
-            raise ScitoolError("--workers starts a cluster, and --scheduler joins one. Give one of them.")
+        """Reconstruct each capture in turn, and pass its outcome to `finished`."""
         stems = captures_named(specs, self.profile)
         if len(stems) > 1 and not self.destination.is_folder:
             raise ScitoolError(f"{len(stems)} captures cannot all go to {self.destination.output}. Give -o a folder.")
@@ -120,69 +109,38 @@ class Reconstruction:
         started, force = time.perf_counter(), self.invocation.force
         opened = open_capture(spec, self.profile)
         numbers = snapshot_range(self.snapshots, len(opened.capture), spec)
-        settings = registry.choose(self.method, self.method_options, opened.capture.camera)
-        outputs = self.destination.paths(stem, settings.name)
-        check.protect([*opened.paths, *settings.files])
+        pipeline = Pipeline(opened.capture, self.settings)
+        outputs = self.destination.paths(stem, pipeline.method.name)
+        check.protect([*opened.paths, *pipeline.method.files])
         is_done = self.resume and not force and all(path.exists() for path in outputs)
         check(outputs, force or is_done)
-        preparation = prepare(opened.capture, self.capture_options, settings.models_noise, opened.adjacent_patterns)
-        pipeline, recipe = preparation.pipeline, recipe_of(opened, settings, preparation, numbers)
-        if is_done:
-            return Outcome(spec, [], _finished_record(outputs[0], recipe))
+        with pipeline:  # First, so that a slip in naming a device or a cluster costs no progress.
+            recipe = recipe_of(opened, pipeline, numbers)
+            if is_done:
+                return Outcome(spec, [], _finished_record(outputs[0], recipe))
+            shape = pipeline.stream.snapshot_shape
+            times_ms = opened.profile.coding.frame_times_ms(numbers, shape[0])
+            spacing = Spacing(times_ms, opened.profile.sensor.pixel_size_um)
+            files = ResultFiles(outputs, self.destination.uncertainty, len(numbers), shape, spacing)
+            with self._noting_progress(spec, files.frames), files.opened(recipe, self.resume, force):
+                check(outputs, force)  # Another run may have finished meanwhile.
+                self._solve_remaining(spec, pipeline, files, numbers)
+                record, diagnostics = files.record(recipe, pipeline, self.invocation.command, started)
+                files.publish(record, force)
+        diagnostics.warn(spec)
+        return Outcome(spec, outputs, record, pipeline.prepared.corrections, diagnostics.may_be_oversmoothed)
 
-        shape = pipeline.snapshot_shape
-        times_ms = opened.profile.coding.frame_times_ms(numbers, shape[0])
-        spacing = Spacing(times_ms, opened.profile.sensor.pixel_size_um)
-        files = ResultFiles(outputs, self.destination.uncertainty, len(numbers), shape, spacing)
-        journal = files.frames
+    def _solve_remaining(self, spec: str, pipeline: Pipeline, files: ResultFiles, numbers: range) -> None:
+        """Solve the snapshots that the journal lacks, and add them to it."""
+        done = files.frames.done
+        place = "a Dask cluster" if self.settings.workers or self.settings.scheduler else pipeline.executor.device
+        message = f"{spec}: {pipeline.method.name}" + (f" on {place}" if place else "")
+        self.invocation.say(f"{message}, from snapshot {numbers.start + done}" if done else message)
+        solved = pipeline.solve(numbers[done:])
         with (
-            self._solver(pipeline, settings) as (solve, device),  # First, so that a slip in naming it costs nothing.
-            self._noting_progress(spec, journal),
-            files.opened(recipe, self.resume, force),
+            closing(solved),
+            tqdm(solved, total=len(numbers), initial=done, unit="snapshot", leave=False, disable=None) as bar,
         ):
-            check(outputs, force)  # Another run may have finished meanwhile.
-            self._announce(spec, settings.name, device, numbers[journal.done :], numbers)
-            self._fill(files, solve, opened.capture.raw, numbers)
-            record, troubles = files.record(recipe, preparation, self.invocation.command, device, started)
-            files.publish(record, force)
-        troubles.warn(spec, settings.name, preparation.exposure.is_clipped)
-        if record.relative_residual > _POOR_RESIDUAL and not pipeline.levels.noise_model:
-            warn(f"{spec}: the frames explain the measurement poorly. Check {self._suspects(opened.profile)}.")
-        # Only the estimate of one level for all pixels is so easily misled.
-        is_in_doubt = self.capture_options.noise is None and record.noise > 0 and not record.noise_model
-        has_other_cause = preparation.found_fault or bool(troubles.implausible)
-        is_large = record.relative_residual > _LARGE_RESIDUAL
-        corrections = preparation.rig.describe() if preparation.rig else []
-        return Outcome(spec, outputs, record, corrections, is_large and is_in_doubt and not has_other_cause)
-
-    @contextmanager
-    def _solver(self, pipeline: Pipeline, settings: MethodSettings) -> Iterator[tuple[Solve, str | None]]:
-        """What solves a stream of images, and where it runs."""
-        if not (self.scheduler or self.workers):
-            method = settings.build()
-            yield partial(pipeline.run, method), method.device
-            return
-        try:
-            from scitool.pipeline import cluster
-        except ImportError:
-            raise ScitoolError(
-                '--workers and --scheduler need Dask. Install it with: pip install "dask[distributed]"'
-            ) from None
-        with cluster.connect(self.scheduler, self.workers) as client:
-            yield partial(cluster.run_on, client, pipeline, settings), "a Dask cluster"
-
-    def _announce(self, spec: str, method: str, device: str | None, remaining: range, numbers: range) -> None:
-        message = f"{spec}: {method} on {device}" if device else f"{spec}: {method}"
-        if remaining != numbers:
-            message += f", from snapshot {remaining.start}"
-        self.invocation.say(message)
-
-    def _fill(self, files: ResultFiles, solve: Solve, raw: Stack, numbers: range) -> None:
-        """Add the snapshots that the journal lacks."""
-        remaining = numbers[files.frames.done :]
-        solved = solve(read_ahead(zip(remaining, raw.span(remaining.start, remaining.stop).frames(), strict=True)))
-        bar = tqdm(solved, total=len(numbers), initial=files.frames.done, unit="snapshot", leave=False, disable=None)
-        with closing(solved), bar:
             write_behind(bar, files.append)
 
     @contextmanager
@@ -195,14 +153,6 @@ class Reconstruction:
                     f"{spec}: stopped after {journal.done} snapshots. Repeat the command with --resume to go on."
                 )
             raise
-
-    def _suspects(self, profile: Profile) -> str:
-        suspects = ["the mask", "--dark", "--peak"]
-        if profile.sensor.pixel_format:
-            suspects.insert(0, "the profile's pixel_format")
-        if self.method_options.weights:
-            suspects.append("--weights")
-        return f"{', '.join(suspects)} and --noise"
 
 
 def _finished_record(output: Path, recipe: Recipe) -> ReconstructionRecord:

@@ -1,4 +1,4 @@
-"""A capture to the mask, dark frame and flat field of the rig as it is now, for later captures."""
+"""Refining a rig's mask, dark frame and flat field from one capture, for use with later captures."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,7 +12,8 @@ from scitool.io import formats, profiles
 from scitool.io.captures import open_capture
 from scitool.io.outputs import check_outputs, staged
 from scitool.io.records import CalibrationRecord, Fingerprint
-from scitool.pipeline.preparation import CaptureOptions, examine
+from scitool.pipeline.preparation import prepare
+from scitool.pipeline.settings import Settings
 from scitool.workflows.invocation import Invocation
 
 _ROLES = ("mask", "dark", "flat")
@@ -20,20 +21,21 @@ _ROLES = ("mask", "dark", "flat")
 
 @dataclass(frozen=True)
 class Outcome:
-    """What was corrected, and the files that hold it."""
+    """A refinement ends with its corrections, in words, and the files that hold them."""
 
     corrections: list[str]
     written: list[Path]
 
 
 def refine(spec: str, rig: Profile, rig_name: str | None, folder: Path, invocation: Invocation) -> Outcome:
+    """Self-calibrate on the capture `spec`, and write the corrected calibration files and a profile in `folder`."""
     opened = open_capture(spec, rig)
     outputs = [*(folder / f"{role}.tif" for role in _ROLES), folder / "profile.toml"]
     check_outputs(outputs, opened.paths + ([profiles.locate(rig_name)] if rig_name else []), invocation.force)
-    examined = examine(opened.capture, CaptureOptions(scrutiny="harder"), opened.adjacent_patterns)
-    if not examined.rig:
+    prepared = prepare(opened.capture, Settings(align=True))
+    if not prepared.rig:
         raise ScitoolError(f"The mask does not fit {spec}, so it cannot be refined. Calibrate from pattern captures.")
-    camera = examined.capture.camera
+    camera = prepared.capture.camera
     masks, ones = camera.masks, np.ones((1, *camera.masks.size), np.float32)
     # A mask past the greatest transmission would be rescaled when it is read. The flat field makes up for that.
     excess = float(masks.patterns.max()) if masks.patterns.max() > MAX_TRANSMISSION else 1.0
@@ -54,4 +56,4 @@ def refine(spec: str, rig: Profile, rig_name: str | None, folder: Path, invocati
             )
             formats.write_frames(path, role, array.shape, [array], record.text())
         profile_file.write_text(profiles.to_toml(ready), "utf-8")
-    return Outcome(examined.rig.describe(), outputs)
+    return Outcome(prepared.corrections, outputs)

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 from scitool.analysis.particles import write_positions
 from scitool.core.overlap import read_ahead
@@ -14,31 +15,26 @@ from scitool.io.captures import OpenedCapture
 from scitool.io.formats.stored import Spacing
 from scitool.io.journal import Journal
 from scitool.io.outputs import staged
-from scitool.io.records import ArrayFingerprint, Fingerprint, Recipe, ReconstructionRecord, UncertaintyRecord
-from scitool.methods.method import MethodSettings
-from scitool.pipeline.diagnostics import Troubles
-from scitool.pipeline.preparation import Preparation
+from scitool.io.records import SCRUTINY, ArrayFingerprint, Fingerprint, Recipe, ReconstructionRecord, UncertaintyRecord
+from scitool.pipeline.diagnostics import Diagnostics
+from scitool.pipeline.run import Pipeline
 from scitool.pipeline.stream import Solved, Statistics
 from scitool.rendering import export
 from scitool.rendering.panels import Look, Panel
 
 
 def recipe_of(
-    opened: OpenedCapture,
-    settings: MethodSettings,
-    preparation: Preparation,
-    numbers: range,
-    inputs: dict[str, ArrayFingerprint] | None = None,
+    opened: OpenedCapture, pipeline: Pipeline, numbers: range, inputs: dict[str, ArrayFingerprint] | None = None
 ) -> Recipe:
-    """`inputs` are the files' fingerprints, if they were taken before."""
+    """Return all that decides the frames of these snapshots. `inputs` are the files' hashes, if already taken."""
     files = {} if inputs else {path: Fingerprint.of(path) for path in set(opened.paths)}
-    camera, levels = preparation.pipeline.camera, preparation.pipeline.levels
-    rig = asdict(preparation.rig) if preparation.rig else {}
+    camera, levels = pipeline.stream.camera, pipeline.stream.levels
+    rig = asdict(pipeline.prepared.rig) if pipeline.prepared.rig else {}
     return Recipe(
         inputs=inputs
         or {role: ArrayFingerprint(**dict(files[each.path]), name=each.name) for role, each in opened.inputs.items()},
-        method=settings.name,
-        settings=settings.describe(),
+        method=pipeline.method.name,
+        settings=pipeline.executor.describe(),
         profile=opened.profile.stated(),
         bayer=camera.bayer,
         frames_per_snapshot=camera.masks.frames,
@@ -49,13 +45,16 @@ def recipe_of(
         noise_model=asdict(levels.noise_model) if levels.noise_model else None,
         alignment=rig.pop("alignment", None),
         rig=rig or None,
-        scrutiny=preparation.scrutiny,
-        flicker=preparation.flicker,
+        scrutiny=SCRUTINY[pipeline.settings.align],
+        flicker=pipeline.stream.flicker,
     )
 
 
 class ResultFiles:
-    """`outputs` start with the frames'. Each other is a movie, a table of positions, or the `uncertainty`."""
+    """These files receive a run's snapshots one by one, and get their final names only when it is complete.
+
+    The first of `outputs` is for the frames. Each other is a movie, a table of positions, or the `uncertainty`.
+    """
 
     def __init__(
         self,
@@ -75,6 +74,7 @@ class ResultFiles:
 
     @contextmanager
     def opened(self, recipe: Recipe, resume: bool, force: bool) -> Iterator[None]:
+        """Lock the journals for the length of the block, and start or resume them."""
         with ExitStack() as stack:
             for path, journal in self._journals.items():
                 stack.enter_context(journals.opened(journal, path, recipe, resume, force))
@@ -84,41 +84,46 @@ class ResultFiles:
             yield
 
     def set_spacing(self, spacing: Spacing) -> None:
-        """For a result whose length was not known at its start."""
+        """Set the frames' times and pixel size, for a result whose length was not known at its start."""
         for journal in self._journals.values():
             journal.spacing = spacing
 
     def append(self, solved: Solved) -> None:
+        """Add the next snapshot to the journals."""
         for journal, values in zip(self._journals.values(), (solved.frames, solved.uncertainty), strict=False):
             assert values is not None
             journal.append(values, solved.statistics)
 
     def record(
-        self, recipe: Recipe, preparation: Preparation, command: str, device: str | None, started: float
-    ) -> tuple[ReconstructionRecord, Troubles]:
-        """`started` is by `time.perf_counter`."""
-        statistics = [Statistics(*each) for each in self.frames.statistics]
-        totals, troubles = Statistics.total(statistics), Troubles.among(range(*recipe.snapshots), statistics)
+        self, recipe: Recipe, pipeline: Pipeline, command: str, started: float
+    ) -> tuple[ReconstructionRecord, Diagnostics]:
+        """Return the record and the diagnostics of the journalled snapshots. `started` is by `time.perf_counter`."""
+        diagnostics = pipeline.diagnose(
+            range(*recipe.snapshots), [Statistics(*each) for each in self.frames.statistics]
+        )
+        totals = diagnostics.totals
         times_ms = self.frames.spacing.times_ms
-        record = ReconstructionRecord(
+        fields: dict[str, Any] = {
             **dict(recipe),
+            "settings": pipeline.executor.describe(),
+            **diagnostics.warned_snapshots,
+        }
+        record = ReconstructionRecord(
+            **fields,
             command=command,
-            device=device,
+            device=pipeline.executor.device,
             shape=self.frames.frames().shape,
-            mask_fit=preparation.fit.verdict if preparation.fit else None,
+            mask_fit=pipeline.prepared.fit.verdict,
             relative_residual=totals.relative_residual,
             saturated_pixels=int(totals.saturated),
-            dead_pixels=preparation.pipeline.camera.dead_count,
-            solved_by_gap_tv=troubles.solved_by_gap_tv,
-            implausible_snapshots=troubles.implausible,
-            not_sparse_snapshots=troubles.not_sparse,
+            dead_pixels=pipeline.stream.camera.dead_count,
             seconds=round(time.perf_counter() - started, 3),
             frame_times_ms=list(times_ms) if times_ms else None,
         )
-        return record, troubles
+        return record, diagnostics
 
     def publish(self, record: ReconstructionRecord, force: bool) -> None:
-        """The frames go last, so their journal stays whole until nothing else can fail."""
+        """Write every output. The frames go last, so that their journal stays whole until nothing else can fail."""
         in_place = {path: journal.file for path, journal in self._journals.items() if journal.is_in_place}
         outputs = self._outputs[::-1]
         with staged(*outputs, force=force, made=in_place) as files:

@@ -1,4 +1,4 @@
-"""A source and a profile to the files of a capture."""
+"""The workflow of `simulate`: put a scene through a simulated rig, and write the files of a capture."""
 
 from collections.abc import Callable
 from contextlib import nullcontext
@@ -40,7 +40,7 @@ Files = dict[Path, tuple[str, Stack]]  # Each with its role.
 
 @dataclass(frozen=True, kw_only=True)
 class Simulation:
-    """A scene and a rig. Without a source, the scene is generated."""
+    """A simulation films a scene with the rig of a profile. Without a source, the scene is generated."""
 
     invocation: Invocation
     source: str | None
@@ -55,6 +55,7 @@ class Simulation:
     calibration_repeats: int | None = None
 
     def write(self, folder: Path, ending: str) -> dict[Path, Stack]:
+        """Write the measurement, the mask and the truth in `folder`, and return what each file holds."""
         bench, truth = self.set_up()
         stacks = {"raw": bench.capture(truth), "mask": Stack.of(bench.masks.patterns, "the mask"), "truth": truth}
         stacks |= bench.calibration(self.calibration_repeats) if self.calibration_repeats else {}
@@ -107,7 +108,7 @@ class Simulation:
         return write
 
     def _with_source_times(self, frames: int) -> Profile:
-        """A snapshot lasts as long as its frames of a high-speed recording did."""
+        """Return the profile with a snapshot lasting as long as its frames of a high-speed recording did."""
         if not self.source:
             return self.profile
         stated = Source.open(self.source, self.profile.sensor).container.stated
@@ -118,7 +119,7 @@ class Simulation:
         return self.profile.overridden(coding={"exposure_ms": frames * stated.period_ms})
 
     def set_up(self) -> tuple[Bench, Stack]:
-        """The rig, and the truth in the measurement's units."""
+        """Return the simulated rig, and the truth in the measurement's units."""
         sensor, files = self.profile.sensor, self.profile.calibration
         if self.size and sensor.size and self.size != sensor.size:
             raise ScitoolError("--size contradicts the profile's width and height. Leave it out, or use --roi later.")
@@ -167,7 +168,7 @@ class Simulation:
         return select_masks(seeded, frames, coding.first_pattern, coding.sequence_length)
 
     def _on_sensor(self, images: Floats, size: tuple[int, int], label: str, outside: float) -> Floats:
-        """A calibration file may cover only the profile's region."""
+        """Place calibration images on the whole sensor, since a file may cover only the profile's region."""
         if images.shape[-2:] == size:
             return images
         x, y, width, height = self.profile.sensor.roi or (0, 0, 0, 0)

@@ -13,7 +13,7 @@ _USUAL_SNAPSHOTS = 1000
 
 
 def play(simulation: Simulation, folder: Path, ending: str, rate: float) -> int:
-    """Until the scene ends, or Ctrl-C. Returns how many snapshots were saved."""
+    """Save `rate` snapshots a second until the scene ends or Ctrl-C is pressed, and return how many were saved."""
     if simulation.calibration_repeats:
         raise ScitoolError("--live plays a scene, and --calibration writes other captures. Give one of them.")
     if not simulation.source:

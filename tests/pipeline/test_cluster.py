@@ -10,9 +10,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 from distributed import Client, LocalCluster
+from scenes import record
 from test_long_captures import SLOW, wait_for_progress
 
 import scitool
+from scitool.methods import registry
+from scitool.methods.gap_tv.method import GapTV
 from scitool.pipeline import cluster as clusters
 
 pytestmark = pytest.mark.usefixtures("long_capture")
@@ -29,6 +32,19 @@ def test_local_workers_give_the_frames_of_one_process(spawn):
     said = process.communicate()[1]
     assert (process.returncode, said) == (0, "c.npz: unrolled on a Dask cluster\n")
     np.testing.assert_allclose(np.load("out.npy"), whole(device="cpu")[:40], atol=0.05)
+    assert record("out.npy")["device"] == "cpu"
+
+
+class WhereItRuns(GapTV):
+    def describe(self):
+        return {"precision": "that of the client" if threading.current_thread() is threading.main_thread() else "other"}
+
+
+def test_the_record_has_the_precision_of_the_workers_and_not_of_the_client(cli, monkeypatch):
+    monkeypatch.setattr(registry, "choose", lambda *_: WhereItRuns())
+    with LocalCluster(n_workers=1, processes=False, **LOCAL) as cluster:
+        cli(f"reconstruct c.npz --no-align --snapshots :2 -o out.npy --scheduler {cluster.scheduler_address}")
+    assert (record("out.npy")["device"], record("out.npy")["settings"]) == ("cpu", {"precision": "other"})
 
 
 def test_a_killed_worker_loses_nothing(spawn):

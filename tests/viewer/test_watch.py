@@ -13,10 +13,9 @@ from scitool.calibration.gauges import read_mask
 from scitool.camera.capture import Camera
 from scitool.camera.coding import Masks
 from scitool.camera.profile import Sensor
-from scitool.methods.gap_tv.method import GapTV
-from scitool.pipeline.preparation import CaptureOptions
+from scitool.pipeline import live
+from scitool.pipeline.settings import Settings
 from scitool.workflows.watch import arrivals as arrivals_module
-from scitool.workflows.watch import bench as bench_module
 from scitool.workflows.watch.arrivals import Arrivals
 
 WATCH = "watch camera --method gap-tv --peak 255 --noise 0"
@@ -100,16 +99,16 @@ def test_a_live_simulation_can_be_watched_with_a_running_modulator(cli):
 
 
 def test_the_correction_follows_a_mask_that_is_being_moved(monkeypatch):
-    monkeypatch.setattr(bench_module, "_EXAMINING_SHARE", 1e9)
+    monkeypatch.setattr(live, "_CALIBRATING_SHARE", 1e9)
     _, mask, truth = capture(snapshots=8, size=(96, 96))
     camera, notices = Camera(Masks(mask, 8)), []
-    bench = bench_module.Bench(camera, GapTV(), CaptureOptions(scrutiny="usual"), notices.append)
+    solver = live.LiveSolver(live.capture_of([mask[0]], 0, camera), Settings(method="gap-tv"), notices.append)
     for number, columns in enumerate([3, 3, 2, 2, 0, 0, 0, 0]):
         frames = truth[8 * number : 8 * number + 8]
         raw = scitool.simulate(frames, np.roll(mask, columns, 2))
-        bench.seen = read_mask(bench_module.capture_of([raw], number, camera)).alignment
-        solved = bench.solve(number, raw)
-        assert bench.preparation.rig.alignment.columns == pytest.approx(columns, abs=0.1)
+        solver.gauged_alignment = read_mask(live.capture_of([raw], number, camera)).alignment
+        solved = solver.solve(number, raw)
+        assert solver.pipeline.prepared.rig.alignment.columns == pytest.approx(columns, abs=0.1)
     assert psnr(solved.frames, frames) > 25
     assert not notices
 

@@ -7,7 +7,7 @@ from typing import Any
 from scitool.core.errors import ScitoolError, warn
 from scitool.methods.custom.loading import NamedFunction
 from scitool.methods.custom.method import CustomMethod, Solver
-from scitool.methods.divergence import Guarded
+from scitool.methods.divergence import DIVERGENCE_WARNINGS, Guarded
 from scitool.methods.method import MethodOptions
 
 
@@ -17,6 +17,7 @@ class CustomSettings:
 
     function: Solver | NamedFunction
     models_noise = False
+    warnings = DIVERGENCE_WARNINGS
 
     @property
     def name(self) -> str:

@@ -32,6 +32,7 @@ class GapTV:
     device: str = "cpu"
     name = "gap-tv"
     models_noise = False
+    warnings = ()
 
     @classmethod
     def suited_to(cls, patterns: Floats) -> "GapTV":

@@ -9,7 +9,7 @@ from typing import Any
 from scitool.camera.capture import Camera
 from scitool.core.devices import choose_device
 from scitool.core.errors import ScitoolError, warn
-from scitool.methods.divergence import Guarded
+from scitool.methods.divergence import DIVERGENCE_WARNINGS, Guarded
 from scitool.methods.learned.flips import Flipped
 from scitool.methods.learned.network import VideoNetwork
 from scitool.methods.learned.runner import Learned
@@ -36,6 +36,7 @@ class LearnedSettings:
     models_noise: bool
     cpu_precision: str = "float32"  # What `load` gives there.
     skips_blank: bool = False  # On a CPU, the network is spared blank surroundings.
+    warnings = DIVERGENCE_WARNINGS
 
     def __post_init__(self) -> None:
         if self.options.uncertainty and not self.is_shipped:

@@ -12,7 +12,8 @@ import numpy as np
 from scitool.camera import bayer
 from scitool.camera.forward import expose
 from scitool.core.arrays import Floats, as_floats
-from scitool.methods.method import Snapshot, Solution, Trouble
+from scitool.core.wording import option
+from scitool.methods.method import MethodWarning, Snapshot, Solution
 from scitool.methods.sparse.estimates import background_under, first_background, spot_width, spread_of
 from scitool.methods.sparse.sources import Problem
 
@@ -27,6 +28,16 @@ _FIRM = 0.1  # A source whose light is this share of a typical spot's pays half 
 _MOST_COVER, _MOST_MERGED, _MOST_UNEXPLAINED = 0.18, 0.25, 0.2
 
 
+def _explain_not_sparse(method: str, snapshots: str) -> str:
+    return (
+        f"the scene is not sparse in {snapshots}: small spots over a still background do not explain it, so those "
+        f"frames are poor. Leave out {option('method')}."
+    )
+
+
+_NOT_SPARSE = MethodWarning("not_sparse_snapshots", _explain_not_sparse)
+
+
 @dataclass(frozen=True)
 class Sparse:
     """Both the settings and the method, since there is nothing to load."""
@@ -34,6 +45,7 @@ class Sparse:
     name = "sparse"
     device = "cpu"
     models_noise = True
+    warnings = (_NOT_SPARSE,)
 
     @property
     def files(self) -> list[Path]:
@@ -50,7 +62,7 @@ class Sparse:
             if order := snapshot.bayer:
                 planes = list(map(_solve, snapshot.colour_planes()))
                 frames = bayer.demosaic(bayer.merge([each.frames for each in planes], order), order)
-                yield Solution(frames, planes[1].trouble)
+                yield Solution(frames, planes[1].warning)
             else:
                 yield _solve(snapshot)
 
@@ -72,10 +84,8 @@ def _solve(snapshot: Snapshot) -> Solution:
         firm = _FIRM * _typical_height(spots)
         sources = problem.solve(sources, as_floats(_GHOST_PRICE * price * firm / (firm + spots)), _LATER_STEPS)
     spots = problem.spots(sources)
-    trouble = (
-        None if _is_sparse(problem, spots, max(snapshot.noise, _ROUNDING * np.abs(meas).max())) else Trouble.NOT_SPARSE
-    )
-    return Solution(as_floats((background + sign * spots)[inside]), trouble)
+    is_sparse = _is_sparse(problem, spots, max(snapshot.noise, _ROUNDING * np.abs(meas).max()))
+    return Solution(as_floats((background + sign * spots)[inside]), None if is_sparse else _NOT_SPARSE)
 
 
 def _typical_height(spots: Floats) -> float:

@@ -35,20 +35,21 @@ _LEAST_FIT = 0.4
 
 @dataclass(frozen=True)
 class Scene:
-    """A capture, and the truth of its first snapshots if it has any."""
+    """A scene is a capture, with the truth of its first snapshots if it has any."""
 
     capture: Capture
     truth: Stack | None
 
     @property
     def snapshots(self) -> int:
+        """Return how many snapshots are solved: those that have truth, or else one."""
         if self.truth is None:
             return 1
         return len(self.truth) // self.capture.camera.masks.frames
 
 
 def scenes_named(specs: list[str], profile: Profile) -> dict[str, str]:
-    """Each scene, and its name in the table: its file's name, or its whole path where names clash."""
+    """Map each scene to its name in the table: its file's name, or its whole path where names clash."""
     calibration = {formats.split_spec(each)[0].resolve() for each in profile.calibration_files().values()}
     found: list[str] = []
     for spec in specs:
@@ -59,7 +60,7 @@ def scenes_named(specs: list[str], profile: Profile) -> dict[str, str]:
 
 
 def _is_collection(path: Path) -> bool:
-    """A folder of images is one scene, but a stray picture among array files does not make one."""
+    """Tell whether a path is a folder of scenes, as opposed to a file or a folder with the images of one scene."""
     if not path.is_dir():
         return False
     endings = {each.suffix.lower() for each in images.listing(path)} - set(images.SINGLE_OR_STACK_ENDINGS)
@@ -67,7 +68,7 @@ def _is_collection(path: Path) -> bool:
 
 
 def _in_folder(folder: Path, calibration: set[Path]) -> list[str]:
-    """Its files and sequences of images, except results, their previews, calibration files and a capture's truth."""
+    """List a folder's scenes. Results, their previews, calibration files and a capture's truth are not scenes."""
     members = [
         path
         for path in images.listing(folder)
@@ -95,6 +96,7 @@ def _is_result(path: Path) -> bool:
 
 
 def open_scene(spec: str, profile: Profile, invocation: Invocation) -> Scene:
+    """Open a capture with its truth, or simulate the capture of a file that holds only truth."""
     source = Source.open(spec, profile.sensor)
     profile = profile.overridden(calibration={"mask": profile.calibration.mask or _own_mask(source)})
     if _is_capture(source, profile):
@@ -116,7 +118,7 @@ def open_scene(spec: str, profile: Profile, invocation: Invocation) -> Scene:
 
 
 def _own_mask(source: Source) -> str | None:
-    """The one named so in the scene's file, or the one that `simulate` wrote beside it."""
+    """Return the mask in the scene's own file, or the one that `simulate` wrote beside it."""
     path = source.container.path
     if any(source.stated_role(each) == "mask" for each in source.container.arrays):
         return str(path)
@@ -127,7 +129,7 @@ def _own_mask(source: Source) -> str | None:
 
 
 def _is_capture(source: Source, profile: Profile) -> bool:
-    """An array that has no telling name is a capture if the mask shows in it."""
+    """Tell whether a file holds a measurement. An array with no telling name is one if the mask shows in it."""
     candidates = source.candidates("measurement")
     stated = [source.stated_role(each) for each in candidates]
     if "measurement" in stated or not all(role is None for role in stated):
@@ -174,7 +176,7 @@ def _with_truth(spec: str, profile: Profile) -> Scene:
 
 
 def _check_truth(capture: Capture, truth: Stack) -> None:
-    """Against the measurement, so that a method that gets the scale wrong is scored and not refused."""
+    """Check the truth against the measurement, so that a method that gets the scale wrong is still scored."""
     meas, mask, _ = capture.exposure(0)
     expected = exposures(truth, capture.camera.masks, capture.camera.bayer).read(0, 1)[0] * mask.any(0)
     measured, true = (float(np.linalg.norm(each.astype(float))) for each in (meas, expected))

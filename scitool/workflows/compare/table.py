@@ -9,7 +9,7 @@ from scitool.rendering import tables
 
 @dataclass(frozen=True, kw_only=True)
 class Cell:
-    """One method on one scene. `seconds`, among the metrics, is for one snapshot."""
+    """A cell holds one method's scores on one scene. `seconds`, among the metrics, is for one snapshot."""
 
     scene: str
     method: str
@@ -19,7 +19,7 @@ class Cell:
 
 @dataclass(frozen=True)
 class Failure:
-    """A method that failed on a scene or, with no method, a scene that could not be opened."""
+    """A failure names a method that failed on a scene or, with no method, a scene that could not be opened."""
 
     scene: str
     method: str | None
@@ -31,7 +31,7 @@ class Failure:
 
 @dataclass
 class Comparison:
-    """Methods by scenes."""
+    """A comparison holds the scores of several methods on several scenes, and what failed."""
 
     methods: list[str]
     scenes: list[str] = field(default_factory=list)  # Those that opened.
@@ -39,18 +39,19 @@ class Comparison:
     failures: list[Failure] = field(default_factory=list)
 
     def means(self) -> dict[str, Metrics]:
-        """Only for methods that solved every scene: a mean over other scenes could not be compared."""
+        """Return the mean scores of each method that solved every scene. Other means could not be compared."""
         rows = {method: [cell.metrics for cell in self.cells if cell.method == method] for method in self.methods}
         return {method: mean_of(row) for method, row in rows.items() if row and len(row) == len(self.scenes)}
 
     def peaks(self) -> str:
-        """What PSNR and SSIM were taken at, in words."""
+        """Return the white values at which PSNR and SSIM were taken, in words."""
         peaks = {cell.scene: cell.peak for cell in self.cells if cell.peak}
         if len(set(peaks.values())) == 1:
             return f"{max(peaks.values()):g}"
         return ", ".join(f"{peak:g} for {scene}" for scene, peak in peaks.items())
 
     def as_json(self) -> str:
+        """Return the cells, the means and the failures as JSON."""
         results = [
             {"scene": cell.scene, "method": cell.method, **cell.metrics, "peak": cell.peak} for cell in self.cells
         ]
@@ -58,6 +59,7 @@ class Comparison:
         return json.dumps({"results": results, "mean": means, "failures": list(map(asdict, self.failures))}, indent=2)
 
     def as_csv(self) -> str:
+        """Return CSV with a row for each cell and for each method's mean."""
         rows = [
             (cell.scene, cell.method, cell.metrics | ({"peak": cell.peak} if cell.peak else {})) for cell in self.cells
         ]
@@ -67,7 +69,7 @@ class Comparison:
         return tables.as_csv([["scene", "method", *names], *body])  # type: ignore[list-item]
 
     def as_table(self) -> list[list[str]]:
-        """With the header first. Each cell is PSNR / SSIM, or the error on left-out pixels."""
+        """Return a header and a row for each method. Each cell is PSNR / SSIM, or the error on left-out pixels."""
         found, means = {(cell.method, cell.scene): cell.metrics for cell in self.cells}, self.means()
         rows = [["PSNR / SSIM" if self.peaks() else "error", *self.scenes, "mean", "s a snapshot"]]
         for method in self.methods:

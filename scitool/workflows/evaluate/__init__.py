@@ -16,7 +16,7 @@ from scitool.workflows.invocation import Invocation, raise_for
 
 @dataclass(frozen=True, kw_only=True)
 class Evaluation:
-    """With a `protocol`, the results are depth maps."""
+    """An evaluation scores results and shows the scores. With a `protocol`, the results are depth maps."""
 
     invocation: Invocation
     scorer: VideoScorer
@@ -24,7 +24,7 @@ class Evaluation:
     plot: Path | None
 
     def run(self, results: list[str], show: Callable[[list[Scores]], None]) -> None:
-        """`show` is given the scores before any failure is raised."""
+        """Score each result, and give the scores to `show` before raising for any that failed."""
         truth = self.scorer.truth
         if self.plot:
             if self.plot.suffix.lower() not in PLOT_ENDINGS:

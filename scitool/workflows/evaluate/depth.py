@@ -17,11 +17,11 @@ _SUSPECT_FACTOR = 2.5  # The two protocols' units differ by 3.9.
 
 
 class NothingToScoreError(ScitoolError):
-    """A prediction that is reported and left out of the means, without failing the run."""
+    """This error reports a prediction and leaves it out of the means, without failing the run."""
 
 
 class DepthScorer:
-    """The predictions that a command names, and the truth of each."""
+    """This scorer pairs each predicted depth map with the truth of the same name, and scores it by a protocol."""
 
     def __init__(self, results: list[str], truth: Path, protocol: str) -> None:
         self._protocol, self._truth, self._truths = PROTOCOLS[protocol], truth, depth_files(truth)
@@ -34,6 +34,7 @@ class DepthScorer:
             warn(f"{missing} of the {len(self._truths)} maps in {truth} have no prediction.")
 
     def score(self, spec: str) -> Scores:
+        """Return the protocol's metrics for one predicted depth map."""
         is_one_pair = len(self.predictions) == 1 and self._truth.is_file()
         matches = [self._truth] if is_one_pair else self._truths.get(name_of(Path(spec)), [])
         if not matches:

@@ -22,6 +22,7 @@ class _Row:
 
 
 def as_json(results: list[Scores], per_frame: bool) -> str:
+    """Return each result's scores and their mean as JSON."""
     entries = []
     for each in results:
         entries.append({"name": each.name, **each.mean, **each.details})
@@ -31,6 +32,7 @@ def as_json(results: list[Scores], per_frame: bool) -> str:
 
 
 def as_csv(results: list[Scores], per_frame: bool) -> str:
+    """Return CSV with a row for each result, or for each of its frames too."""
     rows = _rows(results, per_frame)
     if len(results) > 1:
         rows.append(_Row("mean", "mean", _mean(results)))
@@ -40,7 +42,7 @@ def as_csv(results: list[Scores], per_frame: bool) -> str:
 
 
 def as_table(results: list[Scores], per_frame: bool) -> list[list[str]]:
-    """With the header first. A mean is taken only over results of one method."""
+    """Return a header and rows of rounded scores. A mean is taken only over results of one method."""
     by_method = defaultdict(list)
     for each in results:
         by_method[each.details.get("method")].append(each)
@@ -56,6 +58,7 @@ def as_table(results: list[Scores], per_frame: bool) -> list[list[str]]:
 
 
 def plot(results: list[Scores], path: Path) -> None:
+    """Plot the first two metrics against the frame number, with a curve for each result."""
     panels = {
         {"psnr": "PSNR (dB)", "ssim": "SSIM"}.get(metric, metric): {
             tables.printable(each.name): [

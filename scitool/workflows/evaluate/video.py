@@ -21,7 +21,7 @@ from scitool.workflows.evaluate.without_truth import LeftOutScorer
 
 
 def results_named(specs: list[str]) -> list[str]:
-    """A folder stands for the reconstructions in it or, if there are none, for its images as one sequence."""
+    """List the results to score. A folder stands for its reconstructions or else for its images, as one sequence."""
     found = []
     for spec in specs or ["."]:
         inside = _reconstructions_in(Path(spec)) if Path(spec).is_dir() else []
@@ -37,7 +37,7 @@ def results_named(specs: list[str]) -> list[str]:
 
 
 def _reconstructions_in(folder: Path) -> list[Path]:
-    """Known by their records."""
+    """List the files in a folder whose records say that they are reconstructions."""
     found = []
     for path in images.listing(folder):
         if path.suffix.lower() in formats.ARRAY_ENDINGS and path.is_file():
@@ -51,7 +51,7 @@ def _reconstructions_in(folder: Path) -> list[Path]:
 
 @dataclass(frozen=True, kw_only=True)
 class VideoScorer:
-    """What a user may say about scoring frames."""
+    """This scorer finds the truth of a result, lines the two up, and takes PSNR and SSIM."""
 
     without_truth: LeftOutScorer
     truth: str | None = None
@@ -61,6 +61,7 @@ class VideoScorer:
     bgr: bool = False
 
     def score(self, spec: str) -> Scores:
+        """Return a result's scores against its truth or, if it has none, the error on left-out pixels."""
         source = Source.open(spec, self.without_truth.profile.sensor.model_copy(update={"select": {}}))
         if source.kind == "depth":
             raise ScitoolError(f"{spec} is a depth map. Add --protocol nyu or --protocol kitti.")
@@ -111,7 +112,7 @@ def _truth_for(result: Found, record: ReconstructionRecord | None) -> Found | No
 
 
 def _input_of(result: Path, record: ReconstructionRecord) -> Path | None:
-    """The capture that a result came from: where it was, or beside the result if both have moved."""
+    """Find the capture that a result came from: where it was, or beside the result if both have moved."""
     noted = record.inputs["measurement"]
     present = noted.places(result)
     same = next((path for path in present if sha256_of(path) == noted.sha256), None)

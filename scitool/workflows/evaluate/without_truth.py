@@ -13,30 +13,32 @@ from scitool.io.records import Fingerprint, ReconstructionRecord
 from scitool.methods import registry
 from scitool.methods.method import MethodOptions
 from scitool.pipeline.left_out import left_out_error
-from scitool.pipeline.preparation import CaptureOptions, prepare
+from scitool.pipeline.run import Pipeline
+from scitool.pipeline.settings import Settings
 from scitool.weights import checkpoint
 
 
 @dataclass(frozen=True, kw_only=True)
 class LeftOutScorer:
-    """How a capture is to be solved."""
+    """This scorer solves a capture with these settings and a few pixels hidden, and scores the prediction of those."""
 
     profile: Profile
-    method: str
-    method_options: MethodOptions
-    capture_options: CaptureOptions
+    settings: Settings
 
     def score(self, spec: str, name: str | None = None) -> Scores:
-        opened = open_capture(spec, self.profile)
-        settings = registry.choose(self.method, self.method_options, opened.capture.camera)
-        preparation = prepare(opened.capture, self.capture_options, settings.models_noise, opened.adjacent_patterns)
-        error = left_out_error(preparation, settings.build())
-        return Scores(name or spec, [{"left_out_error": error}], {"method": settings.name})
+        """Return the left-out error of the capture `spec`, under the given name or else its own."""
+        with Pipeline(open_capture(spec, self.profile).capture, self.settings) as pipeline:
+            error, diagnostics = left_out_error(pipeline)
+        diagnostics.warn()
+        return Scores(name or spec, [{"left_out_error": error}], {"method": pipeline.method.name})
 
     def score_result(self, result: Path, record: ReconstructionRecord) -> Scores:
-        """A record may name only scitool's own methods. A user's function runs only when --method names it."""
+        """Return the left-out error of a result's capture, solved with the settings in its record.
+
+        A record may name only scitool's own methods. A user's function runs only when --method names it.
+        """
         is_own = record.method in registry.FOLDERS and "code" not in record.settings
-        if not is_own and self.method == "auto":
+        if not is_own and self.settings.method == "auto":
             raise ScitoolError(
                 f"{result} has no truth, and came from a function of yours. Give --truth FILE, or name that function "
                 "with --method for a score on left-out pixels."
@@ -46,33 +48,37 @@ class LeftOutScorer:
             for role, each in record.inputs.items()
         }
         measurement = specs.pop("measurement")
+        given = self.settings.method_options
         as_made = replace(
             self,
             profile=Profile.parse({"version": 1} | record.profile, str(result)).overridden(calibration=specs),
-            method=record.method if is_own else self.method,
-            method_options=_options_of(record.settings, result) if is_own else self.method_options,
-            capture_options=CaptureOptions(
+            settings=Settings(
+                method=record.method if is_own else self.settings.method,
+                method_options=_options_of(record.settings, result, given.device) if is_own else given,
                 peak=record.peak or None,
                 noise=None if record.noise_model else record.noise,
-                scrutiny=record.scrutiny or ("harder" if record.alignment else "check"),
+                align=record.align,
                 deflicker=record.flicker == "taken out",
             ),
         )
         return as_made.score(measurement, str(result))
 
 
-def _options_of(settings: dict[str, Any], result: Path) -> MethodOptions:
+def _options_of(settings: dict[str, Any], result: Path, device: str) -> MethodOptions:
     weights = Fingerprint(**settings["weights"]) if "weights" in settings else None
     is_shipped = weights and weights.sha256 in map(sha256_of, checkpoint.shipped("").parent.glob("*.safetensors"))
     return MethodOptions(
         weights=_unchanged(weights, result) if weights and not is_shipped else None,
+        device=device,
         iterations=settings.get("iterations"),
         tv_weight=settings.get("tv_weight"),
         effort=settings.get("effort", "standard"),
+        separate=settings.get("separate", False),
     )
 
 
 def _unchanged(noted: Fingerprint, result: Path) -> Path:
+    """Return where a file that a result was made from is now, provided that its content is the same."""
     for path in noted.places(result):
         if sha256_of(path) == noted.sha256:
             return path

@@ -1,4 +1,4 @@
-"""A capture and its regions to a table of traces, and a plot."""
+"""The workflow of `trace`: measure regions of a capture, and write their traces as a table and a plot."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -16,7 +16,8 @@ from scitool.io import formats
 from scitool.io.captures import open_capture, snapshot_range
 from scitool.io.outputs import check_outputs, staged
 from scitool.io.region_files import read_regions
-from scitool.pipeline.preparation import CaptureOptions, examine
+from scitool.pipeline.preparation import prepare
+from scitool.pipeline.settings import Settings
 from scitool.rendering import tables
 from scitool.rendering.plots import PLOT_ENDINGS, plot_traces
 from scitool.workflows.invocation import Invocation
@@ -27,7 +28,7 @@ _LEAST_REST = 3  # Standard errors of one value. Nearer to zero, a resting brigh
 
 @dataclass(frozen=True)
 class Outcome:
-    """The files, and what is in them."""
+    """A finished trace has written these files, with this many frames and regions in them."""
 
     written: list[Path]
     frames: int
@@ -37,11 +38,11 @@ class Outcome:
 
 @dataclass(frozen=True, kw_only=True)
 class Tracing:
-    """What a user may say about traces."""
+    """A tracing job says which regions and snapshots to measure, and where to write the traces."""
 
     invocation: Invocation
     profile: Profile
-    capture_options: CaptureOptions
+    settings: Settings
     labels: str | None
     rectangles: list[list[int]]
     snapshots: slice
@@ -50,6 +51,7 @@ class Tracing:
     plot: Path | None
 
     def run(self, spec: str) -> Outcome:
+        """Trace the regions in the capture `spec`, and write the table and any plot."""
         opened = open_capture(spec, self.profile)
         regions, numbers = (
             self._regions(opened.capture.raw.size),
@@ -58,8 +60,8 @@ class Tracing:
         outputs = self._outputs(spec)
         inputs = opened.paths + ([formats.split_spec(self.labels)[0]] if self.labels else [])
         check_outputs(outputs, inputs, self.invocation.force)
-        examined = examine(opened.capture, self.capture_options, opened.adjacent_patterns)
-        traces = measure(examined, regions, numbers, show_progress=True)
+        prepared = prepare(opened.capture, self.settings)
+        traces = measure(prepared, regions, numbers, show_progress=True)
         traces = _relative(traces, regions) if self.relative else traces
         per_snapshot, names = opened.capture.camera.masks.frames, [each.name for each in regions]
         frames = range(numbers.start * per_snapshot, numbers.stop * per_snapshot)
@@ -70,10 +72,10 @@ class Tracing:
             for path in plots:
                 labels = "time (ms)" if times else "frame", "ΔF/F" if self.relative else "mean brightness"
                 plot_traces(path, names, np.array(times or frames), traces.values, traces.errors, *labels)
-        return Outcome(outputs, len(frames), len(regions), examined.rig.describe() if examined.rig else [])
+        return Outcome(outputs, len(frames), len(regions), prepared.corrections)
 
     def _regions(self, size: tuple[int, int]) -> list[Region]:
-        """With distinct names."""
+        """Return the regions from the label file and the rectangles, each with a name of its own."""
         regions = read_regions(self.labels, size) if self.labels else []
         regions += [rectangle(box, size) for box in self.rectangles]
         if not regions:
@@ -96,7 +98,7 @@ class Tracing:
 
 
 def _relative(traces: Traces, regions: list[Region]) -> Traces:
-    """(F - F0) / F0, where F0 is each trace's median."""
+    """Return the traces as (F - F0) / F0, where F0 is each trace's median."""
     rest, error = (
         np.ma.median(np.ma.masked_invalid(each), 0).filled(np.nan) for each in (traces.values, traces.errors)
     )

@@ -12,14 +12,14 @@ from scitool.camera.regions import Region
 from scitool.core.arrays import Floats
 from scitool.core.errors import ScitoolError, first_few, warn
 from scitool.core.overlap import read_ahead
-from scitool.pipeline.preparation import Examined
+from scitool.pipeline.preparation import PreparedCapture
 
 _NAMES_LISTED = 8
 
 
-def measure(examined: Examined, regions: list[Region], numbers: range, show_progress: bool = False) -> Traces:
-    """With a warning for each kind of region that cannot be trusted."""
-    capture, camera = examined.capture, examined.capture.camera
+def measure(prepared: PreparedCapture, regions: list[Region], numbers: range, show_progress: bool = False) -> Traces:
+    """Return the regions' traces over these snapshots, and warn of each kind of region that cannot be trusted."""
+    capture, camera = prepared.capture, prepared.capture.camera
     is_saturated = np.zeros(capture.raw.size, bool)
 
     def exposures() -> Iterator[tuple[Floats, Floats]]:
@@ -29,7 +29,7 @@ def measure(examined: Examined, regions: list[Region], numbers: range, show_prog
             meas, mask, saturated = camera.correct(raw, number)
             if saturated and camera.saturation:
                 np.logical_or(is_saturated, raw >= camera.saturation, out=is_saturated)
-            if examined.flicker == "taken out":
+            if prepared.flicker == "taken out":
                 mask = mask * gains_of_exposure(meas, mask, camera)[:, None, None]
             yield meas, mask
 

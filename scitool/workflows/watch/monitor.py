@@ -11,19 +11,19 @@ import numpy as np
 
 from scitool.calibration.gauges import read_mask, sharpness
 from scitool.core.arrays import Floats
+from scitool.pipeline.live import LiveSolver, capture_of
 from scitool.pipeline.stream import Solved
 from scitool.viewer.live import Live
-from scitool.workflows.watch.bench import Bench, capture_of
 
 _LEAST_PAUSE_SECONDS = 0.2
 _READING_SHARE = 0.25  # Of one core, at most.
 
 
 @dataclass(frozen=True)
-class Sight:
+class GaugeInput:
     """A snapshot that has just gone to the page."""
 
-    bench: Bench
+    solver: LiveSolver
     number: int
     raw: Floats
     solved: Solved
@@ -31,11 +31,11 @@ class Sight:
 
 
 class Monitor:
-    """It reads only the `newest` sight."""
+    """It reads only the `newest` input."""
 
     def __init__(self, live: Live) -> None:
         self._live = live
-        self.newest: Sight | None = None
+        self.newest: GaugeInput | None = None
 
     @contextmanager
     def running(self) -> Iterator[None]:
@@ -44,9 +44,9 @@ class Monitor:
         def run() -> None:
             last, pause = None, 0.0
             while not ended.wait(pause):
-                started, sight = time.monotonic(), self.newest
-                if sight and sight is not last:
-                    self._read(last := sight)
+                started, shown = time.monotonic(), self.newest
+                if shown and shown is not last:
+                    self._read(last := shown)
                 pause = max(_LEAST_PAUSE_SECONDS, (time.monotonic() - started) * (1 / _READING_SHARE - 1))
 
         thread = threading.Thread(target=run, daemon=True)
@@ -57,18 +57,18 @@ class Monitor:
             ended.set()
             thread.join()
 
-    def _read(self, sight: Sight) -> None:
-        mask = read_mask(capture_of([sight.raw], sight.number, sight.bench.camera))
-        sight.bench.seen = at = mask.alignment
-        statistics = sight.solved.statistics
+    def _read(self, shown: GaugeInput) -> None:
+        mask = read_mask(capture_of([shown.raw], shown.number, shown.solver.camera))
+        shown.solver.gauged_alignment = at = mask.alignment
+        statistics = shown.solved.statistics
         reading = {
             "fit": mask.fit,
             "rows": at.rows if at else None,
             "columns": at.columns if at else None,
             "degrees": math.degrees(at.turn) if at else None,
-            "sharpness": sharpness(sight.solved.frames),
-            "saturated": max(statistics.saturated / sight.raw.size, statistics.clipped_share),
-            "delay": sight.delay_seconds,
+            "sharpness": sharpness(shown.solved.frames),
+            "saturated": max(statistics.saturated / shown.raw.size, statistics.clipped_share),
+            "delay": shown.delay_seconds,
         }
         self._live.add_reading(
             {key: float(each) if each is not None and np.isfinite(each) else None for key, each in reading.items()}

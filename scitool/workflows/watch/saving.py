@@ -14,11 +14,11 @@ from scitool.io.formats.stored import Spacing
 from scitool.io.hashes import sha256_of
 from scitool.io.journal import Journal, first_difference
 from scitool.io.records import ArrayFingerprint, Recipe, ReconstructionRecord
+from scitool.pipeline.live import LiveSolver
 from scitool.pipeline.stream import Solved, Statistics
 from scitool.workflows.invocation import Invocation
 from scitool.workflows.reconstruct import Destination, Outcome
 from scitool.workflows.results import ResultFiles, recipe_of
-from scitool.workflows.watch.bench import Bench
 
 # These follow the snapshots, so they are no reason to refuse a resume.
 _CHANGING = {
@@ -34,15 +34,15 @@ class Saving:
     """`sources` counts the snapshots that each file has given, in order."""
 
     def __init__(
-        self, folder: Path, outputs: list[Path], destination: Destination, opened: OpenedCapture, bench: Bench
+        self, folder: Path, outputs: list[Path], destination: Destination, opened: OpenedCapture, solver: LiveSolver
     ) -> None:
         self._folder, self._outputs, self._destination = folder, outputs, destination
-        self._opened, self._bench, self._started = opened, bench, time.perf_counter()
+        self._opened, self._solver, self._started = opened, solver, time.perf_counter()
         self._files = ResultFiles(
-            outputs, destination.uncertainty, None, bench.preparation.pipeline.snapshot_shape, Spacing()
+            outputs, destination.uncertainty, None, solver.pipeline.stream.snapshot_shape, Spacing()
         )
         self._names_file = self._files.frames.folder / "sources"
-        self._first_recipe = recipe_of(opened, bench.settings, bench.preparation, range(0))
+        self._first_recipe = recipe_of(opened, solver.pipeline, range(0))
         self.sources: Counter[str] = Counter()
 
     @property
@@ -76,18 +76,16 @@ class Saving:
             raise ScitoolError(f"{output} had other settings: {difference}. Give --force in place of --resume.")
         stacks = [open_frames(str(path)) for path in (output, self._destination.uncertainty) if path]
         names, count = list(Counter(record.watched["files"]).elements()), record.frames_per_snapshot
+        warned = [getattr(record, each.key, []) for each in self._solver.pipeline.method.warnings]
         for number in range(self.done, len(names)):
             frames, *errors = (each.read(number * count, (number + 1) * count) for each in stacks)
-            statistics = Statistics(**({} if number else record.watched["totals"]))._replace(
-                implausible=number in record.implausible_snapshots,
-                solved_by_gap_tv=number in record.solved_by_gap_tv,
-                not_sparse=number in record.not_sparse_snapshots,
-            )
+            code = next((code for code, numbers in enumerate(warned, 1) if number in numbers), 0)
+            statistics = Statistics(**({} if number else record.watched["totals"]), warning=code)
             self.append(names[number], Solved(frames, statistics, *errors))
 
     def publish(self, invocation: Invocation, force: bool) -> Outcome:
-        bench, profile, numbers = self._bench, self._opened.profile, range(self.done)
-        latest = recipe_of(self._opened, bench.settings, bench.preparation, numbers, self._first_recipe.inputs)
+        solver, profile, numbers = self._solver, self._opened.profile, range(self.done)
+        latest = recipe_of(self._opened, solver.pipeline, numbers, self._first_recipe.inputs)
         folder = ArrayFingerprint(path=str(self._folder.resolve()), sha256=sha256_of(self._folder), name="")
         recipe = latest.model_copy(
             update={"inputs": latest.inputs | {"measurement": folder}, "capture_snapshots": self.done}
@@ -95,21 +93,18 @@ class Saving:
         self._files.set_spacing(
             Spacing(profile.coding.frame_times_ms(numbers, recipe.frames_per_snapshot), profile.sensor.pixel_size_um)
         )
-        record, troubles = self._files.record(
-            recipe, bench.preparation, invocation.command, bench.method.device, self._started
-        )
-        totals = Statistics.total(Statistics(*each) for each in self._files.frames.statistics)._asdict()
+        record, diagnostics = self._files.record(recipe, solver.pipeline, invocation.command, self._started)
+        totals = diagnostics.totals._asdict()
         kept = {name: float(totals[name]) for name in ("squared_residual", "squared_signal", "saturated")}
         record = record.model_copy(update={"watched": {"files": dict(self.sources), "totals": kept}})
         self._files.publish(record, force)
-        troubles.warn(str(self._folder), recipe.method, bench.preparation.exposure.is_clipped)
-        if bench.last_change:
+        diagnostics.warn(str(self._folder))
+        if solver.last_change:
             warn(
-                f"The rig's corrections changed during the run, and hold only from snapshot {bench.last_change}. "
+                f"The rig's corrections changed during the run, and hold only from snapshot {solver.last_change}. "
                 "To have the same ones throughout, run `scitool reconstruct` on the folder."
             )
-        rig = bench.preparation.rig
-        return Outcome(str(self._folder), self._outputs, record, rig.describe() if rig else [])
+        return Outcome(str(self._folder), self._outputs, record, solver.pipeline.prepared.corrections)
 
 
 def _lasting(recipe: Recipe) -> Recipe:

@@ -9,13 +9,12 @@ from scitool.core.arrays import Floats, as_floats
 from scitool.core.errors import ScitoolError, warn
 from scitool.io.captures import OpenedCapture, open_capture
 from scitool.io.outputs import check_outputs
-from scitool.methods import registry
+from scitool.pipeline.live import LiveSolver
 from scitool.pipeline.stream import Solved
 from scitool.viewer.live import Live, Shown
 from scitool.workflows.reconstruct import Outcome
 from scitool.workflows.watch.arrivals import Arrival, Arrivals
-from scitool.workflows.watch.bench import Bench
-from scitool.workflows.watch.monitor import Monitor, Sight
+from scitool.workflows.watch.monitor import GaugeInput, Monitor
 from scitool.workflows.watch.saving import Saving
 from scitool.workflows.watch.settings import Watch, calibration_paths
 
@@ -76,20 +75,19 @@ class Session:
         watch = self._watch
         self._opened: OpenedCapture = open_capture(str(first.path), self._profile)
         self._arrivals.size = self._opened.stored_size
-        camera = self._opened.capture.camera
-        settings = registry.choose(watch.method, watch.method_options, camera)
-        self._bench = Bench(camera, settings, watch.capture_options, self._notify)
-        watch.invocation.say(f"{watch.folder}: {settings.name}")
-        self._bench.solve(0, self._opened.capture.raw.read(0, 1)[0], in_turn=False)
+        self._solver = LiveSolver(self._opened.capture, watch.settings, self._notify)
+        method = self._solver.pipeline.method
+        watch.invocation.say(f"{watch.folder}: {method.name}")
+        self._solver.solve(0, self._opened.capture.raw.read(0, 1)[0], in_turn=False)
         self._live.record = {
-            "method": settings.name,
-            "settings": settings.describe(),
+            "method": method.name,
+            "settings": method.describe(),
             "profile": self._opened.profile.stated(),
         }
         if watch.destination:
-            outputs = watch.outputs(settings.name)
-            check_outputs(outputs, [*self._opened.paths, *settings.files], watch.resume or watch.invocation.force)
-            self._saving = Saving(watch.folder, outputs, watch.destination, self._opened, self._bench)
+            outputs = watch.outputs(method.name)
+            check_outputs(outputs, [*self._opened.paths, *method.files], watch.resume or watch.invocation.force)
+            self._saving = Saving(watch.folder, outputs, watch.destination, self._opened, self._solver)
             stack.enter_context(self._saving.open(watch.resume, watch.invocation.force))
 
     def _enqueue(self, arrivals: list[Arrival]) -> None:
@@ -111,7 +109,7 @@ class Session:
             self._show_newest(in_turn=False)
         if (raw := self._read_patiently(arrival, stopped)) is None:
             return
-        solved = self._bench.solve(number, raw)
+        solved = self._solver.solve(number, raw)
         saving.append(arrival.path.name, solved)
         self._live.saved = saving.done
         self._show(number, arrival, raw, solved)
@@ -140,7 +138,7 @@ class Session:
             raw = self._read(arrival, arrival.snapshots[-1])
         except ScitoolError:
             return  # It is being written to, so a newer snapshot is coming.
-        self._show(number, arrival, raw, self._bench.solve(number, raw, in_turn))
+        self._show(number, arrival, raw, self._solver.solve(number, raw, in_turn))
         self._look_ahead_after = started + max(_LOOK_AHEAD_SECONDS, (time.monotonic() - started) / _LOOK_AHEAD_SHARE)
 
     def _show(self, number: int, arrival: Arrival, raw: Floats, solved: Solved) -> None:
@@ -148,4 +146,4 @@ class Session:
             return
         times = self._opened.profile.coding.frame_times_ms(range(number, number + 1), len(solved.frames))
         self._live.shown = Shown(number, arrival.path.name, solved.frames, times)
-        self._monitor.newest = Sight(self._bench, number, raw, solved, max(time.time() - arrival.closed, 0))
+        self._monitor.newest = GaugeInput(self._solver, number, raw, solved, max(time.time() - arrival.closed, 0))

@@ -9,8 +9,7 @@ from scitool.io import formats
 from scitool.io.captures import check_calibration_files
 from scitool.io.outputs import check_outputs
 from scitool.methods import registry
-from scitool.methods.method import MethodOptions
-from scitool.pipeline.preparation import CaptureOptions
+from scitool.pipeline.settings import Settings
 from scitool.workflows.invocation import Invocation
 from scitool.workflows.reconstruct import Destination
 from scitool.workflows.watch.saving import has_progress
@@ -23,9 +22,7 @@ class Watch:
     invocation: Invocation
     folder: Path
     profile: Profile
-    method: str
-    method_options: MethodOptions
-    capture_options: CaptureOptions
+    settings: Settings
     destination: Destination | None
     resume: bool
     stop_after: int | None
@@ -36,7 +33,7 @@ class Watch:
             raise ScitoolError(f"{self.folder} is not a folder. Name the one that the camera saves in, or make it.")
         profile = self.profile.overridden(calibration={"mask": self.profile.calibration.mask or self._mask_inside()})
         check_calibration_files(profile)
-        registry.check_name(self.method, self.method_options)
+        registry.check_name(self.settings.method, self.settings.method_options)
         self._check_output(profile)
         return replace(self, profile=profile)
 
