@@ -29,7 +29,7 @@ def _baseline(meas: Floats, mask: Floats) -> Floats:
 
 def every_method(data: Path) -> Table:
     """Also draws the plot of PSNR against time."""
-    solve = partial(scitool.reconstruct, device="cpu")
+    solve = partial(scitool.reconstruct, device="cpu", align=False)
     solvers: dict[str, Callable[[Floats, Floats], Floats]] = {
         _BASELINE: _baseline,
         "`gap-tv`": partial(solve, method="gap-tv"),
@@ -66,7 +66,7 @@ def other_scenes(data: Path) -> Table:
         ("1920x1080x8, Bayer", colour, "RGGB", 1),
     ):
         with default_of_first_release(meas, mask, bayer) as first_release:
-            own = partial(scitool.reconstruct, meas, mask, bayer=bayer, device="cpu")
+            own = partial(scitool.reconstruct, meas, mask, bayer=bayer, device="cpu", align=False)
             before, now = best_times({"before": first_release, "now": own}, rounds).values()
         table.append([name, f"{before:.2f}", f"{now:.2f}", f"{before / now:.2f}"])
     return table

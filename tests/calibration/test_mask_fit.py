@@ -62,7 +62,8 @@ def test_align_restores_the_quality(cli, kind, shift, allowed):
 
 def test_align_leaves_a_foreign_mask_alone():
     meas, foreign = capture(size=SIZE)[0], capture(size=SIZE, seed=1)[1]
-    with pytest.warns(scitool.ScitoolWarning, match="not aligned|foreign") as said:
+    with pytest.warns(scitool.ScitoolWarning, match="not aligned|foreign|poorly") as said:
         aligned = scitool.reconstruct(meas, foreign, "gap-tv", align=True)
-    assert len(said) == 2
-    np.testing.assert_array_equal(aligned, scitool.reconstruct(meas, foreign, "gap-tv"))
+    assert any("not aligned" in str(each.message) for each in said)
+    with pytest.warns(scitool.ScitoolWarning):
+        np.testing.assert_array_equal(aligned, scitool.reconstruct(meas, foreign, "gap-tv", align=False))

@@ -15,6 +15,7 @@ from scitool.camera.coding import Masks
 from scitool.camera.profile import Sensor
 from scitool.pipeline import live
 from scitool.pipeline.settings import Settings
+from scitool.pipeline.stream import Statistics
 from scitool.workflows.watch import arrivals as arrivals_module
 from scitool.workflows.watch.arrivals import Arrivals
 
@@ -57,7 +58,11 @@ def test_an_interruption_loses_nothing(cli, camera, serve, stop):
     meas, frames = camera
     process, _ = serve(f"{WATCH} -o out.h5")
     np.save("camera/a.npy", meas[:3])
-    wait_for(lambda: sum(each.stat().st_size for each in Path().glob(".out*/entries")) >= 3 * 68)
+    wait_for(
+        lambda: (
+            sum(each.stat().st_size for each in Path().glob(".out*/entries")) >= 3 * (8 * len(Statistics._fields) + 4)
+        )
+    )
     process.send_signal(stop)
     assert (process.wait(60) == 0) == Path("out.h5").exists() == (stop == signal.SIGINT)
     np.save("camera/b.npy", meas[3:])
