@@ -31,7 +31,6 @@ def test_a_dark_frame_above_the_signal_is_named(cli, dark):
 
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("frames", [2, 8])
-@pytest.mark.filterwarnings("ignore:.*explain the measurement poorly")  # GAP-TV takes this texture for noise.
 def test_sound_captures_get_no_warning(frames):
     meas, mask, _ = capture(frames)
     sparse = lab_capture("particles", frames, size=meas.shape)[0]

@@ -11,7 +11,6 @@ pytestmark = pytest.mark.filterwarnings("error::scitool.ScitoolWarning")
 
 @pytest.mark.parametrize(("photons", "bayer"), [(1000, None), (30, None), (1000, "GRBG")])
 @pytest.mark.parametrize("scene", ["particles", "flash", "cells"])
-@pytest.mark.filterwarnings("ignore:.*explain the measurement poorly")  # GAP-TV takes this texture for noise.
 def test_the_default_beats_gap_tv(scene, photons, bayer):
     meas, mask, truth = lab_capture(scene, photons=photons, bayer=bayer)
     learned, plain = (psnr(scitool.reconstruct(meas, mask, each, bayer=bayer), truth) for each in ("auto", "gap-tv"))

@@ -12,7 +12,7 @@ from scenes import capture, psnr, record
 import scitool
 
 METHOD = "--method gap-tv"
-TOPICS = ["looks saturated", "looks shifted", "explain the measurement poorly"]
+TOPICS = ["looks saturated", "looks shifted"]
 
 
 @pytest.fixture
@@ -81,7 +81,6 @@ def test_all_callers_agree(cli, drifted, flag, options, expected):
         values, _ = scitool.trace(meas, mask, labels, **options)
     said = cli(f"trace camera/0.npy --mask mask.npy --region 8,4,20,20 -o traces.csv {flag}").err.splitlines()
     assert len(said) == len(caught)
-    expected = expected[:2]  # A trace has no frames to doubt.
     assert topics(said[: len(expected)]) == topics([str(each.message) for each in caught[: len(expected)]]) == expected
     np.testing.assert_allclose(np.loadtxt("traces.csv", delimiter=",", skiprows=1)[:, 1], values[:, 0], rtol=1e-5)
 

@@ -42,7 +42,7 @@ class WhereItRuns(GapTV):
 
 def test_the_record_has_the_precision_of_the_workers_and_not_of_the_client(cli, monkeypatch):
     monkeypatch.setattr(registry, "choose", lambda *_: WhereItRuns())
-    with LocalCluster(n_workers=1, processes=False, **LOCAL) as cluster:
+    with LocalCluster(n_workers=1, processes=False, protocol="tcp://", **LOCAL) as cluster:
         cli(f"reconstruct c.npz --no-align --snapshots :2 -o out.npy --scheduler {cluster.scheduler_address}")
     assert (record("out.npy")["device"], record("out.npy")["settings"]) == ("cpu", {"precision": "other"})
 
@@ -89,7 +89,8 @@ def test_a_run_ends_with_one_message_when_its_last_worker_or_its_scheduler_dies(
 
     dask("worker")
     process = spawn(run)
-    next(line for line in process.stderr if "on a Dask cluster" in line)
+    while "on a Dask cluster" not in (line := process.stderr.readline()):
+        assert line.startswith("warning: "), line
     scheduler.kill()
     said = process.communicate(timeout=100)[1]
     assert (process.returncode, "Traceback" in said, "The cluster failed" in said) == (1, False, True), said
