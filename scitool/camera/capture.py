@@ -1,6 +1,7 @@
 """A capture: the sensor's images, the masks that coded them, and what corrects them."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import cv2
@@ -10,6 +11,7 @@ from scitool.camera import bayer
 from scitool.camera.coding import Masks
 from scitool.camera.noise_model import NoiseModel
 from scitool.camera.stack import Stack
+from scitool.camera.timing import Timing
 from scitool.core.arrays import Array, Floats, as_floats
 from scitool.core.errors import ScitoolError, warn
 
@@ -82,6 +84,8 @@ class Capture:
 
     raw: Stack
     camera: Camera
+    timing: Timing = field(default_factory=Timing)
+    adjacent_patterns: Sequence[Floats] = ()  # Those of the mask's file just before and after the ones in use.
 
     def __post_init__(self) -> None:
         smallest = MIN_SIDE * (2 if self.camera.bayer else 1)

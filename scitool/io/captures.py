@@ -11,6 +11,7 @@ from scitool.camera.coding import Masks, select_masks
 from scitool.camera.profile import Profile, Sensor, check_region
 from scitool.camera.sensor import noise_model, saturation_level
 from scitool.camera.stack import Stack
+from scitool.camera.timing import Timing
 from scitool.core import limits
 from scitool.core.arrays import Array, Floats, as_floats, describe_shape
 from scitool.core.errors import ScitoolError, warn
@@ -27,7 +28,6 @@ class OpenedCapture:
     capture: Capture
     profile: Profile  # With what the files state filled in.
     inputs: dict[str, Stored]  # By role: measurement, mask, dark, flat.
-    adjacent_patterns: list[Floats]  # Those of the mask file just before and after the ones in use.
     stored_size: tuple[int, int]  # Of an image in the file, before any region is cut from it.
 
     @property
@@ -85,14 +85,15 @@ def open_capture(spec: str, profile: Profile) -> OpenedCapture:
     def crop(images: Array) -> Array:
         return images[:, y : y + height, x : x + width]
 
-    capture = Capture(raw.map(crop, (height, width)), camera)
+    capture = Capture(
+        raw.map(crop, (height, width)), camera, Timing(profile.coding.exposure_ms, profile.coding.period_ms)
+    )
     if camera.saturation is not None:  # Only a real sensor has stuck pixels.
         capture = capture.with_stuck_pixels_found()
     first = profile.coding.first_pattern
     adjacent = () if profile.coding.sequence_length else (first - 1, first + masks.frames)
-    return OpenedCapture(
-        capture, profile, inputs, [mask.read(n, n + 1)[0][window] for n in adjacent if 0 <= n < len(mask)], raw.size
-    )
+    patterns = [mask.read(n, n + 1)[0][window] for n in adjacent if 0 <= n < len(mask)]
+    return OpenedCapture(replace(capture, adjacent_patterns=patterns), profile, inputs, raw.size)
 
 
 def snapshot_range(wanted: slice, count: int, subject: str) -> range:
