@@ -12,6 +12,7 @@ from scitool.camera.stack import Stack
 from scitool.core.arrays import Array, describe_shape
 from scitool.core.errors import ScitoolError, warn
 from scitool.core.overlap import read_ahead
+from scitool.core.wording import for_caller, option
 
 _USUAL_PEAKS = (1, 255, 1023, 4095, 65535)
 _OVERSHOOT = 0.1  # Resampling and noise carry a truth a little past its white.
@@ -42,9 +43,14 @@ def usual_peak(truth: Stack) -> float:
     highest = max(float(chunk.max()) for chunk in truth.chunks())
     peak = next((each for each in _USUAL_PEAKS if highest <= each * (1 + _OVERSHOOT + 1e-6)), None)
     if peak is None:
-        raise ScitoolError(f"{truth.label} goes up to {highest:g}, past any usual white value. Give it with --peak.")
+        raise ScitoolError(
+            f"{truth.label} goes up to {highest:g}, past any usual white value. Give it with {option('peak')}."
+        )
     if highest < _DIM_SHARE * peak:
-        warn(f"{truth.label} goes up to only {highest:.4g}, so a peak of {peak} flatters the scores. Check --peak.")
+        warn(
+            f"{truth.label} goes up to only {highest:.4g}, so a peak of {peak} flatters the scores. Check "
+            f"{option('peak')}."
+        )
     return peak
 
 
@@ -55,7 +61,8 @@ def score_frames(
     if result.shape != truth.shape:
         raise ScitoolError(
             f"The shapes differ: {result.label} is {describe_shape(result.shape)} and {truth.label} is "
-            f"{describe_shape(truth.shape)} (frames x rows x columns). Give this result's own truth with --truth."
+            f"{describe_shape(truth.shape)} (frames x rows x columns). "
+            + for_caller(command="Give this result's own truth with --truth.", python="Give this result's own truth.")
         )
     if min(truth.size) < _WINDOW:
         raise ScitoolError(f"{truth.label} is too small for SSIM. Give frames of at least {_WINDOW} pixels a side.")
@@ -81,15 +88,20 @@ def score_frames(
     if check_scale and _are_far_apart(mine_level, true_level) and _are_far_apart(*np.abs(sums)):
         raise ScitoolError(
             f"The scales differ: {truth.label} is about {true_level / mine_level:.3g} times {result.label} (root mean "
-            f"squares {true_level:.3g} and {mine_level:.3g}). If only units differ, give the factor with --scale."
+            f"squares {true_level:.3g} and {mine_level:.3g}). If only units differ, "
+            + for_caller(command="give the factor with --scale.", python="multiply the frames by that factor.")
         )
     if lowest < -_OVERSHOOT * peak or highest > (1 + _OVERSHOOT + 1e-6) * peak:
         warn(
             f"{truth.label} runs from {lowest:.4g} to {highest:.4g}, but results are clipped to 0..{peak:g}, so the "
-            "scores are too low. Check --peak, and shift a signed scene above zero."
+            f"scores are too low. Check {option('peak')}, and shift a signed scene above zero."
         )
     if reversed_channels < 0.7 * as_given:
-        warn(f"{name}: red and blue look swapped against {truth.label}. Add --bgr for a BGR truth, or check --bayer.")
+        remedy = for_caller(command="Add --bgr", python="Give truth[..., ::-1]")
+        warn(
+            f"{name}: red and blue look swapped against {truth.label}. {remedy} for a BGR truth, or check "
+            f"{option('bayer')}."
+        )
     return Scores(name, rows, {"truth": truth.label, "peak": peak, "frames": len(rows)})
 
 

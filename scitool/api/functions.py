@@ -1,7 +1,6 @@
 """The public functions around a reconstruction: simulating, checking, scoring, depth and files."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -9,13 +8,13 @@ from numpy.typing import ArrayLike
 
 from scitool.api import arguments
 from scitool.api.arguments import PathLike
-from scitool.api.messages import public, reworded
 from scitool.calibration.mask_fit import MaskFit, check_fit
 from scitool.camera.coding import select_masks
 from scitool.camera.regions import from_labels
 from scitool.core import limits
 from scitool.core.arrays import Floats
 from scitool.core.errors import ScitoolError, warn
+from scitool.core.wording import naming_arguments
 from scitool.io.discovery.roles import Role
 from scitool.simulation.recording import exposures, whole_snapshots
 
@@ -37,7 +36,7 @@ class MeanScores(dict[str, float]):
         return f"{super().__repr__()} at a peak of {self.peak:g}"
 
 
-@public
+@naming_arguments()
 def simulate(
     frames: ArrayLike, mask: ArrayLike, *, bayer: str | None = None, noise: float = 0.0, seed: int = 0
 ) -> Floats:
@@ -55,7 +54,7 @@ def simulate(
     return meas[0] if len(meas) == 1 else meas
 
 
-@public
+@naming_arguments()
 def trace(
     meas: ArrayLike,
     mask: ArrayLike,
@@ -83,7 +82,7 @@ def trace(
     return traces.values, traces.errors
 
 
-@public
+@naming_arguments()
 def estimate_depth(
     rgb: ArrayLike,
     *,
@@ -124,18 +123,17 @@ def estimate_depth(
     return metres[0] if is_single else metres
 
 
-@public
+@naming_arguments()
 def check_mask(meas: ArrayLike, mask: ArrayLike, *, bayer: str | None = None) -> MaskFit:
     """Whether a mask belongs to a measurement, with no truth. Shapes are those of `reconstruct`.
 
     The result has a `verdict`, the whole-pixel `shift` (rows down, columns right) that would make the mask fit,
     and `advice`, which is empty when the mask fits or nothing can be told.
     """
-    fit = check_fit(arguments.capture(meas, mask, bayer))
-    return replace(fit, advice=reworded(fit.advice))
+    return check_fit(arguments.capture(meas, mask, bayer))
 
 
-@public
+@naming_arguments()
 def evaluate(frames: ArrayLike, truth: ArrayLike, *, peak: float | None = None, bayer: str | None = None) -> MeanScores:
     """Mean `psnr` and `ssim` of (T, H, W[, 3]) frames, as `scitool eval` gives them.
 
@@ -150,7 +148,7 @@ def evaluate(frames: ArrayLike, truth: ArrayLike, *, peak: float | None = None, 
     return MeanScores(score_frames("frames", result, true, peak, arguments.order(bayer)).mean, peak)
 
 
-@public
+@naming_arguments()
 def load(
     path: PathLike, role: str = "frames", *, profile: PathLike | None = None, select: Mapping[str, int] | None = None
 ) -> Floats:
@@ -171,7 +169,7 @@ def load(
     return np.require(stack.read(), requirements="W")
 
 
-@public
+@naming_arguments()
 def export(frames: ArrayLike, path: PathLike, *, fps: float = 10.0, force: bool = False) -> None:
     """Write (T, H, W[, 3]) frames as `scitool export` does: the ending picks a movie, a stack or a contact sheet."""
     from scitool.rendering.panels import Look, Panel

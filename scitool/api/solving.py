@@ -9,9 +9,9 @@ from numpy.typing import ArrayLike
 
 from scitool.api import arguments
 from scitool.api.arguments import PathLike
-from scitool.api.messages import public
 from scitool.core.arrays import Floats
 from scitool.core.errors import MethodError, ScitoolError
+from scitool.core.wording import naming_arguments
 from scitool.methods.custom import Solver
 from scitool.methods.divergence import SOLVED_BY_GAP_TV
 from scitool.methods.method import MethodOptions
@@ -35,7 +35,7 @@ class Result:
     solved_by_gap_tv: list[int]  # The snapshots on which the shipped weights diverged.
 
 
-@public
+@naming_arguments()
 def solve(
     meas: ArrayLike,
     mask: ArrayLike,

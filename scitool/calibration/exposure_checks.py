@@ -8,6 +8,7 @@ import numpy as np
 from scitool.camera.capture import Camera, Capture, Exposure
 from scitool.core.arrays import Array, Floats, as_floats
 from scitool.core.errors import warn
+from scitool.core.wording import for_caller
 
 _FULL_SCALES = tuple(2**bits - 1 for bits in (8, 10, 12, 14, 16))
 _CLIPPED_SHARE, _MIN_CLIPPED_PIXELS = 0.005, 4
@@ -44,7 +45,10 @@ def clipped_share(raw: Floats, light: Floats, camera: Camera) -> float:
 def warn_of_clipping(subject: str, level: float, share: float) -> None:
     warn(
         f"{subject} has {share:.1%} of a snapshot's pixels at {level:g}, and looks saturated. "
-        f"Give --white-level {level:g} to leave them out."
+        + for_caller(
+            command=f"Give --white-level {level:g} to leave them out.",
+            python=f"Give numpy.ma.masked_greater_equal(meas, {level:g}) to leave them out.",
+        )
     )
 
 

@@ -14,6 +14,7 @@ import numpy as np
 from scitool.calibration.alignment import describe_shift
 from scitool.camera.capture import Camera, Capture, Exposure
 from scitool.core.arrays import Array, Floats, as_floats
+from scitool.core.wording import for_caller, option
 
 _CROP = 256
 _MIN_SIDE = 32
@@ -101,13 +102,14 @@ def check_fit(capture: Capture, left_out: Sequence[Floats] = ()) -> MaskFit:
         if match.slope - match.unshifted > max((1 - _CLEARLY_BETTER) * match.slope, 2 * match.error):
             advice = (
                 f"The mask looks shifted: it fits when moved {describe_shift(*match.shift)}. "
-                "Give --align to correct that. If the mask moves from frame to frame, check --first-pattern too."
+                f"Give {option('align', True)} to correct that. If the mask moves from frame to frame, check "
+                f"{_choice_of_patterns()} too."
             )
             return MaskFit("shifted", match.shift, advice)
         if unused := _unused_patterns(detail * mean, patterns, camera):
             return unused
         if any(_also_shows(each[crop], detail, mean, patterns, camera) for each in left_out):
-            advice = "A pattern that was left out shows in the measurement too. Check --frames and --first-pattern."
+            advice = f"A pattern that was left out shows in the measurement too. Check {_choice_of_patterns()}."
             return MaskFit("fits", advice=advice)
         return MaskFit("fits")
     for name, turn in _TURNS.items():
@@ -122,8 +124,12 @@ def check_fit(capture: Capture, left_out: Sequence[Floats] = ()) -> MaskFit:
     return MaskFit(
         "foreign",
         advice="The mask does not fit the measurement: it looks foreign to it, or has drifted far. Use the mask "
-        "of this capture, check --frames and --first-pattern, or calibrate again.",
+        f"of this capture, check {_choice_of_patterns()}, or calibrate again.",
     )
+
+
+def _choice_of_patterns() -> str:
+    return for_caller(command="--frames and --first-pattern", python="which patterns the mask holds")
 
 
 def _also_shows(pattern: Floats, detail: Floats, mean: Floats, patterns: Floats, camera: Camera) -> bool:
@@ -169,10 +175,14 @@ def _unused_patterns(weighted_detail: Floats, patterns: Floats, camera: Camera) 
     unused = np.delete(traces, used)
     if len(unused) < 2 or abs(np.median(unused)) > 0.1 * traces.max() or not camera.masks.is_fixed:
         return None
+    remedy = for_caller(
+        command=f"--frames {len(used)}" + (f" and raise --first-pattern by {used[0]}" if used[0] else ""),
+        python=f"mask[{used[0]}:{used[-1] + 1}] as the mask",
+    )
     return MaskFit(
         "extra patterns",
         advice=f"Only {len(used)} of the {len(patterns)} patterns show in the measurement. Unless the scene was dark "
-        f"for the rest, give --frames {len(used)}" + (f" and raise --first-pattern by {used[0]}." if used[0] else "."),
+        f"for the rest, give {remedy}.",
     )
 
 

@@ -6,6 +6,7 @@ from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
 from scitool.core.errors import ScitoolError, warn
+from scitool.core.wording import option
 
 if TYPE_CHECKING:
     import torch
@@ -28,7 +29,7 @@ def choose_device(requested: str) -> str:
     if index >= present:
         raise ScitoolError(
             f"Device {name} is not available: PyTorch {torch.__version__} sees {present} CUDA devices. "
-            "Use --device cpu, or check the GPU's driver and install a CUDA build of PyTorch."
+            f"Use {option('device', 'cpu')}, or check the GPU's driver and install a CUDA build of PyTorch."
         )
     return f"cuda:{index}" if ":" in name else name
 

@@ -1,8 +1,7 @@
 """What a user is told when something is wrong with their input."""
 
 import warnings
-from collections.abc import Callable, Sequence
-from contextvars import ContextVar
+from collections.abc import Sequence
 
 # PyTorch's CPU allocator, cuBLAS, cuDNN and OpenCV have no exception class for it.
 _OUT_OF_MEMORY_SIGNS = (
@@ -40,12 +39,9 @@ class ScitoolWarning(UserWarning):
     """The work went ahead, but the result may not be what the user expects."""
 
 
-# Messages name flags. While a Python function runs, this rewords them to name its arguments.
-wording: ContextVar[Callable[[str], str]] = ContextVar("wording", default=str)
-
-
 def warn(message: str) -> None:
-    warnings.warn(wording.get()(message), ScitoolWarning, stacklevel=2)
+    """Give a ScitoolWarning, which a command prints as one line."""
+    warnings.warn(message, ScitoolWarning, stacklevel=2)
 
 
 def first_few(items: Sequence[object], most: int) -> str:

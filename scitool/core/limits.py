@@ -4,6 +4,7 @@ import math
 
 from scitool.core.arrays import describe_shape
 from scitool.core.errors import ScitoolError
+from scitool.core.wording import for_caller
 
 MAX_SIDE = 16_384
 MAX_FRAMES_PER_SNAPSHOT = 1_024
@@ -36,5 +37,8 @@ def check_mask(shape: tuple[int, ...], subject: str) -> None:
     if shape[0] > MAX_FRAMES_PER_SNAPSHOT:
         raise ScitoolError(
             f"{subject} has {shape[0]:,} patterns, past the limit of {MAX_FRAMES_PER_SNAPSHOT:,} frames per snapshot. "
-            "Give --frames, the number that one exposure used."
+            + for_caller(
+                command="Give --frames, the number that one exposure used.",
+                python="Give a mask of the patterns that one exposure used.",
+            )
         )

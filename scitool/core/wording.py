@@ -9,7 +9,7 @@ _called_from_python: ContextVar[bool] = ContextVar("called_from_python", default
 
 @contextmanager
 def naming_arguments() -> Iterator[None]:
-    """Make the messages that are written inside this block name Python arguments in place of flags."""
+    """Make the messages inside this block, or this decorated function, name Python arguments."""
     token = _called_from_python.set(True)
     try:
         yield

@@ -11,6 +11,7 @@ from typing import Any
 from torch import nn
 
 from scitool.core.errors import ScitoolError
+from scitool.core.wording import option
 from scitool.io.formats.stored import reading
 
 _FILES = ("config.json", "model.safetensors")
@@ -56,7 +57,7 @@ def fetch(published: Published) -> Path:
         raise ScitoolError(
             f"The encoder {published.repository} could not be downloaded ({type(error).__name__}). On a machine "
             f"that is online, get {' and '.join(_FILES)} from https://huggingface.co/{published.repository}/tree/"
-            f"{published.revision}, copy them to a folder here, and give that folder with --encoder."
+            f"{published.revision}, copy them to a folder here, and give that folder with {option('encoder')}."
         ) from error
     return Path(paths[0]).parent
 

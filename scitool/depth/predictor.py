@@ -16,6 +16,7 @@ from scitool.camera.stack import Stack
 from scitool.core.arrays import Array, Floats, as_floats
 from scitool.core.devices import choose_device, has_bfloat16, parse_precision
 from scitool.core.errors import ScitoolError, warn
+from scitool.core.wording import option
 from scitool.depth.edges import follow_edges
 from scitool.depth.memory import likenesses
 from scitool.depth.sidert import load_sidert, locate
@@ -123,7 +124,9 @@ class Predictor:
         chosen = [n for n, head in enumerate(heads) if scenery is None or head.scenery == scenery.strip().lower()]
         if not chosen:
             known = " or ".join(head.scenery for head in heads if head.scenery)
-            remedy = f"Give --scenery {known}, or leave it out." if known else "Leave out --scenery."
+            remedy = (
+                f"Give {option('scenery', known)}, or leave it out." if known else f"Leave out {option('scenery')}."
+            )
             raise ScitoolError(f"{self.weights.path.name} has no head for {scenery!r} scenes. {remedy}")
         return chosen
 

@@ -11,6 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from scitool.core.errors import ScitoolError
+from scitool.core.wording import option
 from scitool.depth import taps
 from scitool.depth.decoder import Decoder
 from scitool.depth.encoders import Published, fetch, load_encoder
@@ -147,13 +148,16 @@ def load_sidert(weights: Checkpoint, encoder_folder: Path | None) -> SideRT:
             raise ValueError("its settings are out of range")
     if not encoder_folder:
         if not (setup.repository and setup.revision):
-            raise ScitoolError(f"{weights.path} was trained on an encoder from a local folder. Give it with --encoder.")
+            raise ScitoolError(
+                f"{weights.path} was trained on an encoder from a local folder. Give it with {option('encoder')}."
+            )
         encoder_folder = fetch(Published(setup.repository, setup.revision))
     encoder = load_encoder(encoder_folder)
     if not math.isclose(signature(encoder), setup.encoder_signature, rel_tol=1e-4):
         raise ScitoolError(
             f"{encoder_folder} is not the encoder that {weights.path.name} was trained on "
-            f"({setup.repository or 'a local one'}). Give that one with --encoder, or change --weights."
+            f"({setup.repository or 'a local one'}). Give that one with {option('encoder')}, or change "
+            f"{option('weights')}."
         )
     model = SideRT(encoder, setup)
     weights.load_into(model)

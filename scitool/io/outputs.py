@@ -10,6 +10,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from scitool.core.errors import ScitoolError, UnfinishedError
+from scitool.core.wording import option
 from scitool.io import scratch
 from scitool.io.formats import READABLE_ENDINGS
 from scitool.io.formats.images import PICTURE_ENDINGS, TIFF_ENDINGS, listing
@@ -76,7 +77,9 @@ def _identity(path: Path) -> tuple[int, int]:
 
 def _check_free(output: Path, force: bool) -> None:
     if not force and output.exists() and not (output.is_dir() and not any(output.iterdir())):
-        raise ScitoolError(f"{output} already exists. Add --force to replace it, or choose another output.")
+        raise ScitoolError(
+            f"{output} already exists. Add {option('force', True)} to replace it, or choose another output."
+        )
 
 
 def _try_writing(output: Path, target: Path) -> None:

@@ -4,6 +4,7 @@ import importlib
 
 from scitool.camera.capture import Camera
 from scitool.core.errors import ScitoolError, warn
+from scitool.core.wording import option
 from scitool.methods import custom
 from scitool.methods.method import MethodOptions, MethodSettings
 
@@ -22,7 +23,10 @@ def choose(method: str | custom.Solver, options: MethodOptions, camera: Camera) 
     """`method` is auto, a name in FOLDERS, MODULE:FUNCTION, FILE.py:FUNCTION, or a function."""
     name = check_name(method, options)
     if options.effort != "standard" and name not in _LEARNED:
-        warn(f"--effort {options.effort} changes only the learned methods, so {name or 'your own'} runs as usual.")
+        warn(
+            f"{option('effort', options.effort)} changes only the learned methods, so {name or 'your own'} runs as "
+            "usual."
+        )
     if name is None:
         return custom.choose(method, options)
     return importlib.import_module(f"{__package__}.{FOLDERS[name]}").choose(options, camera)
@@ -32,10 +36,14 @@ def check_name(method: str | custom.Solver, options: MethodOptions) -> str | Non
     """The built-in method that is meant, or None for a user's own."""
     name = None if callable(method) or ":" in str(method) else _built_in(str(method), options)
     if options.tunes_gap_tv and name != "gap-tv":
-        raise ScitoolError("--iterations and --tv-weight belong to GAP-TV. Leave them out, or use --method gap-tv.")
+        raise ScitoolError(
+            f"{option('iterations')} and {option('tv_weight')} belong to GAP-TV. Leave them out, or use "
+            f"{option('method', 'gap-tv')}."
+        )
     if options.uncertainty and name not in _LEARNED:
         raise ScitoolError(
-            f"Only {' and '.join(_LEARNED)} can tell their uncertainty. Leave out --uncertainty, or change --method."
+            f"Only {' and '.join(_LEARNED)} can tell their uncertainty. Leave out {option('uncertainty', True)}, or "
+            f"change {option('method')}."
         )
     return name
 

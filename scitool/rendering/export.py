@@ -12,6 +12,7 @@ from scitool.core import limits
 from scitool.core.arrays import Array, Floats, as_floats
 from scitool.core.errors import ScitoolError, warn
 from scitool.core.overlap import read_ahead
+from scitool.core.wording import for_caller
 from scitool.io.formats import images
 from scitool.io.formats.stored import Spacing
 from scitool.rendering.figures import VECTOR_ENDINGS, write_kymograph, write_sheet
@@ -169,7 +170,8 @@ def _side_by_side(pictures: Sequence[Array], gap: int) -> Array:
 def _sheet_numbers(stack: Stack) -> list[int]:
     numbers = stack.sample(min(len(stack), _SHEET_FRAMES))
     if len(numbers) < len(stack):
-        warn(f"The contact sheet shows {len(numbers)} evenly spread frames of {len(stack)}. Choose them with --take.")
+        remedy = for_caller(command="Choose them with --take", python="Give fewer to choose them")
+        warn(f"The contact sheet shows {len(numbers)} evenly spread frames of {len(stack)}. {remedy}.")
     return numbers
 
 

@@ -12,6 +12,7 @@ import safetensors.numpy
 
 from scitool.core.arrays import Array, describe_shape
 from scitool.core.errors import ScitoolError
+from scitool.core.wording import option
 from scitool.io.formats import check_file
 from scitool.io.formats.stored import reading
 from scitool.io.hashes import sha256_of
@@ -46,7 +47,7 @@ class Checkpoint:
         if self.network not in names:
             raise ScitoolError(
                 f"{self.path} holds weights for another network: {self.network}, not {' or '.join(names)}. "
-                "Use the command or --method that they belong to, or leave out --weights."
+                f"Use the command or {option('method')} that they belong to, or leave out {option('weights')}."
             )
 
     def summary(self) -> dict[str, Any]:
@@ -84,7 +85,9 @@ class Checkpoint:
         model.load_state_dict({name: torch.tensor(value) for name, value in given.items()}, strict=False)
 
     def _misfit(self, fault: str) -> ScitoolError:
-        return ScitoolError(f"{self.path} does not fit: {fault}. Copy the file again, or leave out --weights.")
+        return ScitoolError(
+            f"{self.path} does not fit: {fault}. Copy the file again, or leave out {option('weights')}."
+        )
 
 
 def shipped(name: str) -> Path:
@@ -138,7 +141,7 @@ def _load_own(path: Path) -> Checkpoint:
         if _METADATA_KEY not in metadata:
             raise ScitoolError(
                 f"{path} holds weights for another network: scitool did not write it. "
-                "Use a file from `scitool train`, or leave out --weights."
+                f"Use a file from `scitool train`, or leave out {option('weights')}."
             )
         about = json.loads(metadata[_METADATA_KEY])
         if about["format_version"] > FORMAT_VERSION:

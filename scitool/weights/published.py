@@ -9,6 +9,7 @@ import torch
 
 from scitool.core.arrays import Array
 from scitool.core.errors import ScitoolError
+from scitool.core.wording import option
 from scitool.io.formats.stored import reading
 
 
@@ -31,6 +32,6 @@ def read_tensors(path: Path) -> dict[str, Array]:
     if not any(name.startswith("token_gen.") for name in tensors):
         raise ScitoolError(
             f"{path} holds weights for another network: it has no STFormer tensor such as token_gen.0.weight. "
-            "Use an STFormer checkpoint or a file from `scitool train`, or leave out --weights."
+            f"Use an STFormer checkpoint or a file from `scitool train`, or leave out {option('weights')}."
         )
     return tensors

@@ -8,7 +8,6 @@ import torch
 from scenes import capture
 
 import scitool
-from scitool.api.messages import reworded
 
 MEAS, MASK, TRUTH = capture(4, (32, 40))
 SOLVING = ("method", "weights", "bayer", "peak", "noise", "iterations", "tv_weight", "device", "progress")
@@ -33,24 +32,26 @@ def test_any_bad_argument_gets_a_message_with_no_flag(function, bad):
         assert "--" not in str(raised.value)
 
 
-def test_every_flag_that_a_function_can_reach_is_reworded():
+def flags_in(node):
+    """Those in messages, unless they are what `for_caller` tells a command."""
+    if (isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)) or getattr(node, "arg", None) == "command":
+        return []
+    if isinstance(node, ast.Constant):
+        return re.findall(r"--[a-z-]+", str(node.value))
+    return [flag for child in ast.iter_child_nodes(node) for flag in flags_in(child)]
+
+
+def test_no_message_that_a_function_can_reach_spells_out_a_flag():
     package = Path(scitool.__file__).parent
-    files = [
-        *package.glob("methods/**/*.py"),
-        *package.glob("pipeline/*.py"),
-        *package.glob("analysis/*.py"),
-        *package.glob("depth/*.py"),
-    ]
-    files += [package / name for name in ("calibration/mask_fit.py", "core/limits.py", "core/devices.py")]
-    for path in set(files) - {package / "pipeline/cluster.py"}:
-        for node in ast.walk(ast.parse(path.read_text("utf-8"))):
-            if isinstance(node, ast.JoinedStr | ast.Constant):
-                parts = node.values if isinstance(node, ast.JoinedStr) else []
-                text = "".join(each.value if isinstance(each, ast.Constant) else "3" for each in parts)
-                text = text or (
-                    node.value if isinstance(getattr(node, "value", 0), str) and node.value.endswith(".") else ""
-                )
-                assert not re.search(r"--[a-z]", reworded(text)), path
+    folders = ("methods", "pipeline", "analysis", "depth", "weights", "core", "io/formats", "io/discovery")
+    files = {path for folder in folders for path in (package / folder).rglob("*.py")}
+    for path in files - {package / "pipeline/cluster.py"} | {package / "calibration/mask_fit.py"}:
+        assert not flags_in(ast.parse(path.read_text("utf-8"))), path
+
+
+def test_a_name_that_looks_like_a_flag_stays_as_it_is():
+    with pytest.raises(scitool.ScitoolError, match="run --peak 2"):
+        scitool.load("run --peak 2.npy")
 
 
 def test_masked_pixels_are_left_out():

@@ -8,6 +8,7 @@ from scitool.camera.stack import Stack
 from scitool.core import limits
 from scitool.core.arrays import Array, describe_shape
 from scitool.core.errors import ScitoolError
+from scitool.core.wording import for_caller, option
 from scitool.io.discovery import selection
 from scitool.io.formats.stored import Stored
 
@@ -42,7 +43,8 @@ def readings(stored: Stored, colour: bool) -> list[Stack]:
         options = [each for each in ((a, b, c, d), (a, c, d, b), (d, a, b, c), (c, a, b, d)) if _is_rgb(stored, each)]
     if not options:
         expected = "gray or RGB frames" if colour else "rows, columns and at most a time axis, with no colour axis"
-        remedy = f"Save it as {expected}, or pick one entry of an axis with --select AXIS=N, both counted from 0."
+        select = for_caller(command="--select AXIS=N", python="select={AXIS: N}")
+        remedy = f"Save it as {expected}, or pick one entry of an axis with {select}, both counted from 0."
         raise ScitoolError(f"{stored.label} is {describe_shape(stored.shape)}. {remedy}")
     return [as_stack(stored, each) for each in _ranked(stored, options)]
 
@@ -98,7 +100,8 @@ def _without_colour(stack: Stack) -> Stack:
         if np.any(pictures != pictures[..., :1]):
             raise ScitoolError(
                 f"{stack.label} is in colour, but a measurement, a mask or a label image has one value a pixel. "
-                "Save a capture's values before demosaicing, and give --bayer. If its channels are frames, save "
+                f"Save a capture's values before demosaicing, and give {option('bayer')}. If its channels are frames, "
+                "save "
                 "them as a stack, time first."
             )
         return pictures[..., 0]

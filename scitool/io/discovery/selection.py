@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 from scitool.core.arrays import AXIS_NAMES
 from scitool.core.errors import ScitoolError
+from scitool.core.wording import for_caller, option
 from scitool.io.formats.stored import Stored
 
 _PICTURE_AXES = "YXS"
@@ -31,7 +32,9 @@ def describe_axes(stored: Stored) -> str:
 def needs_selecting(stored: Stored) -> ScitoolError:
     axes = list(other_axes(stored))
     axes.remove("T" if "T" in axes else axes[-1 if stored.layout == "time last" else 0])
-    example = " ".join(f"--select {letter}=0" for letter in axes)
+    example = for_caller(
+        command=" ".join(f"--select {letter}=0" for letter in axes), python=f"select={dict.fromkeys(axes, 0)}"
+    )
     return ScitoolError(
         f"{stored.label} has these axes besides the picture: {describe_axes(stored)}. "
         f"Pick one entry, counted from 0, of all but time, as in {example}."
@@ -47,7 +50,7 @@ def selected(stored: Stored, wanted: Mapping[str, int], keep_one_axis: bool) -> 
         if number >= lengths[letter]:
             raise ScitoolError(
                 f"{stored.label} has {lengths[letter]} entries along {letter}. "
-                f"Give --select {letter}=N with N from 0 to {lengths[letter] - 1}."
+                f"In {option('select')}, give {letter} a number from 0 to {lengths[letter] - 1}."
             )
         stored = stored.at(letters.index(letter), number)
         letters.remove(letter)
@@ -59,5 +62,6 @@ def check_used(stored: Stored, wanted: Mapping[str, int]) -> None:
     for letter, number in wanted.items():
         if number and letter not in other_axes(stored) and not (letter == "P" and stored.name.startswith("series")):
             raise ScitoolError(
-                f"{stored.label} has no axis {letter}, only {describe_axes(stored) or 'the picture'}. Correct --select."
+                f"{stored.label} has no axis {letter}, only {describe_axes(stored) or 'the picture'}. Correct "
+                f"{option('select')}."
             )

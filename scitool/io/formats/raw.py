@@ -9,6 +9,7 @@ import numpy as np
 from scitool.camera.pixel_formats import PIXEL_FORMATS, PixelFormat
 from scitool.core.arrays import Array
 from scitool.core.errors import ScitoolError
+from scitool.core.wording import option
 from scitool.io.formats.stored import Container, Index, Stored
 
 if TYPE_CHECKING:
@@ -21,7 +22,7 @@ def read(path: Path, sensor: "Sensor | None") -> Container:
     if not (sensor and sensor.size and sensor.packing):
         raise ScitoolError(
             f"{path} has no header, so its size and pixel format are unknown. "
-            "Give a --profile with width, height and pixel_format; `scitool profiles new` writes a starter."
+            f"Give a {option('profile')} with width, height and pixel_format; `scitool profiles new` writes a starter."
         )
     packing, (height, width) = sensor.packing, sensor.size
     image_bytes, length = packing.byte_count(height * width), path.stat().st_size

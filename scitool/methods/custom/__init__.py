@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from scitool.core.errors import ScitoolError, warn
+from scitool.core.wording import option
 from scitool.methods.custom.loading import NamedFunction
 from scitool.methods.custom.method import CustomMethod, Solver
 from scitool.methods.divergence import DIVERGENCE_WARNINGS, Guarded
@@ -40,7 +41,9 @@ class CustomSettings:
 
 def choose(method: str | Solver, options: MethodOptions) -> CustomSettings:
     if options.weights:
-        raise ScitoolError("--weights is for scitool's own networks. Leave it out, and load yours in your function.")
+        raise ScitoolError(
+            f"{option('weights')} is for scitool's own networks. Leave it out, and load yours in your function."
+        )
     if options.device.strip().lower() not in ("auto", "cpu"):
-        warn("A method of your own chooses its own device, so --device does not reach it.")
+        warn(f"A method of your own chooses its own device, so {option('device')} does not reach it.")
     return CustomSettings(method if callable(method) else NamedFunction.find(method))

@@ -6,6 +6,7 @@ from numbers import Integral
 
 from scitool.camera.capture import Camera
 from scitool.core.errors import ScitoolError
+from scitool.core.wording import option
 from scitool.methods.gap_tv.method import GapTV
 from scitool.methods.method import MethodOptions
 
@@ -14,7 +15,9 @@ MAX_ITERATIONS = 100_000
 
 def choose(options: MethodOptions, camera: Camera) -> GapTV:
     if options.weights:
-        raise ScitoolError("GAP-TV has no weights. Leave out --weights, or leave out --method to use them.")
+        raise ScitoolError(
+            f"GAP-TV has no weights. Leave out {option('weights')}, or leave out {option('method')} to use them."
+        )
     usual = GapTV.suited_to(camera.masks.patterns)
     iterations = usual.iterations if options.iterations is None else options.iterations
     tv_weight = usual.tv_weight if options.tv_weight is None else options.tv_weight

@@ -9,6 +9,7 @@ from typing import Any
 from scitool.camera.capture import Camera
 from scitool.core.devices import choose_device
 from scitool.core.errors import ScitoolError, warn
+from scitool.core.wording import option
 from scitool.methods.divergence import DIVERGENCE_WARNINGS, Guarded
 from scitool.methods.learned.flips import Flipped
 from scitool.methods.learned.network import VideoNetwork
@@ -40,9 +41,15 @@ class LearnedSettings:
 
     def __post_init__(self) -> None:
         if self.options.uncertainty and not self.is_shipped:
-            warn("The uncertainty is uncalibrated for these --weights: it ranks errors, but its size may be far off.")
+            warn(
+                f"The uncertainty is uncalibrated for these {option('weights')}: it ranks errors, but its size may be "
+                "far off."
+            )
         if self.options.effort == "fast" and not self.weights.path.match("unrolled-fast.*"):
-            warn("--effort fast picks a shorter network of the default method's own, so here it changes nothing.")
+            warn(
+                f"{option('effort', 'fast')} picks a shorter network of the default method's own, so here it changes "
+                "nothing."
+            )
 
     @property
     def is_shipped(self) -> bool:
@@ -86,14 +93,14 @@ def _ready_network(load: Loader, weights: Checkpoint, device: str) -> VideoNetwo
 
 def use_shipped(weights: Checkpoint) -> str:
     """The start of a remedy for weights that do not suit a capture."""
-    return f"give --method {weights.network} without --weights: the shipped weights take"
+    return f"give {option('method', weights.network)} without {option('weights')}: the shipped weights take"
 
 
 def check_colour(weights: Checkpoint, camera: Camera, takes_gray: bool, takes_bayer: bool) -> None:
     if not camera.bayer and not takes_gray:
         raise ScitoolError(
             f"{weights.path} holds weights for Bayer captures, and this one is gray. "
-            f"Give --bayer, or {use_shipped(weights)} both."
+            f"Give {option('bayer')}, or {use_shipped(weights)} both."
         )
     if camera.bayer and not takes_bayer:
         raise ScitoolError(

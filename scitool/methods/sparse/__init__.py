@@ -2,11 +2,15 @@
 
 from scitool.camera.capture import Camera
 from scitool.core.errors import ScitoolError
+from scitool.core.wording import option
 from scitool.methods.method import MethodOptions
 from scitool.methods.sparse.method import Sparse
 
 
 def choose(options: MethodOptions, camera: Camera) -> Sparse:
     if options.weights:
-        raise ScitoolError("The sparse method has no weights. Leave out --weights, or leave out --method to use them.")
+        raise ScitoolError(
+            f"The sparse method has no weights. Leave out {option('weights')}, or leave out {option('method')} to use "
+            "them."
+        )
     return Sparse()

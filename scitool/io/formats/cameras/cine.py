@@ -6,6 +6,7 @@ import numpy as np
 import pims
 
 from scitool.core.errors import ScitoolError, warn
+from scitool.core.wording import option
 from scitool.io.formats.stored import Container, Stated, pictures
 
 _GRAY, _UNINTERPOLATED = 0, 2
@@ -31,7 +32,7 @@ def read(path: Path) -> Container:
         colour_filter = setup["cfa"] & _COLOUR_FILTER_BITS
         movie, bayer = _AsGray(str(path)), _BAYER_ORDERS.get(colour_filter)
         if colour_filter and not bayer:
-            warn(f"{path} is a Bayer mosaic of an order that it does not state. Give --bayer.")
+            warn(f"{path} is a Bayer mosaic of an order that it does not state. Give {option('bayer')}.")
     elif movie.compression:
         raise ScitoolError(f"{path} is compressed as JPEG, so it has lost the sensor's values. Save it as Cine Raw.")
     highest = 2 ** min(setup["real_bpp"] or 16, 8 * movie.pixel_type.itemsize) - 1

@@ -7,6 +7,7 @@ import rawpy
 
 from scitool.camera import bayer
 from scitool.core.errors import ScitoolError, warn
+from scitool.core.wording import for_caller
 from scitool.io.formats.stored import Container, Stated, pictures
 
 
@@ -21,7 +22,8 @@ def read(path: Path) -> Container:
                 raise ScitoolError(f"{path} has a colour filter that is not Bayer's. Use a Bayer or gray sensor.")
         blacks = raw.black_level_per_channel if order else raw.black_level_per_channel[:1]
         if max(blacks) - min(blacks) > 1:
-            warn(f"{path} has a black level for each colour, and their mean is used. Give --dark for a better one.")
+            remedy = for_caller(command="Give --dark", python="Subtract a dark frame")
+            warn(f"{path} has a black level for each colour, and their mean is used. {remedy} for a better one.")
         stated = Stated(
             exposure_ms=1000 * raw.other.shutter_speed,
             bayer=order,

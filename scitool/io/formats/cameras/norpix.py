@@ -6,6 +6,7 @@ import pims
 
 from scitool.core.arrays import Array
 from scitool.core.errors import ScitoolError, warn
+from scitool.core.wording import option
 from scitool.io.formats.stored import Container, Stated, pictures
 
 _GRAY, _MOSAIC = 100, 101
@@ -17,7 +18,7 @@ def read(path: Path) -> Container:
     if header["image_format"] not in (_GRAY, _MOSAIC) or header["bit_depth"] not in (8, 16, 32):
         raise ScitoolError(f"{path} is in colour, packed or compressed. Export it as uncompressed gray or raw Bayer.")
     if header["image_format"] == _MOSAIC:
-        warn(f"{path} is a Bayer mosaic, and is read as gray unless you give --bayer.")
+        warn(f"{path} is a Bayer mosaic, and is read as gray unless you give {option('bayer')}.")
     count = header["allocated_frames"] or len(movie)
     if len(movie) < count:
         raise ValueError(f"{len(movie)} of {count} frames are there")
