@@ -38,7 +38,7 @@ def test_unused_patterns_are_noticed():
     meas, mask, _ = capture(size=SIZE)
     extra = capture(12, SIZE, seed=1)[1]
     advice = scitool.check_mask(meas, np.concatenate([extra[:2], mask, extra[2:]])).advice
-    assert "8 patterns and raise the mask's first pattern by 2" in advice
+    assert "give mask[2:10] as the mask" in advice
 
 
 @pytest.mark.parametrize(

@@ -61,7 +61,7 @@ def test_unequal_channels_are_a_stack_only_when_planar():
 @pytest.mark.parametrize("options", [{"imagej": True}, {"ome": True, "compression": "zlib"}])
 def test_a_hyperstack_names_its_axes(options):
     tifffile.imwrite("x.tif", HYPER, metadata={"axes": "TZCYX"}, **options)
-    with pytest.raises(scitool.ScitoolError, match=r'Z \(slice, 3\), C .* select=\{"Z": 0, "C": 0\}'):
+    with pytest.raises(scitool.ScitoolError, match=r"Z \(slice, 3\), C .* select=\{'Z': 0, 'C': 0\}"):
         scitool.load("x.tif")
     with pytest.raises(scitool.ScitoolError, match="slice, 3"):  # Three slices are no colours.
         scitool.load("x.tif", select={"C": 1})
