@@ -13,6 +13,7 @@ from scitool.camera.masks import seeded_mask
 from scitool.methods import stformer, unrolled
 from scitool.methods.learned.inputs import network_inputs
 from scitool.methods.learned.runner import Learned
+from scitool.methods.learned.runs import Run
 from scitool.methods.method import Snapshot
 from scitool.methods.stformer.network import SIZES, Architecture, STFormer
 from scitool.simulation.scene import generated_scene
@@ -44,7 +45,7 @@ def _unrolled(snapshot: Snapshot, device: str, rounds: int) -> list[str]:
     network = unrolled.load_network(weights).eval().requires_grad_(False).to(device)
 
     def plain() -> object:
-        return network(network_inputs([snapshot], suited_start=True).to(device)).cpu()
+        return network(network_inputs([Run.alone(snapshot)], suited_start=True).to(device)).cpu()
 
     with FlopCounterMode(display=False) as counter:
         plain()

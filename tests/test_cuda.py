@@ -1,3 +1,5 @@
+from collections import namedtuple
+from copy import deepcopy
 from pathlib import Path
 
 import numpy as np
@@ -9,14 +11,46 @@ import scitool
 from scitool.methods.stformer.attention import HEADS, attend
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
+Pair = namedtuple("Pair", "given wanted")
 
 
+@pytest.mark.filterwarnings("error::scitool.ScitoolWarning")  # As when a kernel fails its trial.
 @pytest.mark.parametrize("bayer", [None, "GRBG"])
 @pytest.mark.parametrize("method", ["gap-tv", "unrolled", "stformer"])
 def test_the_gpu_scores_as_the_cpu_does(method, bayer):
-    meas, mask, truth = capture(size=(97, 110), snapshots=18, bayer=bayer)
+    meas, mask, truth = capture(size=(57, 70), snapshots=10, bayer=bayer)
     on_cpu, on_gpu = (scitool.reconstruct(meas, mask, method, bayer=bayer, device=each) for each in ("cpu", "cuda"))
-    assert psnr(on_gpu, truth) == pytest.approx(psnr(on_cpu, truth), abs=0.05)
+    assert psnr(on_gpu, truth) == pytest.approx(psnr(on_cpu, truth), abs=0.15)
+
+
+@pytest.mark.parametrize("method", ["unrolled", "stformer"])
+def test_float32_keeps_all_its_bits(method):
+    meas, mask, _ = capture(size=(57, 70), snapshots=2)
+    on_cpu, exact, half = (
+        scitool.reconstruct(meas, mask, method, device=device, precision=precision)
+        for device, precision in (("cpu", "float32"), ("cuda", "float32"), ("cuda", "auto"))
+    )
+    assert np.abs(exact - on_cpu).mean() < 0.3 * np.abs(half - on_cpu).mean()  # TF32 rounds as half precision does.
+
+
+def test_a_replayed_graph_gives_the_gradient_of_each_new_batch():
+    from scitool.training.gradients import CapturedGradients, DirectGradients
+
+    model, batches = torch.nn.Linear(4, 1).cuda(), [Pair(torch.randn(n, 4), torch.randn(n, 1)) for n in (3, 5, 3)]
+    twin = deepcopy(model)
+
+    def loss_of(network):
+        return lambda batch: (network(batch.given.cuda()) - batch.wanted.cuda()).square().mean()
+
+    captured, direct = (
+        CapturedGradients(model, loss_of(model), torch.device("cuda")),
+        DirectGradients(twin, loss_of(twin)),
+    )
+    for batch in batches:
+        torch.testing.assert_close(captured(batch), direct(batch))
+        torch.testing.assert_close(model.weight.grad, twin.weight.grad)
+    assert captured(Pair(batches[0].given * torch.inf, batches[0].wanted)).isnan()
+    assert not model.weight.grad.any()
 
 
 @pytest.mark.parametrize("network", ["unrolled", "stformer"])

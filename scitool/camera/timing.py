@@ -27,14 +27,12 @@ class Timing:
             return self.stamps_ms[snapshot]
         return self.exposure_number(snapshot) * (self.period_ms or self.exposure_ms)
 
-    def follows_previous(self, snapshot: int, frames: int) -> bool:
-        """Return whether a snapshot starts within half a frame of the previous one's end, as far as is known."""
-        if snapshot == 0 or self.exposure_number(snapshot) != self.exposure_number(snapshot - 1) + 1:
-            return False
+    def dead_time_before(self, snapshot: int) -> float:
+        """Return the time between the previous snapshot's exposure and this one's, in exposures, as far as is known."""
         before, start = self.start_ms(snapshot - 1), self.start_ms(snapshot)
         if before is None or start is None or not self.exposure_ms:
-            return True
-        return start - before - self.exposure_ms <= 0.5 * self.exposure_ms / frames
+            return self.exposure_number(snapshot) - self.exposure_number(snapshot - 1) - 1
+        return max((start - before) / self.exposure_ms - 1, 0.0)
 
     def frame_times_ms(self, snapshots: range, frames: int) -> list[float] | None:
         """Return the middle of each frame of these snapshots, which have `frames` frames each."""

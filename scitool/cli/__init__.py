@@ -29,6 +29,7 @@ from scitool.cli import (
 from scitool.cli.console import complain, say, showing_notices
 from scitool.cli.flag_groups import with_flag_groups
 from scitool.cli.help import Command, Group
+from scitool.core.allocator import own_process
 from scitool.core.errors import ScitoolError, is_out_of_memory
 
 _OUTPUT_FAULTS = errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EPIPE
@@ -111,6 +112,7 @@ def _give_up_printing(error: OSError) -> NoReturn:
 def main() -> None:
     # Spinning BLAS threads would take the cores from the solvers' own.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    own_process()
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # Unwind, so partial files are removed.
     try:

@@ -1,39 +1,48 @@
-"""Making glibc reuse a network's freed memory, and give it back afterwards."""
+"""Helping glibc's allocator with a network's large, short-lived arrays."""
 
 import ctypes
 import math
 import platform
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import TYPE_CHECKING
 
-import numpy as np
-
-from scitool.core.arrays import Floats
+if TYPE_CHECKING:
+    from scitool.core.arrays import Floats
 
 _TRIM_THRESHOLD, _MMAP_THRESHOLD, _MMAP_MAX = -1, -3, -4
 _CACHE_LINE = 64
-_IS_GLIBC = platform.libc_ver()[0] == "glibc"
+_may_tune = False
 
 
-def aligned_floats(*shape: int) -> Floats:
-    """An uncleared array that starts on a cache line.
+def aligned_floats(*shape: int) -> "Floats":
+    """Return an uncleared array that starts on a cache line.
 
     `torch.empty` asks glibc for an aligned block, which fits no hole of its own size, so the heap would grow.
     """
+    import numpy as np  # The command line imports this module before it knows that it needs NumPy.
+
     size = 4 * math.prod(shape)
     room = np.empty(size + _CACHE_LINE, np.uint8)
     return room[-room.ctypes.data % _CACHE_LINE :][:size].view(np.float32).reshape(shape)
 
 
+def own_process() -> None:
+    """Say that scitool is the whole program. As a library, it leaves its host's allocator alone."""
+    global _may_tune
+    _may_tune = platform.libc_ver()[0] == "glibc"
+
+
 def release_free_memory() -> None:
-    if _IS_GLIBC:
+    """Give the heap's free memory back to the system."""
+    if _may_tune:
         ctypes.CDLL(None).malloc_trim(0)
 
 
 @contextmanager
 def reusing_memory() -> Iterator[None]:
-    """glibc hands each large array back to the kernel, and faulting the next one in takes a third of a CPU's time."""
-    if not _IS_GLIBC:
+    """Make glibc keep freed arrays for reuse. Otherwise, faulting each new one in takes up to a third of the time."""
+    if not _may_tune:
         yield
         return
     option = ctypes.CDLL(None).mallopt

@@ -26,8 +26,9 @@ class Snapshot:
     bayer: str | None = None
     mask_gain: float = 1.0  # What the transmission was divided by.
     variance: Floats | None = None  # (H, W), of the error at each pixel, for a method that models noise.
-    number: int | None = None  # Its place in the capture, or None if it is to be solved alone.
-    gap: float = 0.0  # The dead time since the exposure before it, in frame periods. It is 0 where unknown.
+    # The dead time since the snapshot before it in the stream, in frame periods, and 0 where that is unknown.
+    # With None, a method must not join the two. Snapshots that it may join have the same white.
+    gap: float | None = None
 
     def variance_map(self) -> Floats:
         return np.full_like(self.meas, self.noise**2) if self.variance is None else self.variance
@@ -86,6 +87,10 @@ class MethodSettings(Protocol):
     @property
     def models_noise(self) -> bool:
         """Whether it takes noise that grows with the signal. If not, it gets one level, estimated as in 0.1.0."""
+
+    @property
+    def joins_snapshots(self) -> bool:
+        """Return whether adjacent snapshots help one another. If so, the method is given a window of them at a time."""
 
     @property
     def warnings(self) -> tuple[MethodWarning, ...]:

@@ -16,10 +16,9 @@ from distributed import Client, LocalCluster, WorkerPlugin, get_worker
 
 from scitool import __version__
 from scitool.camera.stack import Stack
-from scitool.core.arrays import Floats
 from scitool.core.errors import ScitoolError, UnfinishedError, warn
 from scitool.methods.method import Method, MethodSettings
-from scitool.pipeline.stream import Solved, Stream, read_images
+from scitool.pipeline.stream import Numbered, Solved, Stream, read_windows
 
 _CONNECT_SECONDS = 10
 _WORKER_WAIT_SECONDS = 600
@@ -42,16 +41,16 @@ class _Solver(WorkerPlugin):
         self._stream, self._settings = stream, settings
         self._method: Method | None = None
 
-    def solve(self, number: int, raw: Floats) -> tuple[Solved, _Hardware]:
+    def solve(self, window: list[Numbered]) -> tuple[list[Solved], _Hardware]:
         self._method = self._method or self._settings.build()
-        (solved,) = self._stream.solve_images(self._method, [(number, raw)])
+        solved = list(self._stream.solve_windows(self._method, [window]))
         return solved, _Hardware(self._method.device, self._settings.describe())
 
 
-def _solve_on_worker(plugin: str, number: int, raw: Floats) -> tuple[Solved, _Hardware] | ScitoolError:
+def _solve_on_worker(plugin: str, window: list[Numbered]) -> tuple[list[Solved], _Hardware] | ScitoolError:
     solver: Any = get_worker().plugins[plugin]
     try:
-        return solver.solve(number, raw)
+        return solver.solve(window)
     except ScitoolError as error:  # Returned, so that the worker logs no traceback.
         return error
 
@@ -170,27 +169,32 @@ class ClusterExecutor:
         return {key: _merged([each.description.get(key) for each in self._hardware]) for key in keys}
 
     def solve(self, stream: Stream, raw: Stack, numbers: range) -> Generator[Solved, None, None]:
-        """Read these snapshots from `raw`, and yield their frames in order. Only a few a worker are in flight."""
+        """Read these snapshots from `raw`, and yield their frames in order. Each task is one window of them."""
+        windows = read_windows(raw, stream.windows.covering(numbers, len(raw)))
+        return stream.merged(self._solve_windows(stream, windows), numbers, len(raw))
+
+    def _solve_windows(self, stream: Stream, windows: Iterator[list[Numbered]]) -> Generator[Solved, None, None]:
+        """Yield the frames of each window's snapshots in order. Only a few windows a worker are in flight."""
         client, plugin = self._client, f"scitool-{uuid.uuid4().hex}"
         in_flight: deque[Any] = deque()
         try:
             with _cluster_faults():
                 client.register_plugin(_Solver(stream, self._settings), name=plugin)
-                for count, (number, image) in enumerate(read_images(raw, numbers)):
+                for count, window in enumerate(windows):
                     if count % 16 == 0:
-                        room = _IN_FLIGHT_PER_WORKER * max(1, len(client.nthreads()))
-                    task = client.submit(_solve_on_worker, plugin, number, image, pure=False, priority=-number)
+                        room = (_IN_FLIGHT_PER_WORKER if len(window) == 1 else 2) * max(1, len(client.nthreads()))
+                    task = client.submit(_solve_on_worker, plugin, window, pure=False, priority=-count)
                     in_flight.append(task)
                     while len(in_flight) >= room:
-                        yield self._collect(in_flight.popleft())
+                        yield from self._collect(in_flight.popleft())
                 while in_flight:
-                    yield self._collect(in_flight.popleft())
+                    yield from self._collect(in_flight.popleft())
         finally:
             in_flight.clear()
             if client.status == "running":
                 _quietly(client.unregister_worker_plugin, plugin)
 
-    def _collect(self, task: Any) -> Solved:
+    def _collect(self, task: Any) -> list[Solved]:
         solved, hardware = _wait_for(task, self._client)
         if hardware not in self._hardware:  # A worker that joined later.
             self._hardware.append(hardware)

@@ -64,7 +64,7 @@ class LiveSolver:
             self._count += 1
             self._keep_up(number)
         stream = replace(self.pipeline.stream, camera=self._corrected)
-        (solved,) = stream.solve_images(self._executor.method, [(number, raw)])
+        (solved,) = stream.solve_windows(self._executor.method, [[(number, raw)]])
         return solved
 
     def _keep_up(self, number: int) -> None:

@@ -110,7 +110,7 @@ def _quick_solver(camera: Camera) -> Solver:
     levels = Levels(peak=1.0, noise=0.0, peak_is_given=True)
 
     def solve(meas: Floats, mask: Floats) -> Floats:
-        snapshot, _ = scale_snapshot(meas, mask, mask_gain(mask), camera, levels)
+        snapshot = scale_snapshot(meas, mask, mask_gain(mask), levels.peak, camera, levels)
         scale = own_scale(snapshot)
         return scale.undone(method.solve_on_sensor(scale.applied_to(snapshot)).frames)
 

@@ -8,6 +8,7 @@ pipeline.diagnose(numbers, [each.statistics for each in solved]).warn()
 import copy
 from collections.abc import Generator, Iterable, Sequence
 from contextlib import ExitStack
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, Protocol, Self
 
@@ -22,6 +23,7 @@ from scitool.pipeline.diagnostics import Diagnostics
 from scitool.pipeline.preparation import PreparedCapture, prepare
 from scitool.pipeline.settings import Settings
 from scitool.pipeline.stream import Solved, Statistics, Stream
+from scitool.pipeline.windows import Windows
 
 
 class Executor(Protocol):
@@ -96,7 +98,10 @@ class Pipeline:
         """Return what is done to each snapshot, with the capture's white value and noise settled."""
         capture, settings = self.prepared.capture, self.settings
         levels = estimate_levels(capture, settings.peak, settings.noise, self.method.models_noise)
-        return Stream(capture.camera, levels, self.prepared.flicker, self.method.warnings)
+        alone = Stream(capture.camera, levels, self.prepared.flicker, self.method.warnings, Windows(), capture.timing)
+        if not self.method.joins_snapshots:
+            return alone
+        return replace(alone, windows=Windows.for_snapshots(alone.snapshot_shape))
 
     def solve(self, numbers: range) -> Generator[Solved, None, None]:
         """Read the snapshots with these numbers, and yield their frames in order."""

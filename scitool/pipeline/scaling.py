@@ -11,14 +11,19 @@ _MAX_OVER_WHITE = 1.5  # A flash that the sample missed is solved at its own sca
 _MAX_NOISE = 1e6  # Times white. Its square must fit float32.
 
 
-def scale_snapshot(meas: Floats, mask: Floats, gain: float, camera: Camera, levels: Levels) -> tuple[Snapshot, float]:
-    """Return the snapshot with white at 1 and its mask divided by `gain`, and the white value that was used.
+def white_for(meas: Floats, mask: Floats, camera: Camera, levels: Levels) -> float:
+    """Return the white value to solve a snapshot at. It is the capture's, unless the snapshot is far brighter."""
+    if levels.peak_is_given:
+        return levels.peak
+    return max(levels.peak, brightest(meas, mask.sum(0), camera) / _MAX_OVER_WHITE)
 
-    A method's frames, multiplied by that white value, are in the units of `meas`.
+
+def scale_snapshot(meas: Floats, mask: Floats, gain: float, peak: float, camera: Camera, levels: Levels) -> Snapshot:
+    """Return the snapshot with the white value `peak` at 1, and its mask divided by `gain`.
+
+    A method's frames, multiplied by `peak`, are in the units of `meas`.
     """
-    light, peak = mask.sum(0), levels.peak
-    if not levels.peak_is_given:
-        peak = max(peak, brightest(meas, light, camera) / _MAX_OVER_WHITE)
+    light = mask.sum(0)
     scale = peak * gain or 1.0
     with np.errstate(all="ignore"):  # An absurd scale shows as frames that are not finite.
         meas = meas * (light != 0) / np.float32(scale)
@@ -28,4 +33,4 @@ def scale_snapshot(meas: Floats, mask: Floats, gain: float, camera: Camera, leve
         variance = model.in_units_of(scale).variance(meas, light / np.float32(gain), camera.bayer, flat)
         noise = float(variance.mean()) ** 0.5
     mask = mask if gain == 1 else mask * np.float32(1 / gain)
-    return Snapshot(meas=meas, mask=mask, noise=noise, bayer=camera.bayer, mask_gain=gain, variance=variance), peak
+    return Snapshot(meas=meas, mask=mask, noise=noise, bayer=camera.bayer, mask_gain=gain, variance=variance)

@@ -2,7 +2,9 @@
 
 from collections import deque
 from collections.abc import Generator, Iterable, Iterator
-from dataclasses import dataclass
+from contextlib import closing
+from dataclasses import dataclass, replace
+from itertools import islice
 from typing import Literal, NamedTuple
 
 import cv2
@@ -15,12 +17,14 @@ from scitool.camera import bayer
 from scitool.camera.capture import Camera
 from scitool.camera.forward import expose
 from scitool.camera.stack import Stack
+from scitool.camera.timing import Timing
 from scitool.core.arrays import Floats
 from scitool.core.errors import ScitoolError
 from scitool.core.overlap import read_ahead
 from scitool.core.wording import option
 from scitool.methods.method import Method, MethodWarning, Snapshot, Solution
-from scitool.pipeline.scaling import scale_snapshot
+from scitool.pipeline.scaling import scale_snapshot, white_for
+from scitool.pipeline.windows import Windows, blend, later_shares
 
 Numbered = tuple[int, Floats]  # A snapshot's number in its capture, and its raw image.
 # What becomes of the gains of a snapshot's frames. Unless they are ignored, the solver allows for them.
@@ -68,10 +72,18 @@ class _Scaled:
     brightness: Floats  # Each frame is multiplied by this, and by the peak.
 
 
-def read_images(raw: Stack, numbers: range) -> Iterator[Numbered]:
-    """Yield the raw images with these numbers. Each is read while the one before it is being solved."""
-    images = zip(numbers, raw.span(numbers.start, numbers.stop).frames(), strict=True)
-    return read_ahead(images) if len(numbers) > 1 else images
+def read_windows(raw: Stack, windows: Iterable[range]) -> Iterator[list[Numbered]]:
+    """Yield the raw images of each of these consecutive windows. Each is read while the one before is being solved."""
+    if not (windows := list(windows)):
+        return
+    numbers = range(windows[0].start, windows[-1].stop)
+    images: Iterator[Numbered] = zip(numbers, raw.span(numbers.start, numbers.stop).frames(), strict=True)
+    images = read_ahead(images) if len(numbers) > 1 else images
+    held: list[Numbered] = []
+    for window in windows:
+        held = [each for each in held if each[0] in window]
+        held += islice(images, len(window) - len(held))
+        yield held
 
 
 @dataclass(frozen=True)
@@ -82,6 +94,8 @@ class Stream:
     levels: Levels
     flicker: Flicker
     warnings: tuple[MethodWarning, ...]  # Those that the method can give.
+    windows: Windows
+    timing: Timing
 
     @property
     def snapshot_shape(self) -> tuple[int, ...]:
@@ -90,31 +104,66 @@ class Stream:
         return (masks.frames, *masks.size, 3) if self.camera.bayer else (masks.frames, *masks.size)
 
     def solve(self, method: Method, raw: Stack, numbers: range) -> Generator[Solved, None, None]:
-        """Read the snapshots with these numbers from `raw`, and yield their frames in order."""
-        return self.solve_images(method, read_images(raw, numbers))
+        """Read the snapshots with these numbers from `raw`, with any that help them, and yield their frames in order."""
+        images = read_windows(raw, self.windows.covering(numbers, len(raw)))
+        return self.merged(self.solve_windows(method, images), numbers, len(raw))
 
-    def solve_images(self, method: Method, images: Iterable[Numbered]) -> Generator[Solved, None, None]:
-        """Yield the frames of snapshots that have already been read."""
+    def solve_windows(self, method: Method, windows: Iterable[list[Numbered]]) -> Generator[Solved, None, None]:
+        """Yield the frames of every snapshot in each window of images. One that two windows share comes twice."""
         waiting: deque[_Scaled] = deque()
 
         def snapshots() -> Iterator[Snapshot]:
-            for number, raw in images:
-                waiting.append(self._correct_and_scale(number, raw))
-                yield waiting[-1].snapshot
+            for window in windows:
+                scaled = self._correct_and_scale(window)
+                waiting.extend(scaled)
+                yield from (each.snapshot for each in scaled)
 
         for solution in method.solve_all(snapshots()):
             yield _scale_back(solution, waiting.popleft(), self.warnings)
 
-    def _correct_and_scale(self, number: int, raw: Floats) -> _Scaled:
-        meas, mask, saturated = self.camera.correct(raw, number)
-        brightness = np.ones(len(mask), np.float32)
-        if self.flicker != "ignored":
-            gains = gains_of_exposure(meas, mask, self.camera)
-            mask, brightness = mask * gains[:, None, None], gains if self.flicker == "kept" else brightness
-        snapshot, peak = scale_snapshot(meas, mask, self.camera.masks.gain_of(number), self.camera, self.levels)
-        clipped = clipped_share(raw, mask.sum(0), self.camera)
-        found = Statistics(saturated=saturated, clipped_share=clipped, highest=float(raw.max()))
-        return _Scaled(number, snapshot, peak, found, brightness)
+    def merged(
+        self, solved: Generator[Solved, None, None], numbers: range, total: int
+    ) -> Generator[Solved, None, None]:
+        """Yield each of these snapshots once, given the frames of all the windows that cover them."""
+        with closing(solved):
+            held = None
+            for window in self.windows.covering(numbers, total):
+                for number in window:
+                    own, held = next(solved) if held is None else self.blended(held, next(solved), number), None
+                    if number in numbers and self.windows.overlap and number == window[-1] < total - 1:
+                        held = own
+                    elif number in numbers:
+                        yield own
+
+    def blended(self, earlier: Solved, later: Solved, number: int) -> Solved:
+        """Return the frames of a snapshot that ends one window and starts the next."""
+        if bool(earlier.statistics.warning) != bool(later.statistics.warning):
+            return later if earlier.statistics.warning else earlier
+        frames = blend(earlier.frames, later.frames, self.camera.masks.of(number), self.camera.bayer)
+        residual = (earlier.statistics.squared_residual + later.statistics.squared_residual) / 2
+        uncertainty = None
+        if earlier.uncertainty is not None and later.uncertainty is not None:
+            uncertainty = (
+                earlier.uncertainty + ((later.uncertainty - earlier.uncertainty).T * later_shares(len(frames))).T
+            )
+        return Solved(frames, later.statistics._replace(squared_residual=residual), uncertainty)
+
+    def _correct_and_scale(self, window: list[Numbered]) -> list[_Scaled]:
+        exposures = [self.camera.correct(raw, number) for number, raw in window]
+        peak = max(white_for(meas, mask, self.camera, self.levels) for meas, mask, _ in exposures)
+        scaled: list[_Scaled] = []
+        for (number, raw), (meas, mask, saturated) in zip(window, exposures, strict=True):
+            brightness = np.ones(len(mask), np.float32)
+            if self.flicker != "ignored":
+                gains = gains_of_exposure(meas, mask, self.camera)
+                mask, brightness = mask * gains[:, None, None], gains if self.flicker == "kept" else brightness
+            snapshot = scale_snapshot(meas, mask, self.camera.masks.gain_of(number), peak, self.camera, self.levels)
+            if scaled:
+                snapshot = replace(snapshot, gap=len(mask) * self.timing.dead_time_before(number))
+            clipped = clipped_share(raw, mask.sum(0), self.camera)
+            found = Statistics(saturated=saturated, clipped_share=clipped, highest=float(raw.max()))
+            scaled.append(_Scaled(number, snapshot, peak, found, brightness))
+        return scaled
 
 
 def _scale_back(solution: Solution, scaled: _Scaled, warnings: tuple[MethodWarning, ...]) -> Solved:

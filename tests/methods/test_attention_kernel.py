@@ -2,9 +2,9 @@ import pytest
 import torch
 from torch.nn import functional
 
+from scitool.kernels.cpu.attention import Attend
 from scitool.methods.stformer import attention
 from scitool.methods.stformer.attention import HEADS, attend
-from scitool.kernels.cpu.attention import Attend
 
 
 @pytest.fixture(params=[1, 3])

@@ -2,8 +2,8 @@ import pytest
 import torch
 from test_flow import drifting
 
-from scitool.methods.unrolled import tracks
 from scitool.kernels.layout import NEIGHBOURS, REACH
+from scitool.methods.unrolled import tracks
 from scitool.methods.unrolled.correspondences import Correspondences, Problem
 from scitool.methods.unrolled.timeline import Timeline
 from scitool.methods.unrolled.with_kernels.cpu_motion import CpuCorrespondences

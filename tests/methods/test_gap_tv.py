@@ -7,7 +7,7 @@ import scitool
 from scitool.camera.bayer import ORDERS, to_mosaic
 from scitool.camera.masks import blur_mask, shifted_mask
 from scitool.methods.gap_tv import in_torch as gap_tv_torch
-from scitool.methods.gap_tv import kernel as gap_tv_kernel
+from scitool.methods.gap_tv import with_kernels as gap_tv_kernel
 
 
 def gap_tv(meas, mask, **options):

@@ -8,11 +8,10 @@ from scenes import capture, psnr, record
 from torch import nn
 
 import scitool
-from scitool.methods.unrolled import int8_kernel
+from scitool.kernels.cpu import int8_layers
 from scitool.kernels.cpu.byte_products import HAS_VNNI
-from scitool.methods.unrolled.in_int8 import use_int8_layers
 from scitool.methods.unrolled.layers import Block, Coarse, Reader
-from scitool.methods.unrolled.tile_products import HAS_TILES
+from scitool.methods.unrolled.with_kernels.int8_layers import use_int8_layers
 
 needs_vnni = pytest.mark.skipif(not HAS_VNNI, reason="This CPU has no VNNI instructions.")
 
@@ -36,19 +35,17 @@ def test_each_layer_is_within_rounding_of_its_plain_twin(size):
 
 @needs_vnni
 @torch.no_grad()
-@pytest.mark.parametrize("uses_tiles", {False, HAS_TILES})
-def test_neither_threads_nor_tiles_nor_a_far_flash_change_a_row(uses_tiles):
+def test_neither_threads_nor_a_far_flash_change_a_row():
     torch.manual_seed(0)
     plain, features = Block(32), torch.randn(1, 3, 9, 8, 32)
     layers = [
-        int8_kernel.layer_of(each.weight.detach().numpy(), each.bias.detach().numpy(), uses_tiles)
-        for each in plain.children()
+        int8_layers.layer_of(each.weight.detach().numpy(), each.bias.detach().numpy()) for each in plain.children()
     ]
     expected = twin_of(plain)(features.clone())
     features[0, 1, 0] *= 1e4
     for threads in (1, 4, 20):
         found = features.numpy().copy()
-        int8_kernel.add_layers(found, found, *layers, threads)
+        int8_layers.add_layers(found, found, *layers, threads)
         assert (found == expected.numpy())[:, :, 2:].all()
 
 
@@ -67,4 +64,4 @@ def test_the_record_names_the_precision(cli):
     cli("simulate --size 32x32 --snapshots 1")
     cli("reconstruct raw.mat --mask mask.mat --device cpu -o x.npy")
     settings = record("x.npy")["settings"]
-    assert (settings["precision"], settings["skips_blank"]) == ("int8" if HAS_VNNI else "float32", True)
+    assert settings["precision"] == ("int8" if HAS_VNNI else "float32")

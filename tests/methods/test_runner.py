@@ -13,6 +13,7 @@ from scitool.methods.learned import runner
 from scitool.methods.learned.inputs import network_inputs
 from scitool.methods.learned.network import VideoNetwork
 from scitool.methods.learned.runner import Learned
+from scitool.methods.learned.runs import Run
 from scitool.methods.method import Snapshot
 from scitool.methods.unrolled import load_for_solving, load_network
 from scitool.methods.unrolled.layers import Architecture
@@ -53,7 +54,7 @@ def test_running_out_of_memory_shrinks_the_tiles_and_then_says_so(cli, monkeypat
     launch, room = Learned._launch, 128 * 128
 
     def limited(self, batch, half):
-        if batch[0].meas.size > room:
+        if batch[0].snapshots[0].meas.size > room:
             raise torch.OutOfMemoryError("CUDA out of memory")
         return launch(self, batch, half)
 
@@ -114,5 +115,7 @@ def test_half_precision_gives_way_where_it_would_overflow(brightness, factor, ty
     small = replace(small, meas=brightness * small.meas)
     method = Learned(network, "cpu")
     method.half_precision = True
-    np.testing.assert_allclose(frames_of(method, [small]), network_inputs([small]).start, rtol=2e-3, atol=1e-3)
+    np.testing.assert_allclose(
+        frames_of(method, [small]), network_inputs([Run.alone(small)]).start, rtol=2e-3, atol=1e-3
+    )
     assert network.types == types

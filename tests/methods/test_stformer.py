@@ -5,8 +5,8 @@ from plain_stformer import plain_stformer
 from scenes import capture, psnr
 
 import scitool
-from scitool.methods.stformer import on_cpu
 from scitool.methods.stformer.network import SIZES, Architecture, STFormer
+from scitool.methods.stformer.with_kernels import cpu as on_cpu
 
 
 def publish(frames=8, colour=False):

@@ -12,9 +12,9 @@ from scitool.methods.stformer.network import Architecture, STFormer
 
 pytest.importorskip("triton", reason="needs Triton, which is built only for Linux")
 
-from scitool.methods.stformer.with_kernels import gpu
 from scitool.kernels.gpu.attention import Attend
 from scitool.kernels.gpu.layer_norm import Normalise
+from scitool.methods.stformer.with_kernels import gpu
 from scitool.methods.unrolled.with_kernels.gpu_motion import GpuCorrespondences
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"

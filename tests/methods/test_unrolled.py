@@ -9,7 +9,9 @@ from scenes import capture, psnr, record
 import scitool
 from scitool.camera.bayer import ORDERS
 from scitool.methods.learned.inputs import network_inputs
+from scitool.methods.learned.runs import Run
 from scitool.methods.method import Snapshot
+from scitool.methods.own_scale import Scale
 from scitool.methods.unrolled import load_for_solving, load_network, shipped_name
 from scitool.weights import checkpoint
 
@@ -48,7 +50,8 @@ def test_extreme_shapes(frames, size):
 @pytest.mark.parametrize("bayer", [None, "RGGB"])
 def test_the_cpu_shortcuts_give_the_frames_of_the_plain_network(bayer):
     weights = checkpoint.load(checkpoint.shipped(shipped_name(bool(bayer))))
-    inputs = network_inputs([snapshot(frames=5, size=(56, 72), bayer=bayer)], True)
+    one = snapshot(frames=3, size=(56, 72), bayer=bayer)
+    inputs = network_inputs([Run([one, replace(one, gap=1.5)], [Scale(0, 1), Scale(0.1, 0.7)])], True)
     with torch.no_grad():
         quick, plain = load_for_solving(weights, "cpu")(inputs), load_network(weights)(inputs)
     assert (quick - plain).abs().mean() < 1e-5

@@ -14,9 +14,10 @@ from scenes import capture
 
 import scitool
 from scitool.methods.learned.inputs import network_inputs
+from scitool.methods.learned.runs import Run
 from scitool.methods.method import Snapshot
 from scitool.methods.stformer.network import Architecture, STFormer
-from scitool.methods.stformer.on_cpu import use_attention_kernel
+from scitool.methods.stformer.with_kernels.cpu import use_attention_kernel
 from scitool.methods.unrolled import load_network
 from scitool.training import loop, process_group
 from scitool.training.batches import batches
@@ -98,7 +99,7 @@ def stformer_as_trained():
 def test_mixed_precision_gives_the_gradient_of_full_precision(build, frames):
     torch.manual_seed(0)
     model, (meas, mask, _) = build(), capture(frames, (28, 28))
-    inputs, gradients = network_inputs([Snapshot(meas / 255, mask, 0.01)] * 2), []
+    inputs, gradients = network_inputs([Run.alone(Snapshot(meas / 255, mask, 0.01))] * 2), []
     for half in (False, True):
         with torch.autocast("cpu", torch.bfloat16, enabled=half):
             loss = (model(inputs) - 2).square().mean()
@@ -174,7 +175,9 @@ def shape_and_value(rng, shape_rng):
 
 
 def test_processes_draw_different_batches_of_one_shape():
-    streams = (batches(shape_and_value, 0, 0, process_group.ProcessGroup(torch.device("cpu"), rank, 2), 0) for rank in (0, 1))
+    streams = (
+        batches(shape_and_value, 0, 0, process_group.ProcessGroup(torch.device("cpu"), rank, 2), 0) for rank in (0, 1)
+    )
     leader, follower = (np.array(list(islice(each, 6))) for each in streams)
     assert len(set(leader[:, 0])) == 6
     assert (leader[:, 0] == follower[:, 0]).all()

@@ -18,6 +18,7 @@ class CustomSettings:
 
     function: Solver | NamedFunction
     models_noise = False
+    joins_snapshots = False
     warnings = DIVERGENCE_WARNINGS
 
     @property

@@ -32,6 +32,7 @@ class GapTV:
     device: str = "cpu"
     name = "gap-tv"
     models_noise = False
+    joins_snapshots = False
     warnings = ()
 
     @classmethod

@@ -83,7 +83,7 @@ def network_inputs(runs: Sequence[Run], suited_start: bool = False) -> Inputs:
             start = solver.solve_on_sensor(own.applied_to(each))
             images = each.meas, each.mask, own.undone(start.frames), own.undone(start.still)
             rows.append((*images, each.noise, each.mask_gain, each.variance_map(), own.span, unmixing(each.mask)))
-    columns = *zip(*rows, strict=True), [[each.gap for each in run.snapshots] for run in runs]
+    columns = *zip(*rows, strict=True), [[each.gap or 0.0 for each in run.snapshots] for run in runs]
     return Inputs._make([*(torch.from_numpy(as_floats(each)) for each in columns), bool(runs[0].snapshots[0].bayer)])
 
 

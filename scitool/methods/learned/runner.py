@@ -3,7 +3,6 @@
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
-from itertools import chain, islice
 from operator import itemgetter
 
 import numpy as np
@@ -12,11 +11,12 @@ import torch
 from scitool.camera import bayer
 from scitool.core.allocator import reusing_memory
 from scitool.core.arrays import Floats, as_floats
-from scitool.core.devices import free_gpu_bytes
+from scitool.core.devices import free_gpu_bytes, without_tf32
 from scitool.core.errors import is_out_of_memory
+from scitool.methods.learned.cuts import continuous_parts
 from scitool.methods.learned.inputs import network_inputs
 from scitool.methods.learned.network import VideoNetwork
-from scitool.methods.learned.runs import Run
+from scitool.methods.learned.runs import Run, adjacent_groups
 from scitool.methods.learned.tiling import Window, solve_in_tiles
 from scitool.methods.method import Snapshot, Solution
 from scitool.methods.own_scale import Scale, own_scale
@@ -24,6 +24,7 @@ from scitool.methods.own_scale import Scale, own_scale
 _OVERLAP = 32
 _MIN_TILE_SIDE = 3 * _OVERLAP
 _TILE_MULTIPLE = 4
+_RUN_TILE_FACTOR = 3.125  # On a CPU, a run's tiles may be this much larger: 50 frames of 256x256 are then one.
 _GPU_TILE_FACTOR = 8
 _GPU_MEMORY_SHARE = 0.7  # Of what is free. Two batches overlap, and the allocator leaves gaps.
 _MAX_GPU_BATCH = 16
@@ -31,7 +32,7 @@ _BRIGHTEST_FOR_HALF = 8  # Times white. A network's features grow with its input
 
 
 class Learned:
-    """On a GPU, small snapshots go in batches and in half precision. Large ones go in tiles on any device."""
+    """Solves snapshots with a network. Large ones go in tiles. On a GPU, small ones go in batches and half precision."""
 
     def __init__(self, network: VideoNetwork, device: str) -> None:
         self.device = device
@@ -43,101 +44,134 @@ class Learned:
             self.max_batch, self.half_precision = _MAX_GPU_BATCH, True
 
     def solve_all(self, snapshots: Iterable[Snapshot]) -> Iterator[Solution]:
+        """Yield each snapshot's frames in turn."""
+        scales: deque[Scale | None] = deque()
+
+        def runs() -> Iterator[Run]:
+            for run, scale in self._runs(snapshots):
+                scales.append(scale)
+                yield run
+
         with reusing_memory():
-            if not self._network.self_scaling:
-                yield from map(Solution, self._solve_in_batches(snapshots))
-                return
-            scales: deque[Scale] = deque()
+            for solved in self._solve_in_batches(runs()):
+                scale = scales.popleft()
+                while solved:  # So that none is held here once it has been handed on.
+                    yield Solution(scale.undone(solved.pop(0)) if scale else solved.pop(0))
 
-            def scaled(snapshot: Snapshot) -> Snapshot:
-                scales.append(own_scale(snapshot))
-                return scales[-1].applied_to(snapshot)
+    def _runs(self, snapshots: Iterable[Snapshot]) -> Iterator[tuple[Run, Scale | None]]:
+        """Yield the runs that the network is to see, each with the scale that leads back from its units."""
+        if not self._network.self_scaling:
+            yield from ((Run.alone(each), None) for each in snapshots)
+            return
+        for group in adjacent_groups(snapshots) if self._network.joins_snapshots else ([each] for each in snapshots):
+            ranges = [own_scale(each) for each in group]
+            for part in continuous_parts(group, ranges):
+                yield Run.scaled(group[part], ranges[part])
 
-            for frames in self._solve_in_batches(map(scaled, snapshots)):
-                yield Solution(scales.popleft().undone(frames))
-
-    def _solve_in_batches(self, snapshots: Iterable[Snapshot]) -> Iterator[Floats]:
-        """Each batch is launched before the last one's frames are collected."""
-        source = iter(snapshots)
-        collect: Callable[[], list[Floats]] = list
-        for first in source:
-            room = min(self.max_batch, self.tile_voxels // first.mask.size)
-            if room < 2 or (first.bayer and not self._network.takes_mosaics):
-                yield from chain(collect(), [self._solve(first)])
-                collect = list
-            else:
-                launched = self._launch_batch([first, *islice(source, room - 1)])
-                yield from collect()
-                collect = launched
+    def _solve_in_batches(self, runs: Iterable[Run]) -> Iterator[list[Floats]]:
+        """Yield each run's frames, snapshot by snapshot. Each batch is launched before the last one is collected."""
+        collect: Callable[[], list[list[Floats]]] = list
+        for batch in self._batches(runs):
+            launched = self._launch_batch(batch) if self._room_for(batch[0]) > 1 else None
+            yield from collect()
+            collect = launched or list
+            if not launched:
+                yield from map(self._solve, batch)
         yield from collect()
 
-    def _launch_batch(self, batch: list[Snapshot]) -> Callable[[], list[Floats]]:
+    def _batches(self, runs: Iterable[Run]) -> Iterator[list[Run]]:
+        batch: list[Run] = []
+        for run in runs:
+            if batch and run.voxels != batch[0].voxels:
+                yield batch
+                batch = []
+            batch.append(run)
+            if len(batch) >= self._room_for(run):
+                yield batch
+                batch = []
+        if batch:
+            yield batch
+
+    def _room_for(self, run: Run) -> int:
+        """Return how many such runs fit in a batch."""
+        by_planes = run.snapshots[0].bayer and not self._network.takes_mosaics
+        return 1 if by_planes else min(self.max_batch, self.tile_voxels // run.voxels)
+
+    def _launch_batch(self, batch: list[Run]) -> Callable[[], list[list[Floats]]] | None:
         inside = self._inside(batch[0])
         try:
-            collect = self._launch([self._padded(snapshot) for snapshot in batch], self.half_precision)
+            collect = self._launch([self._padded(run) for run in batch], self.half_precision)
         except RuntimeError as error:
             if not is_out_of_memory(error):
                 raise
             self.max_batch = len(batch) // 2
-            return lambda: [self._solve(snapshot) for snapshot in batch]
-        return lambda: [np.array(frames[:, *inside]) for frames in collect()]
+            return None
+        return lambda: [[np.array(frames[:, *inside]) for frames in run] for run in collect()]
 
-    def _launch(self, batch: list[Snapshot], half: bool) -> Callable[[], Floats]:
-        """Queue the work, and return what waits for its frames."""
-        half = half and all(np.abs(each.meas).max() < _BRIGHTEST_FOR_HALF * len(each.mask) for each in batch)
-        with torch.inference_mode(), torch.autocast(torch.device(self.device).type, torch.float16, enabled=half):
-            inputs = network_inputs([Run.alone(each) for each in batch], self._network.architecture.follows_motion).to(
-                self.device
-            )
-            frames = self._network(inputs).to("cpu", non_blocking=True)
+    def _launch(self, batch: list[Run], half: bool) -> Callable[[], Floats]:
+        """Queue the work, and return a function that waits for its frames, (runs, snapshots, B, H, W[, 3])."""
+        snapshots = [each for run in batch for each in run.snapshots]
+        half = half and all(np.abs(each.meas).max() < _BRIGHTEST_FOR_HALF * len(each.mask) for each in snapshots)
+        kind = torch.device(self.device).type
+        with torch.inference_mode(), torch.autocast(kind, torch.float16, enabled=half), without_tf32(self.device):
+            inputs = network_inputs(batch, self._network.architecture.follows_motion).to(self.device)
+            frames = self._network(inputs).unflatten(0, (len(batch), -1)).to("cpu", non_blocking=True)
         copied = None if self.device == "cpu" else torch.cuda.current_stream(self.device).record_event()
 
         def collect() -> Floats:
             if copied:
                 copied.synchronize()
             if half and not np.isfinite(frames.numpy()).all():
-                return np.concatenate([self._launch([snapshot], half=False)() for snapshot in batch])
+                return np.concatenate([self._launch([run], half=False)() for run in batch])
             return frames.numpy()
 
         return collect
 
     @staticmethod
-    def _inside(snapshot: Snapshot) -> Window:
-        """Where the snapshot lies once it is padded. A row or column in front turns any Bayer order into RGGB."""
-        height, width = snapshot.meas.shape
-        top, left = bayer.red_site(snapshot.bayer) if snapshot.bayer else (0, 0)
+    def _inside(run: Run) -> Window:
+        """Return where the picture lies once it is padded. A row or column in front turns any Bayer order into RGGB."""
+        (height, width), order = run.snapshots[0].meas.shape, run.snapshots[0].bayer
+        top, left = bayer.red_site(order) if order else (0, 0)
         return slice(top, top + height), slice(left, left + width)
 
-    def _padded(self, snapshot: Snapshot) -> Snapshot:
-        """Reflection keeps each pixel's colour, and a reflected capture is a true capture of the reflected scene."""
-        margins = [(span.start, -span.stop % self._network.side_multiple) for span in self._inside(snapshot)]
-        if not np.any(margins):
-            return snapshot
-        padded = snapshot.with_images(lambda images: np.pad(images, [(0, 0)] * (images.ndim - 2) + margins, "reflect"))
-        return replace(padded, bayer=snapshot.bayer and "RGGB")
+    def _padded(self, run: Run, window: Window = np.s_[:, :]) -> Run:
+        """Return a window of the padded run.
 
-    def _solve(self, snapshot: Snapshot) -> Floats:
-        if snapshot.bayer and not self._network.takes_mosaics:
-            mosaics = bayer.merge([self._solve(plane) for plane in snapshot.colour_planes()], snapshot.bayer)
-            return bayer.demosaic(mosaics, snapshot.bayer)
-        padded = self._padded(snapshot)
+        Reflection keeps each pixel's colour, and a reflected capture is a true capture of the reflected scene.
+        """
+        places = [
+            np.pad(np.arange(span.stop - span.start), (span.start, -span.stop % self._network.side_multiple), "reflect")
+            for span in self._inside(run)
+        ]
+        if tuple(map(len, places)) == run.snapshots[0].meas.shape:
+            return run.with_images(itemgetter((..., *window)))
+        rows, columns = (each[span] for each, span in zip(places, window, strict=True))
+        padded = run.with_images(lambda images: images.take(rows, -2).take(columns, -1))
+        return replace(padded, snapshots=[replace(each, bayer=each.bayer and "RGGB") for each in padded.snapshots])
 
-        def solve_whole(tile: Snapshot) -> Floats:
-            return self._launch([tile], self.half_precision)()[0]
+    def _solve(self, run: Run) -> list[Floats]:
+        order = run.snapshots[0].bayer
+        if order and not self._network.takes_mosaics:
+            planes = zip(*(each.colour_planes() for each in run.snapshots), strict=True)
+            solved = zip(*(self._solve(replace(run, snapshots=each)) for each in planes), strict=True)
+            return [bayer.demosaic(bayer.merge(list(each), order), order) for each in solved]
+        inside = self._inside(run)
+        size = [span.stop + -span.stop % self._network.side_multiple for span in inside]
+        shape = (len(run.snapshots) * len(run.snapshots[0].mask), *size, *([3] if order else []))
 
         def solve_tile(window: Window) -> Floats:
-            tile = padded.with_images(itemgetter((..., *window)))
-            return solve_whole(tile)
+            frames = self._launch([self._padded(run, window)], self.half_precision)()
+            return frames.reshape(-1, *frames.shape[3:])
 
-        shape = padded.mask.shape + ((3,) if padded.bayer else ())
-        multiple = max(_TILE_MULTIPLE, self._network.side_multiple)
+        multiple, voxels = max(_TILE_MULTIPLE, self._network.side_multiple), int(np.prod(shape[:3]))
         while True:
-            side = max(_MIN_TILE_SIDE, int((self.tile_voxels / shape[0]) ** 0.5) // multiple * multiple)
-            longest = side if padded.mask.size > self.tile_voxels else max(shape[1:3])
+            room = self.tile_voxels * (min(len(run.snapshots), _RUN_TILE_FACTOR) if self.device == "cpu" else 1)
+            side = max(_MIN_TILE_SIDE, int((room / shape[0]) ** 0.5) // multiple * multiple)
             try:
+                longest = side if voxels > room else max(size)
                 frames = solve_in_tiles(solve_tile, shape, longest, _OVERLAP, self._network.side_multiple)
-                return as_floats(frames[:, *self._inside(snapshot)])
+                return [as_floats(each[:, *inside]) for each in np.split(frames, len(run.snapshots))]
             except RuntimeError as error:
                 if side == _MIN_TILE_SIDE or not is_out_of_memory(error):
                     raise
-                self.tile_voxels = min(self.tile_voxels, padded.mask.size) // 4
+                self.tile_voxels = min(self.tile_voxels, voxels) // 4

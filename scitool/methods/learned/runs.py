@@ -1,6 +1,6 @@
 """A run is a few adjacent snapshots that a network solves together, as one longer video."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from scitool.core.arrays import Array, Floats
@@ -41,3 +41,15 @@ class Run:
     def with_images(self, change: Callable[[Floats], Array]) -> "Run":
         """Cut or pad every snapshot alike."""
         return replace(self, snapshots=[each.with_images(change) for each in self.snapshots])
+
+
+def adjacent_groups(snapshots: Iterable[Snapshot]) -> Iterator[list[Snapshot]]:
+    """Split a stream of snapshots before each one that must not be joined to the one before it."""
+    group: list[Snapshot] = []
+    for snapshot in snapshots:
+        if group and snapshot.gap is None:
+            yield group
+            group = []
+        group.append(snapshot)
+    if group:
+        yield group

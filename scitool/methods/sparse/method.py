@@ -45,6 +45,7 @@ class Sparse:
     name = "sparse"
     device = "cpu"
     models_noise = True
+    joins_snapshots = False
     warnings = (_NOT_SPARSE,)
 
     @property

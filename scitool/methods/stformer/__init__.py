@@ -46,6 +46,7 @@ def choose(options: MethodOptions, camera: Camera) -> LearnedSettings:
         load=load_for_solving,
         options=options,
         models_noise=stored.self_scaling,
+        can_join=stored.input == "unrolled",
     )
 
 

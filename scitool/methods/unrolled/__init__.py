@@ -1,6 +1,7 @@
 """The learned default."""
 
 from dataclasses import replace
+from functools import partial
 
 from scitool.camera.capture import Camera
 from scitool.core.errors import ScitoolError
@@ -25,13 +26,14 @@ def choose(options: MethodOptions, camera: Camera) -> LearnedSettings:
     weights = checkpoint.load(options.weights or checkpoint.shipped(name))
     stored = architecture_of(weights)
     check_colour(weights, camera, takes_gray=not stored.colour, takes_bayer=stored.colour or is_fast)
-    uses_int8 = options.precision == "auto" and with_kernels.suits_int8(stored)
+    allows_int8 = options.precision == "auto"
     return LearnedSettings(
         weights=weights,
-        load=load_in_int8 if uses_int8 else load_for_solving,
+        load=load_in_int8 if allows_int8 else load_for_solving,
         options=options,
         models_noise=stored.linked,
-        cpu_precision="int8" if uses_int8 else "float32",
+        can_join=stored.joint,
+        uses_int8=partial(with_kernels.suits_int8, stored) if allows_int8 else bool,
     )
 
 
