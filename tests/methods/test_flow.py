@@ -7,6 +7,7 @@ from scenes import capture
 from scitool.camera.masks import seeded_mask
 from scitool.methods.learned import flow
 from scitool.methods.learned.inputs import Projection, network_inputs
+from scitool.methods.learned.runs import Run
 from scitool.methods.method import Snapshot
 from scitool.methods.stformer.flow_start import smooth_along_flow
 from scitool.methods.unrolled.format_1 import Format1Network
@@ -54,7 +55,7 @@ def test_a_mosaic_moves_plane_by_plane():
 
 def test_smoothing_along_the_flow_beats_gap_tv_on_a_drifting_texture():
     truth, mask = drifting(0.8, 0.3, 8, blur=1.2), seeded_mask("binary", (8, 64, 80), 0)
-    inputs = network_inputs([Snapshot((truth[0].numpy() * mask).sum(0), mask, 0.0)])
+    inputs = network_inputs([Run.alone(Snapshot((truth[0].numpy() * mask).sum(0), mask, 0.0))])
     projection = Projection.onto(inputs.meas[:, None], inputs.mask, torch.zeros(()))
     smoothed = smooth_along_flow(inputs.start, projection)[0]
     assert (smoothed - truth).square().mean() < 0.6 * (inputs.start - truth).square().mean()
@@ -63,5 +64,5 @@ def test_smoothing_along_the_flow_beats_gap_tv_on_a_drifting_texture():
 @pytest.mark.parametrize(("kind", "differs"), [("binary", False), ("gray", True)])
 def test_only_a_blurred_mask_gets_another_start(kind, differs):
     meas, mask, _ = capture(kind=kind)
-    plain, suited = (network_inputs([Snapshot(meas / 255, mask, 0.0)], each).start for each in (False, True))
+    plain, suited = (network_inputs([Run.alone(Snapshot(meas / 255, mask, 0.0))], each).start for each in (False, True))
     assert torch.equal(plain, suited) != differs

@@ -9,12 +9,16 @@ from collections.abc import Iterator, Sequence
 import cv2
 import numpy as np
 
+from scitool.camera import bayer
 from scitool.camera.forward import still_image
 from scitool.core.arrays import Array, as_floats
 from scitool.methods.method import Snapshot
 from scitool.methods.own_scale import Scale
 
-_LEAST_LIKENESS = 0.5  # This is a correlation.
+# Two pictures must correlate by the first figure, and by the second over the square root of their pixels besides, since
+# small ones are often alike by chance. Both were set on patches of the validation clips and of generated scenes.
+_LEAST_LIKENESS, _CHANCE = 0.28, 7.0
+_SURE_LIKENESS = 0.9
 _MAX_RANGE_RATIO = 8  # As between a dark snapshot and a lit one.
 _MAX_GAP = 1.0  # In exposures. The networks have learned to bridge one dropped snapshot, and no more.
 _SHRINK = 2  # This also takes each Bayer cell's mean.
@@ -29,7 +33,8 @@ def continuous_parts(snapshots: Sequence[Snapshot], ranges: Sequence[Scale]) -> 
     for number in range(1, len(snapshots)):
         spans, later = sorted(each.span for each in ranges[number - 1 : number + 1]), snapshots[number]
         is_near = spans[1] <= _MAX_RANGE_RATIO * spans[0] and (later.gap or 0) <= _MAX_GAP * len(later.mask)
-        if not (is_near and likeness(details[number - 1], details[number]) >= _LEAST_LIKENESS):
+        least = min(_LEAST_LIKENESS + _CHANCE / details[number].size ** 0.5, _SURE_LIKENESS)
+        if not (is_near and likeness(details[number - 1], details[number]) >= least):
             yield slice(start, number)
             start = number
     yield slice(start, len(snapshots))
@@ -45,20 +50,13 @@ def likeness(first: Array, second: Array) -> float:
 
 
 def _detail(snapshot: Snapshot, own: Scale) -> Array:
-    """Return the structure of the snapshot's time average, with its local contrast evened out in part."""
+    """Return the structure of the snapshot's time average, at half the size."""
     exposure = snapshot.mask.sum(0)
     meas = as_floats((snapshot.meas - own.black * exposure) / own.span)
-    size = [max(side // _SHRINK, 1) for side in meas.shape[::-1]]
-    if snapshot.bayer:
-        still = np.mean(
-            [
-                still_image(*(as_floats(each[row::2, column::2][: size[1], : size[0]]) for each in (meas, exposure)))
-                for row in (0, 1)
-                for column in (0, 1)
-            ],
-            0,
-        )
-    else:
-        still = cv2.resize(still_image(meas, exposure), size, interpolation=cv2.INTER_AREA)
+    still = np.empty_like(meas)
+    for site in bayer.sites(snapshot.bayer) if snapshot.bayer else [np.s_[:, :]]:
+        still[site] = still_image(as_floats(meas[site]), as_floats(exposure[site]))
+    height, width = (side // _SHRINK for side in still.shape)
+    still = cv2.resize(still[: _SHRINK * height, : _SHRINK * width], (width, height), interpolation=cv2.INTER_AREA)
     fine, coarse = (cv2.GaussianBlur(still, (0, 0), sigma) for sigma in _DETAIL_SIGMAS)
     return as_floats(fine - coarse)

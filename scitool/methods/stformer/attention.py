@@ -52,7 +52,7 @@ class Attention(nn.Module):
     def scaled_qkv(self) -> tuple[Tensor, Tensor]:
         """The weight and bias with the scale folded into the queries. Both attentions use the spatial heads' scale."""
         scales = torch.ones_like(self.qkv.bias)
-        scales[: len(scales) // 3] = (self.qkv.in_features / HEADS) ** -0.5
+        scales[: len(scales) // 3].fill_((self.qkv.in_features / HEADS) ** -0.5)
         return self.qkv.weight * scales[:, None], self.qkv.bias * scales
 
 
