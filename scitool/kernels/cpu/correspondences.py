@@ -176,11 +176,13 @@ def _smoothness_in_space(frames: Floats, weights: Floats, frame: int, row: int, 
 
 @parallel_kernel
 def smoothness(count: int, side: int, frames: Floats, shifts: Floats, weights: Floats, bands: Floats) -> None:
-    """Correspondences lead out of a band of rows, so each band has frames of its own, with the margin, that `fold` adds up."""
+    """Add the smoothness gradient to `bands`.
+
+    Matches lead out of a band of rows, so each band has whole frames of its own, which `fold` adds up.
+    """
     rows = shifts.shape[3]
     for band in numba.prange(len(bands)):
         top, bottom = rows * np.int64(band) // len(bands), rows * (np.int64(band) + 1) // len(bands)
-        bands[band] = 0
         _add_smoothness(count, side, frames, shifts, weights, bands[band], new_plan(shifts), top, bottom)
 
 

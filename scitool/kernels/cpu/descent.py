@@ -1,6 +1,7 @@
-"""An iteration of `Correspondences.solve` on the CPU but for its smoothness, the gradient of that, and `Correspondences.loads`.
+"""A step of projected gradient descent with momentum, its own gradient, and the loads that keep it stable.
 
-Frames are (N, B, pixels), and what a snapshot's frames share is (N, pixels).
+For the step, frames are (snapshots * B, H, W), and what a snapshot's frames share is (snapshots, H, W). For its
+gradient, they are (snapshots, B, pixels) and (snapshots, pixels).
 """
 
 from typing import Any
@@ -9,19 +10,72 @@ import numba
 import numpy as np
 
 from scitool.core.arrays import Array, Floats
+from scitool.kernels.cpu.correspondences import MARGIN
 from scitool.kernels.cpu.parallel import parallel_kernel
 from scitool.kernels.cpu.simd import borrowed
 from scitool.kernels.layout import BLOCK, REACH
 
-_CHUNK = 2048  # Pixels, whose frames stay in the cache from the move to the projection.
 _kernel: Any = numba.njit(nogil=True, cache=True, error_model="numpy", fastmath={"contract", "reassoc"})
+
+
+@_kernel
+def _take_row(bands: Floats, frame: int, rows: tuple[int, int], force: Floats) -> None:
+    """Sum these rows of all bands into `force`, with the margins folded onto the edges, and clear them."""
+    bands, force = borrowed((bands, force))
+    width = len(force)
+    force[:] = 0
+    for band in range(len(bands)):
+        for row in range(rows[0], rows[1]):
+            line = bands[band, frame, row]
+            inside = line[MARGIN:]
+            for i in range(width):
+                force[i] += inside[i]
+            for i in range(MARGIN):
+                force[0] += line[i]
+                force[width - 1] += inside[width + i]
+            line[:] = 0
+
+
+@_kernel
+def _advance_row(
+    state: Any, problem: Any, step: np.float32, momentum: np.float32, n: int, row: int, force: Floats
+) -> None:
+    (frames, previous, bands, residual), (proposal, anchor, meas, mask, inverse), force = borrowed(
+        (state, problem, force)
+    )
+    (snapshots, height, width), left, gain = meas.shape, residual[n, row], inverse[n, row]
+    own_frames = range(n * (len(frames) // snapshots), (n + 1) * (len(frames) // snapshots))
+    rows = (row + MARGIN if row else 0), (row + MARGIN + 1 if row < height - 1 else height + 2 * MARGIN)
+    measured = meas[n, row]
+    for i in range(width):
+        left[i] = measured[i]
+    for frame in own_frames:
+        _take_row(bands, frame, rows, force)
+        own, out = frames[frame, row + MARGIN, MARGIN:], previous[frame, row + MARGIN, MARGIN:]
+        target, hold, pattern = proposal[frame, row], anchor[frame, row], mask[frame, row]
+        for i in range(width):
+            out[i] = own[i] + hold[i] * (target[i] - own[i]) - step * force[i] + momentum * (own[i] - out[i])
+        for i in range(width):
+            left[i] -= pattern[i] * out[i]
+    for frame in own_frames:
+        line, pattern = previous[frame, row + MARGIN], mask[frame, row]
+        out = line[MARGIN:]
+        for i in range(width):
+            out[i] += pattern[i] * (left[i] * gain[i])
+        for i in range(MARGIN):
+            line[i], out[width + i] = out[0], out[width - 1]
+        for other in range(rows[0], rows[1] if rows[1] - rows[0] > 1 else 0):
+            copy = previous[frame, other]
+            for i in range(len(line)):
+                copy[i] = line[i]
 
 
 @parallel_kernel
 def advance(
     frames: Floats,
     previous: Floats,
-    force: Floats,
+    bands: Floats,
+    residual: Floats,
     proposal: Floats,
     anchor: Floats,
     meas: Floats,
@@ -29,29 +83,16 @@ def advance(
     inverse: Floats,
     step: np.float32,
     momentum: np.float32,
-    following: Floats,
-    residual: Floats,
 ) -> None:
-    """Gives the `following` frames, and the `residual` that the measurement held beyond them before the projection."""
-    batch, count, pixels = frames.shape
-    chunks = -(-pixels // _CHUNK)
-    for task in numba.prange(batch * chunks):
-        n, chunk = divmod(np.int64(task), chunks)
-        part = slice(chunk * _CHUNK, (chunk + 1) * _CHUNK)
-        left, measured, inverse_part = residual[n, part], meas[n, part], inverse[n, part]
-        for i in range(len(left)):
-            left[i] = measured[i]
-        for b in range(count):
-            own, past, pull, out = frames[n, b, part], previous[n, b, part], force[n, b, part], following[n, b, part]
-            target, hold, pattern = proposal[n, b, part], anchor[n, b, part], mask[n, b, part]
-            for i in range(len(left)):
-                out[i] = own[i] + hold[i] * (target[i] - own[i]) - step * pull[i] + momentum * (own[i] - past[i])
-            for i in range(len(left)):
-                left[i] -= pattern[i] * out[i]
-        for b in range(count):
-            out, pattern = following[n, b, part], mask[n, b, part]
-            for i in range(len(left)):
-                out[i] += pattern[i] * (left[i] * inverse_part[i])
+    """Overwrite the `previous` frames with the following ones, and clear the `bands` of the smoothness gradient.
+
+    Those and `frames` have a margin. `residual` gets what the measurement held beyond the frames before the projection.
+    """
+    snapshots, height, width = meas.shape
+    for task in numba.prange(snapshots * height):
+        n, row = divmod(np.int64(task), height)
+        state, problem = (frames, previous, bands, residual), (proposal, anchor, meas, mask, inverse)
+        _advance_row(state, problem, step, momentum, n, row, np.empty(width, np.float32))
 
 
 @_kernel

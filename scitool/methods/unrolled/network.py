@@ -133,12 +133,13 @@ class UnrolledNetwork(VideoNetwork):
 
     def _run_stage(self, number: int, state: State, inputs: Inputs, openness: Tensor) -> None:
         proposal, residual, energy = self._propose(number, state, inputs.still[:, None], openness)
+        del state.frames, state.correction  # Memory peaks in the solve, so nothing is held that it does not need.
         frames = proposal.addcmul(inputs.mask, residual / energy)
         if str(number) in self.fits:
             fit = self.fits[str(number)]
             change = fit(proposal, inputs.mask, residual, inputs.unmixing, state.contrast, state.features)
             frames, proposal = frames + change, proposal + change
-            del change  # The solve is where memory peaks.
+            del change
         if state.motion:
             solve = self.solves[number - FIRST_MOTION_STAGE]
             frames = solve(frames, proposal, state.features, state.motion, state.projection, energy)

@@ -43,6 +43,14 @@ class StageInput(NamedTuple):
     gain: Tensor | float = 1
     limit: float = math.inf  # The views of the neighbours are clipped to this size.
 
+    def of_snapshot(self, number: int) -> "StageInput":
+        """Return the images of one snapshot in the batch."""
+        frames, still, correction, openness, *neighbours = (
+            each[number : number + 1] for each in (*self[:4], *self.neighbours)
+        )
+        gain = self.gain[number : number + 1] if isinstance(self.gain, Tensor) else self.gain
+        return StageInput(frames, still, correction, openness, neighbours, gain, self.limit)
+
     def views(self) -> list[Tensor]:
         """Return the images as the stage's first layer sees them."""
         return [

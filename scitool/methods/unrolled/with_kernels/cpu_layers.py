@@ -21,11 +21,13 @@ from scitool.methods.unrolled.layers import (
     Proposal,
     Reader,
     SpaceConv,
+    Stage,
     TimeConv,
     Writer,
 )
 from scitool.methods.unrolled.motion import EvidenceReader, Weighting, stability_factors
 from scitool.methods.unrolled.network import Step
+from scitool.methods.unrolled.timeline import Timeline
 from scitool.methods.unrolled.views import CORRECTION, FLICKER, MOTION, StageInput
 
 
@@ -48,6 +50,8 @@ def _twin_of(plain: nn.Module) -> nn.Module:
             return _Coarse(plain)
         case Writer():
             return _Writer(plain)
+        case Stage():
+            return _Stage(plain)
         case Packer():
             return _Packer()
         case Step():
@@ -70,8 +74,10 @@ class _Layers(nn.Module):
             self._time = winograd.time_weights(values_of(time.weight)), values_of(time.bias)
 
     def forward(self, source: Tensor, base: Tensor | None = None) -> Tensor:
+        # A tile reads its neighbours' pixels of `source`, but only its own of `base`, which can so be overwritten.
+        out = base if base is not None and base.shape[:-1] == source.shape[:-1] and base.is_contiguous() else None
         base = source if base is None else base
-        out = _empty(*source.shape[:-1], base.shape[-1])
+        out = _empty(*source.shape[:-1], base.shape[-1]) if out is None else out
         arrays = values_of(source), values_of(base), out.numpy()
         winograd.add_layers(*arrays, *self._space, *self._time, torch.get_num_threads())
         return out
@@ -122,6 +128,23 @@ class _EvidenceReader(nn.Module):
         features = features.contiguous()
         cell_weights.add_evidence(_frames_of(evidence), *self._weights, _frames_of(features))
         return features
+
+
+class _Stage(nn.Module):
+    """Reads one snapshot's views at a time, since those of a whole run would take as much memory as its features."""
+
+    def __init__(self, plain: Stage) -> None:
+        super().__init__()
+        self.plain = plain
+
+    def forward(self, seen: StageInput, features: Tensor, timeline: Timeline) -> tuple[Proposal, Tensor]:
+        features = features.expand(-1, seen.frames.shape[1], -1, -1, -1).contiguous()
+        for number, own in enumerate(features.split(1)):
+            read = self.plain.read(self.plain.pack(seen.of_snapshot(number)), own)
+            if read.data_ptr() != own.data_ptr():
+                own.copy_(read)
+        features = timeline.split(self.plain.blocks(timeline.joined(features)))
+        return Proposal(self.plain.write(features)), features
 
 
 class _Packer(nn.Module):

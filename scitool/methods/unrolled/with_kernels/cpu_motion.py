@@ -137,20 +137,24 @@ class _Solver:
         self.trail: list[_Iteration] = []
 
     def run(self, keep_trail: bool) -> Tensor:
-        frames = previous = self._pixels(self.problem.start)
-        schedule = zip(self.problem.steps.detach().numpy(), self.problem.momenta.detach().numpy(), strict=True)
+        problem = self.problem
+        frames = self._padded(_merged(problem.start))
+        previous, bands = frames.copy(), self._new_bands(frames)
+        given = [
+            _merged(each)
+            for each in (problem.proposal, problem.anchor, problem.meas, problem.mask, problem.inverse_energy)
+        ]
+        schedule = zip(problem.steps.detach().numpy(), problem.momenta.detach().numpy(), strict=True)
         for number, (step, momentum) in enumerate(schedule):
-            padded = self._padded(frames)
-            smoothness = self._smoothness(padded, number % 2)
-            following, residual = np.empty_like(frames), np.empty_like(self.meas)
-            given = frames, previous, smoothness, self.proposal, self.anchor, self.meas, self.mask, self.inverse
-            descent.advance(*given, step, momentum, following, residual)
+            kernels.smoothness(self.shape[1], number % 2, frames, self.shifts, self.weights, bands)
+            residual = np.empty_like(self.meas)
             if keep_trail:
-                self.trail.append(
-                    _Iteration(number % 2, step, momentum, frames, previous, padded, smoothness, residual)
-                )
-            previous, frames = frames, following
-        return torch.from_numpy(frames).view(self.shape)
+                kept = self._inside(frames), self._inside(previous), frames.copy(), self._inside_of_bands(bands)
+                self.trail.append(_Iteration(number % 2, step, momentum, *kept, residual))
+            descent.advance(frames, previous, bands, residual.reshape(-1, *self.shape[2:]), *given, step, momentum)
+            previous, frames = frames, previous
+        del previous, bands
+        return torch.from_numpy(self._inside(frames)).view(self.shape)
 
     def gradients(self, of_result: Tensor) -> list[Tensor]:
         """For the problem's fields in order, up to `momenta`."""
@@ -186,10 +190,20 @@ class _Solver:
     def _padded(self, frames: Floats) -> Floats:
         return _with_margin(frames.reshape(-1, *self.shape[2:]))
 
-    def _smoothness(self, padded: Floats, side: int) -> Floats:
-        bands = np.empty((_BANDS if padded[0].size > _LEAST_BANDED else 1, *padded.shape), np.float32)
-        kernels.smoothness(self.shape[1], side, padded, self.shifts, self.weights, bands)
+    def _inside(self, padded: Floats) -> Floats:
+        return padded[:, MARGIN:-MARGIN, MARGIN:-MARGIN].copy().reshape(self.mask.shape)
+
+    def _inside_of_bands(self, bands: Floats) -> Floats:
         return _folded(bands).reshape(self.mask.shape)
+
+    @staticmethod
+    def _new_bands(padded: Floats) -> Floats:
+        return np.zeros((_BANDS if padded[0].size > _LEAST_BANDED else 1, *padded.shape), np.float32)
+
+    def _smoothness(self, padded: Floats, side: int) -> Floats:
+        bands = self._new_bands(padded)
+        kernels.smoothness(self.shape[1], side, padded, self.shifts, self.weights, bands)
+        return self._inside_of_bands(bands)
 
 
 class _Solve(torch.autograd.Function):
