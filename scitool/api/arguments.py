@@ -1,4 +1,4 @@
-"""A caller's arguments, checked: each as scitool needs it, or a message that says what is wrong with it."""
+"""Checking a caller's arguments. Each function returns the value as scitool needs it, or says what is wrong."""
 
 import math
 import os
@@ -25,7 +25,7 @@ _LEFT_OUT = float(np.finfo(np.float32).max)  # Masked pixels take this value, an
 
 
 def number(value: Any, name: str, meaning: str, allow_zero: bool = False) -> float:
-    """A finite number above zero."""
+    """Return the argument `name` as a finite float above zero. `meaning` tells the user what to give."""
     scalar = value.item() if getattr(value, "shape", None) is not None and math.prod(value.shape) == 1 else value
     if (
         isinstance(scalar, bool)
@@ -37,6 +37,7 @@ def number(value: Any, name: str, meaning: str, allow_zero: bool = False) -> flo
 
 
 def optional_number(value: Any, name: str, meaning: str, allow_zero: bool = False) -> float | None:
+    """Return None for None, and otherwise the argument as a finite float above zero."""
     return None if value is None else number(value, name, meaning, allow_zero)
 
 
@@ -46,26 +47,31 @@ def optional_switch(value: Any) -> bool | None:
 
 
 def text(value: Any, name: str) -> str:
+    """Return the argument `name`, which must be a string."""
     if not isinstance(value, str):
         raise ScitoolError(f"{name} cannot be {value!r}. Give it as text.")
     return value
 
 
 def order(bayer: Any) -> str | None:
+    """Return a Bayer order in its standard spelling, or None for a gray sensor."""
     return parse_order(text(bayer, "bayer")) if bayer else None
 
 
 def path(value: Any, name: str) -> str:
+    """Return the argument `name`, which must be a path, as a string."""
     if not isinstance(value, str | os.PathLike):
         raise ScitoolError(f"{name} cannot be a value of type {type(value).__name__}. Give a path.")
     return os.fspath(value)
 
 
 def optional_path(value: Any, name: str) -> Path | None:
+    """Return the argument `name` as a path, or None if it is None or empty."""
     return None if value is None or (isinstance(value, str) and not value) else Path(path(value, name))
 
 
 def selection(select: Any) -> dict[str, int]:
+    """Return the entries to pick from a hyperstack, by the letters of their axes."""
     from scitool.camera.profile import axis_letter
 
     if not isinstance(select, Mapping) or not all(isinstance(n, Integral) and int(n) >= 0 for n in select.values()):
@@ -74,6 +80,7 @@ def selection(select: Any) -> dict[str, int]:
 
 
 def generator(seed: Any) -> np.random.Generator:
+    """Return a random generator with this seed."""
     try:
         return np.random.default_rng(seed)
     except (TypeError, ValueError):
@@ -81,7 +88,7 @@ def generator(seed: Any) -> np.random.Generator:
 
 
 def _array(values: Any, name: str) -> Array:
-    """A masked array where any value is masked."""
+    """Return the argument as an array of real numbers. It is a masked array only if some value is masked."""
     if isinstance(values, str | os.PathLike):
         raise ScitoolError(f"{name} is a path. Give an array: scitool.load reads one from a file.")
     if is_tensor(values):
@@ -96,6 +103,7 @@ def _array(values: Any, name: str) -> Array:
 
 
 def numbers(values: Any, name: str) -> Array:
+    """Return the argument as an array of real numbers, none of which may be masked."""
     array = _array(values, name)
     if np.ma.is_masked(array):
         raise ScitoolError(f"{name} has masked values, which cannot be left out here. Give {name}.filled(...).")
@@ -103,7 +111,7 @@ def numbers(values: Any, name: str) -> Array:
 
 
 def stack(values: Any, name: str, colour: bool | None) -> Stack:
-    """`colour` is None where either will do."""
+    """Return the argument as a time-first stack, in colour or in gray. With `colour=None`, either will do."""
     array = numbers(values, name)
     array = array[None] if array.ndim == 2 else array
     is_colour = array.ndim == 4 and array.shape[3] == 3
@@ -123,7 +131,7 @@ def stack(values: Any, name: str, colour: bool | None) -> Stack:
 
 
 def patterns(mask: Any, other: Stack) -> Stack:
-    """A pixel at which any pattern is masked is closed throughout, and so left out."""
+    """Return the mask as a stack of the size of `other`. A pixel that is masked in any pattern is closed in all."""
     array = _array(mask, "mask")
     if np.ma.is_masked(array):
         unknown = np.ma.getmaskarray(array)
@@ -143,6 +151,7 @@ def patterns(mask: Any, other: Stack) -> Stack:
 
 
 def capture(meas: Any, mask: Any, bayer: Any) -> Capture:
+    """Return the capture that these arguments describe. Masked pixels of `meas` are left out."""
     array, saturation = _array(meas, "meas"), None
     if np.ma.is_masked(array):
         if np.ma.getmaskarray(array).all():

@@ -26,7 +26,7 @@ _ROLES: dict[str, tuple[Role, ...]] = {
 
 
 class MeanScores(dict[str, float]):
-    """A dictionary of scores that also knows, and shows, the `peak` at which they were taken."""
+    """This dictionary of scores also knows, and shows, the `peak` at which they were taken."""
 
     def __init__(self, scores: dict[str, float], peak: float) -> None:
         super().__init__(scores)
@@ -40,7 +40,7 @@ class MeanScores(dict[str, float]):
 def simulate(
     frames: ArrayLike, mask: ArrayLike, *, bayer: str | None = None, noise: float = 0.0, seed: int = 0
 ) -> Floats:
-    """The measurement `sum(mask * frames)` of each B frames, plus Gaussian `noise` in the same units.
+    """Return the measurement `sum(mask * frames)` of each B frames, plus Gaussian `noise` in the same units.
 
     `frames` is (T, H, W), or (T, H, W, 3) in RGB with a `bayer` order, and `mask` is (B, H, W).
     The result is (H, W) for one snapshot and (N, H, W) for several.
@@ -64,7 +64,7 @@ def trace(
     align: bool | None = None,
     deflicker: bool = False,
 ) -> tuple[Floats, Floats]:
-    """Each region's mean brightness in every frame, and its standard error, both (N*B, regions) in label order.
+    """Return each region's mean brightness in every frame and its standard error, both (N*B, regions).
 
     They come straight from the measurement, in its units, with no picture prior to flatten what is brief.
     `labels` is (H, W), of whole numbers, with 0 for none. The other arguments are those of `reconstruct`.
@@ -94,7 +94,7 @@ def estimate_depth(
     steady: bool | None = None,
     precision: str = "auto",
 ) -> Floats:
-    """Metres for each pixel of (H, W), (H, W, 3) or (H, W, 4), or of a sequence (T, H, W[, 3]), in any units.
+    """Estimate metres for each pixel of a picture (H, W[, 3 or 4]) or a sequence (T, H, W[, 3]), in any units.
 
     Without `focal_length`, in pixels, the metres are those of the training camera's field of view, and so a guess.
     `encoder` is a local copy of the pretrained encoder, which is otherwise downloaded at first use.
@@ -125,7 +125,7 @@ def estimate_depth(
 
 @naming_arguments()
 def check_mask(meas: ArrayLike, mask: ArrayLike, *, bayer: str | None = None) -> MaskFit:
-    """Whether a mask belongs to a measurement, with no truth. Shapes are those of `reconstruct`.
+    """Check whether a mask belongs to a measurement, with no truth. Shapes are those of `reconstruct`.
 
     The result has a `verdict`, the whole-pixel `shift` (rows down, columns right) that would make the mask fit,
     and `advice`, which is empty when the mask fits or nothing can be told.
@@ -135,7 +135,7 @@ def check_mask(meas: ArrayLike, mask: ArrayLike, *, bayer: str | None = None) ->
 
 @naming_arguments()
 def evaluate(frames: ArrayLike, truth: ArrayLike, *, peak: float | None = None, bayer: str | None = None) -> MeanScores:
-    """Mean `psnr` and `ssim` of (T, H, W[, 3]) frames, as `scitool eval` gives them.
+    """Return the mean `psnr` (dB) and `ssim` of (T, H, W[, 3]) frames, as `scitool eval` gives them.
 
     A `bayer` order adds `psnr_bayer` and `ssim_bayer`, on the mosaic. `peak` is white, and defaults to the
     first of 1, 255, 1023, 4095 and 65535 that holds the truth, give or take 10%. The result's `.peak` tells which.
@@ -152,7 +152,7 @@ def evaluate(frames: ArrayLike, truth: ArrayLike, *, peak: float | None = None, 
 def load(
     path: PathLike, role: str = "frames", *, profile: PathLike | None = None, select: Mapping[str, int] | None = None
 ) -> Floats:
-    """The `frames`, `measurement` or `mask` in a file or a folder of images, time first, with its values as stored.
+    """Read the `frames`, `measurement` or `mask` in a file or a folder of images, time first, as it is stored.
 
     `FILE:NAME` picks an array. A headerless file needs its `profile`. In a hyperstack, `select` picks one
     entry, from 0, of a channel, slice or position axis, as in `{"C": 1, "Z": 0}`.

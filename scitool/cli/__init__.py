@@ -28,18 +28,16 @@ from scitool.cli import (
 )
 from scitool.cli.console import complain, say, showing_notices
 from scitool.cli.flag_groups import with_flag_groups
-from scitool.cli.help import Command, Group
 from scitool.core.errors import ScitoolError, is_out_of_memory
 
 _OUTPUT_FAULTS = errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EPIPE
 
 app = typer.Typer(
-    cls=Group,
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
-    rich_markup_mode="markdown",
-    context_settings={"help_option_names": ["-h", "--help"]},
+    rich_markup_mode=None,  # The rich pages would show each switch as if it took a <bool>.
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
 )
 _COMMANDS: dict[str, Callable[..., None]] = {
     "demo": demo.demo,
@@ -57,7 +55,7 @@ _COMMANDS: dict[str, Callable[..., None]] = {
     "calibrate": calibrate.calibrate,
 }
 for _name, _command in _COMMANDS.items():
-    app.command(_name, cls=Command)(with_flag_groups(_command))
+    app.command(_name)(with_flag_groups(_command))
 app.add_typer(profiles.app, name="profiles")
 app.add_typer(train.app, name="train")
 
@@ -101,7 +99,7 @@ def run(arguments: list[str]) -> None:
 
 
 def _give_up_printing(error: OSError) -> NoReturn:
-    """Every file's fault has become a ScitoolError by now, so this one is standard output's."""
+    """End a command whose standard output has failed. Any file's fault has become a ScitoolError by now."""
     os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Or Python would try again as it exits.
     if error.errno != errno.EPIPE:  # A reader that has seen enough is no fault.
         say("error: Standard output cannot be written: its disk is full. Make room, or send it elsewhere.")
@@ -109,6 +107,7 @@ def _give_up_printing(error: OSError) -> NoReturn:
 
 
 def main() -> None:
+    """Run the command in `sys.argv`. This is the entry point of the `scitool` program."""
     # Spinning BLAS threads would take the cores from the solvers' own.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]

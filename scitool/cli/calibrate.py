@@ -1,4 +1,4 @@
-"""`scitool patterns` and `scitool calibrate`."""
+"""The `scitool patterns` and `scitool calibrate` commands."""
 
 from pathlib import Path
 from typing import Annotated
@@ -16,13 +16,14 @@ def patterns(
     count: Annotated[int, typer.Option("--frames", min=1, max=10_000, metavar="B", help="How many patterns.")] = 8,
     feature: Annotated[int, typer.Option(min=1, max=1024, metavar="N", help="The side of a feature, in mirrors.")] = 1,
     png: Annotated[bool, typer.Option("--png", help="Write PNG files, not BMP.")] = False,
-    output: Annotated[Path, typer.Option("-o", "--output", metavar="DIR", help="The folder to write in.")] = Path(
-        "modulator"
-    ),
+    output: options.OutputFolder = Path("modulator"),
     seed: options.Seed = 0,
     force: options.Force = False,
 ) -> None:
-    """Write seeded 1-bit patterns for a modulator, with all-on and all-off."""
+    """Write 1-bit patterns for a modulator.
+
+    The patterns are random, from --seed, and come with an all-on and an all-off image.
+    """
     from scitool.workflows.patterns import write_patterns
 
     shape = options.size(size)
@@ -36,7 +37,7 @@ def calibrate(
     captures: Annotated[
         list[str] | None,
         typer.Argument(
-            metavar="[PATTERNS...]", help="Captures of the patterns in order: one stack, or a file or folder for each."
+            metavar="PATTERNS", help="Captures of the patterns in order: one stack, or a file or folder for each."
         ),
     ] = None,
     dark: Annotated[
@@ -60,12 +61,14 @@ def calibrate(
     select: options.Select = None,
     frames: options.FrameCount = None,
     bayer: options.Bayer = None,
-    output: Annotated[Path, typer.Option("-o", "--output", metavar="DIR", help="The folder to write in.")] = Path(
-        "calibration"
-    ),
+    output: options.OutputFolder = Path("calibration"),
     force: options.Force = False,
 ) -> None:
-    """Turn captures of each pattern under uniform light into a mask and a ready profile."""
+    """Measure a rig's mask, dark frame and flat field.
+
+    Give captures of each pattern under uniform light, or --refine an earlier calibration from an ordinary capture.
+    Writes the three images, and a profile that names them.
+    """
     from scitool.workflows.calibrate import open_shots, with_shots_sensor, write_calibration
 
     rig = options.rig(profile, bayer=bayer, frames=frames, select=select)

@@ -1,4 +1,4 @@
-"""`scitool compare`."""
+"""The `scitool compare` command."""
 
 from typing import Annotated
 
@@ -17,7 +17,7 @@ def compare(
     scenes: Annotated[
         list[str],
         typer.Argument(
-            metavar="SCENE...", help="Captures, with or without truth, folders of them, or truth alone with --mask."
+            metavar="SCENE", help="Captures, with or without truth, folders of them, or truth alone with --mask."
         ),
     ],
     method: Annotated[
@@ -37,12 +37,15 @@ def compare(
             help="White, for the methods and for the scores. Default: as in reconstruct and in eval.",
         ),
     ] = None,
-    as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
-    as_csv: Annotated[bool, typer.Option("--csv", help="Print CSV.")] = False,
-    markdown: Annotated[bool, typer.Option("--markdown", help="Print a Markdown table.")] = False,
-    latex: Annotated[bool, typer.Option("--latex", help="Print a LaTeX tabular.")] = False,
+    as_json: options.Json = False,
+    as_csv: options.Csv = False,
+    markdown: options.Markdown = False,
+    latex: options.Latex = False,
 ) -> None:
-    """Run several methods on several scenes, and print one table of PSNR, SSIM and warm time. Writes no file."""
+    """Score several methods on several scenes, in one table.
+
+    Prints PSNR, SSIM and the time for one snapshot once the method is loaded. Writes no file.
+    """
     from scitool.workflows.compare import ComparisonJob
 
     if sum([as_json, as_csv, markdown, latex]) > 1:

@@ -19,23 +19,26 @@ if TYPE_CHECKING:
 
 
 def say(text: str) -> None:
+    """Print progress or a problem to standard error, without breaking a progress bar."""
     from tqdm import tqdm
 
     tqdm.write(printable(text), file=sys.stderr)
 
 
 def report(text: str) -> None:
+    """Print one line of a result to standard output."""
     print(printable(text))
 
 
 def report_lines(text: str) -> None:
+    """Print a result of several lines to standard output."""
     for line in text.removesuffix("\n").split("\n"):
         report(line)
 
 
 @contextmanager
 def showing_notices() -> Iterator[None]:
-    """Warnings and the package's log go to standard error, each text once: a file may be opened several times."""
+    """Print warnings and the package's log to standard error, each text once: a file may be opened often."""
     say_once, log = functools.cache(say), logging.getLogger("scitool")
     handler = logging.Handler()
     handler.emit = lambda record: say_once(record.getMessage())  # type: ignore[method-assign]
@@ -50,7 +53,7 @@ def showing_notices() -> Iterator[None]:
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[str]], text_columns: int = 1) -> None:
-    """Columns after the first `text_columns` are numbers. Nothing is cut to fit the terminal."""
+    """Print aligned columns in full. Those after the first `text_columns` hold numbers, and align right."""
     from rich.cells import cell_len
 
     lines = [[printable(cell) for cell in row] for row in (header, *rows)]
@@ -62,6 +65,7 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[str]], text_colum
 
 
 def complain(error: ScitoolError) -> None:
+    """Print an error. If a user's own method raised it, print that method's traceback first."""
     if isinstance(error, MethodError):
         for line in error.traceback.splitlines():
             say(line)
@@ -69,6 +73,7 @@ def complain(error: ScitoolError) -> None:
 
 
 def invocation(context: typer.Context, force: bool = False) -> "Invocation":
+    """Return what a workflow needs to know of the running command."""
     from scitool.workflows.invocation import Invocation
 
     return Invocation(command=shlex.join(["scitool", *context.obj]), say=say, complain=complain, force=force)

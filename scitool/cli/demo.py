@@ -1,22 +1,20 @@
-"""`scitool demo`."""
+"""The `scitool demo` command."""
 
 import shlex
 from pathlib import Path
-from typing import Annotated
-
-import typer
 
 from scitool.cli import options
 from scitool.cli.console import say
 
 
 def demo(
-    output: Annotated[Path, typer.Option("-o", "--output", metavar="DIR", help="The folder to write in.")] = Path(
-        "demo"
-    ),
+    output: options.OutputFolder = Path("demo"),
     force: options.Force = False,
 ) -> None:
-    """Simulate a capture, reconstruct it two ways, print the scores and write a side-by-side movie. Works offline."""
+    """Try scitool on a generated scene.
+
+    Simulates a capture, reconstructs it in two ways, prints the scores and writes a side-by-side movie. Works offline.
+    """
     from scitool.cli import app
     from scitool.io.outputs import check_outputs
 

@@ -1,4 +1,4 @@
-"""`scitool depth`."""
+"""The `scitool depth` command."""
 
 from pathlib import Path
 from typing import Annotated
@@ -13,11 +13,9 @@ from scitool.cli.wildcards import expanded
 def depth(
     context: typer.Context,
     images: Annotated[
-        list[str], typer.Argument(metavar="IMAGES...", help="Pictures, folders of them, videos or reconstructions.")
+        list[str], typer.Argument(metavar="IMAGES", help="Pictures, folders of them, videos or reconstructions.")
     ],
-    output: Annotated[Path, typer.Option("-o", "--output", metavar="DIR", help="The folder to write in.")] = Path(
-        "depth"
-    ),
+    output: options.OutputFolder = Path("depth"),
     weights: Annotated[
         str, typer.Option(metavar="W", help="sidert-dinov2, sidert-dinov2-base, sidert-swin-t or a file.")
     ] = "sidert-dinov2",

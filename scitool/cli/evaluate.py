@@ -1,4 +1,4 @@
-"""`scitool eval`."""
+"""The `scitool eval` command."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -21,7 +21,7 @@ def evaluate(
     flags: MethodFlags,
     results: Annotated[
         list[str] | None,
-        typer.Argument(metavar="[RESULT...]", help="Files or folders. Default: the reconstructions in this folder."),
+        typer.Argument(metavar="RESULT", help="Files or folders. Default: the reconstructions in this folder."),
     ] = None,
     truth: Annotated[
         str | None, typer.Option(metavar="T", help="Default: the truth in a result's input, or else truth.mat.")
@@ -38,8 +38,8 @@ def evaluate(
             help="White. Default: the first of 1, 255, 1023, 4095 and 65535 that holds the truth, give or take 10%.",
         ),
     ] = None,
-    as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
-    as_csv: Annotated[bool, typer.Option("--csv", help="Print CSV.")] = False,
+    as_json: options.Json = False,
+    as_csv: options.Csv = False,
     per_frame: Annotated[bool, typer.Option("--per-frame", help="Give each frame's scores too.")] = False,
     plot: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Plot each frame's scores, as PNG, PDF or SVG.")
@@ -50,7 +50,7 @@ def evaluate(
     bgr: Annotated[bool, typer.Option("--bgr", help="The truth's channels are blue, green, red.")] = False,
     force: options.Force = False,
 ) -> None:
-    """Score results against the truth: PSNR and SSIM for video, or the usual metrics for depth.
+    """Score results against the truth. Video gets PSNR and SSIM, and depth its usual metrics.
 
     A capture with no truth, or a result of one, is solved again with 3% of its pixels left out, and scored on those.
     """

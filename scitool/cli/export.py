@@ -1,4 +1,4 @@
-"""`scitool export`."""
+"""The `scitool export` command."""
 
 import math
 from pathlib import Path
@@ -14,7 +14,7 @@ from scitool.core.errors import ScitoolError
 
 def export(
     frames: Annotated[
-        list[str], typer.Argument(metavar="FRAMES...", help="Results, truths or captures. Several go side by side.")
+        list[str], typer.Argument(metavar="FRAMES", help="Results, truths or captures. Several go side by side.")
     ],
     output: Annotated[
         Path,
@@ -55,7 +55,11 @@ def export(
     select: options.Select = None,
     force: options.Force = False,
 ) -> None:
-    """Make a movie, a PNG sequence, an ImageJ stack, a sheet of frames or a kymograph."""
+    """Make a movie or a figure from frames.
+
+    The output's ending picks a movie, a PNG sequence, an ImageJ stack or a sheet of frames. --kymograph shows one line
+    against time.
+    """
     from scitool.rendering.panels import Look
     from scitool.workflows.export import export_files
 

@@ -18,12 +18,10 @@ if TYPE_CHECKING:
     from scitool.camera.profile import Profile
     from scitool.pipeline.settings import Settings
 
-_capture_flag = functools.partial(typer.Option, rich_help_panel="The capture")
-_method_flag = functools.partial(typer.Option, rich_help_panel="The method")
 
 Peak = Annotated[
     float | None,
-    _method_flag(metavar="V", help="The scene's white, which the shipped weights ignore. Default: estimated."),
+    typer.Option(metavar="V", help="The scene's white, which the shipped weights ignore. Default: estimated."),
 ]
 
 
@@ -38,13 +36,13 @@ class RigFlags:
     first_pattern: options.FirstPattern = None
     sequence_length: options.SequenceLength = None
     select: options.Select = None
-    roi: Annotated[str | None, _capture_flag(metavar="X,Y,W,H", help="Use only this region, in pixels.")] = None
-    dark: Annotated[str | None, _capture_flag(metavar="FILE", help="A dark frame to subtract.")] = None
+    roi: Annotated[str | None, typer.Option(metavar="X,Y,W,H", help="Use only this region, in pixels.")] = None
+    dark: Annotated[str | None, typer.Option(metavar="FILE", help="A dark frame to subtract.")] = None
     flat: Annotated[
-        str | None, _capture_flag(metavar="FILE", help="A flat field to divide by: dark-subtracted, and near 1.")
+        str | None, typer.Option(metavar="FILE", help="A flat field to divide by: dark-subtracted, and near 1.")
     ] = None
     white_level: Annotated[
-        int | None, _capture_flag(min=1, metavar="DN", help="Raw values from here up are saturated, and left out.")
+        int | None, typer.Option(min=1, metavar="DN", help="Raw values from here up are saturated, and left out.")
     ] = None
 
     def load_profile(self) -> "Profile":
@@ -58,12 +56,12 @@ class CorrectionFlags:
 
     align: Annotated[
         bool | None,
-        _capture_flag(
+        typer.Option(
             "--align/--no-align",
             help="The rig's drift is corrected by default. --align searches harder, and --no-align leaves it.",
         ),
     ] = None
-    deflicker: Annotated[bool, _capture_flag("--deflicker", help="Take out any gain that a whole frame has.")] = False
+    deflicker: Annotated[bool, typer.Option("--deflicker", help="Take out any gain that a whole frame has.")] = False
 
     def settings(self, **more: Any) -> "Settings":
         """Return the pipeline's settings. Each flag, and each of `more`, goes to the setting of the same name."""
@@ -81,15 +79,15 @@ class SolverFlags(CorrectionFlags):
 
     noise: Annotated[
         float | None,
-        _capture_flag(
+        typer.Option(
             metavar="V", help="The noise's standard deviation, in the measurement's units. Default: estimated."
         ),
     ] = None
-    effort: Annotated[str, _method_flag(metavar="E", help="fast, standard or best, for the learned methods.")] = (
+    effort: Annotated[str, typer.Option(metavar="E", help="fast, standard or best, for the learned methods.")] = (
         "standard"
     )
     separate: Annotated[
-        bool, _method_flag("--separate", help="Solve each snapshot alone, without help from its neighbours.")
+        bool, typer.Option("--separate", help="Solve each snapshot alone, without help from its neighbours.")
     ] = False
     precision: options.Precision = "auto"
     device: options.Device = "auto"
@@ -101,18 +99,18 @@ class MethodFlags(SolverFlags):
 
     method: Annotated[
         str,
-        _method_flag(
+        typer.Option(
             metavar="M",
             help="auto, gap-tv, unrolled, stformer, sparse, or your own: FILE.py:FUNCTION or MODULE:FUNCTION.",
         ),
     ] = "auto"
     weights: Annotated[
-        Path | None, _method_flag(metavar="FILE", help="From `scitool train`, or a published STFormer checkpoint.")
+        Path | None, typer.Option(metavar="FILE", help="From `scitool train`, or a published STFormer checkpoint.")
     ] = None
     iterations: Annotated[
-        int | None, _method_flag(metavar="N", help="GAP-TV's iterations. Default: 16, or 48 for a blurred mask.")
+        int | None, typer.Option(metavar="N", help="GAP-TV's iterations. Default: 16, or 48 for a blurred mask.")
     ] = None
-    tv_weight: Annotated[float | None, _method_flag(metavar="W", help="GAP-TV's smoothing. Default: 0.17.")] = None
+    tv_weight: Annotated[float | None, typer.Option(metavar="W", help="GAP-TV's smoothing. Default: 0.17.")] = None
 
 
 def with_flag_groups(command: Callable[..., None]) -> Callable[..., None]:

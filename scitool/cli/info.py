@@ -1,4 +1,4 @@
-"""`scitool info`."""
+"""The `scitool info` command."""
 
 import json
 from collections.abc import Iterator
@@ -16,9 +16,12 @@ def info(
     ],
     profile: options.ProfileName = None,
     select: options.Select = None,
-    as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
+    as_json: options.Json = False,
 ) -> None:
-    """Show what a file holds, how scitool would read it, and how a result was made."""
+    """Show what a file holds, and how scitool would read it.
+
+    For a result, also show how it was made.
+    """
     from scitool.workflows.info import describe
 
     about = describe(file, options.rig(profile, select=select).sensor)

@@ -1,4 +1,4 @@
-"""Options that several commands share."""
+"""Single flags that several commands share, and the parsing of their values. `flag_groups` has whole groups."""
 
 import math
 import re
@@ -15,23 +15,32 @@ if TYPE_CHECKING:
 
 
 def positive(value: float | None) -> float | None:
+    """Refuse a flag's value unless it is a finite number above 0."""
     if value is not None and not 0 < value < math.inf:
         raise typer.BadParameter("give a number above 0.")
     return value
 
 
 def not_negative(value: float | None) -> float | None:
+    """Refuse a flag's value unless it is a finite number, 0 or above."""
     if value is not None and not 0 <= value < math.inf:
         raise typer.BadParameter("give a number, 0 or above.")
     return value
 
 
 class DepthProtocol(StrEnum):
+    """A protocol names the data set whose rules are used to score depth."""
+
     NYU = "nyu"
     KITTI = "kitti"
 
 
 Force = Annotated[bool, typer.Option("--force", help="Replace outputs that already exist.")]
+OutputFolder = Annotated[Path, typer.Option("-o", "--output", metavar="DIR", help="The folder to write in.")]
+Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+Csv = Annotated[bool, typer.Option("--csv", help="Print CSV.")]
+Markdown = Annotated[bool, typer.Option("--markdown", help="Print a Markdown table.")]
+Latex = Annotated[bool, typer.Option("--latex", help="Print a LaTeX tabular.")]
 Seed = Annotated[int, typer.Option(min=0, max=2**63 - 1, metavar="N", help="Seed for everything random.")]
 Device = Annotated[str, typer.Option(metavar="D", help="auto, cpu, cuda or cuda:N.")]
 Precision = Annotated[str, typer.Option(metavar="P", help="auto, for fewer bits where that is faster, or float32.")]
@@ -63,7 +72,9 @@ ProfileName = Annotated[
     str | None, typer.Option("--profile", metavar="P", help="A hardware profile: a TOML file or a built-in name.")
 ]
 Snapshots = Annotated[str | None, typer.Option(metavar="A:B", help="Only snapshots A to B-1, counted from 0.")]
-Port = Annotated[int | None, typer.Option(min=0, max=65535, metavar="N", help="Default: 8765, or else a free one.")]
+Port = Annotated[
+    int | None, typer.Option(min=0, max=65535, metavar="N", help="The page's port. Default: 8765, or else a free one.")
+]
 NoBrowser = Annotated[bool, typer.Option("--no-browser", help="Only print the page's address.")]
 Uncertainty = Annotated[
     Path | None,
@@ -88,7 +99,7 @@ def rig(
     flat: str | None = None,
     white_level: int | None = None,
 ) -> "Profile":
-    """The profile, with the flags in place of its values."""
+    """Load a hardware profile, and put the flags that were given in place of its values."""
     from scitool.camera.bayer import parse_order
     from scitool.io import profiles
 
@@ -114,7 +125,7 @@ def _selection(texts: list[str]) -> dict[str, int]:
 
 
 def size(text: str | None) -> tuple[int, int] | None:
-    """WxH -> (rows, columns)."""
+    """Parse WIDTHxHEIGHT, and return (rows, columns)."""
     if text is None:
         return None
     width, height = numbers(text, "x", 2, "--size", "WIDTHxHEIGHT")
@@ -124,7 +135,7 @@ def size(text: str | None) -> tuple[int, int] | None:
 
 
 def numbers(text: str, separator: str, count: int, flag: str, form: str) -> list[int]:
-    """Whole numbers typed as in `form`."""
+    """Parse `count` whole numbers. `flag` and `form` tell the user what was expected."""
     parts = [part.strip() for part in text.lower().split(separator)]
     if len(parts) != count or not all(part.isdecimal() and len(part) < 10 for part in parts):
         raise ScitoolError(f"{flag} cannot be {text!r}. Give whole numbers, as {form}.")
@@ -132,6 +143,7 @@ def numbers(text: str, separator: str, count: int, flag: str, form: str) -> list
 
 
 def span(text: str | None, flag: str = "--snapshots", with_step: bool = False) -> slice:
+    """Parse A:B, or A:B:STEP, as a slice. No text means everything."""
     step = r"(?::\s*([1-9]\d{0,8})?\s*)?" if with_step else ""
     match = re.fullmatch(rf"\s*(-?\d{{1,9}})?\s*:\s*(-?\d{{1,9}})?\s*{step}", ":" if text is None else text)
     if not match:

@@ -1,4 +1,4 @@
-"""`scitool profiles`."""
+"""The `scitool profiles` commands."""
 
 from pathlib import Path
 from typing import Annotated
@@ -7,9 +7,8 @@ import typer
 
 from scitool.cli import options
 from scitool.cli.console import print_table, report
-from scitool.cli.help import Command, Group
 
-app = typer.Typer(cls=Group, help="List, show, check and start hardware profiles.")
+app = typer.Typer(help="List, show, check and start hardware profiles.")
 
 Name = Annotated[str, typer.Argument(metavar="PROFILE", help="A TOML file or a built-in name.")]
 
@@ -20,7 +19,7 @@ def _default(context: typer.Context) -> None:
         list_built_ins()
 
 
-@app.command("list", cls=Command)
+@app.command("list")
 def list_built_ins() -> None:
     """List the built-in profiles."""
     from scitool.io import profiles
@@ -29,7 +28,7 @@ def list_built_ins() -> None:
     print_table(("name", "description"), rows, 2)
 
 
-@app.command(cls=Command)
+@app.command()
 def show(name: Name) -> None:
     """Print a profile as scitool reads it."""
     from scitool.io import profiles
@@ -38,7 +37,7 @@ def show(name: Name) -> None:
         report(line)
 
 
-@app.command(cls=Command)
+@app.command()
 def check(name: Name) -> None:
     """Check a profile, and that its calibration files open and fit it."""
     from scitool.io import profiles
@@ -48,9 +47,9 @@ def check(name: Name) -> None:
     report(f"{name} is valid")
 
 
-@app.command(cls=Command)
+@app.command()
 def new(
-    output: Annotated[Path, typer.Argument(metavar="[FILE]", help="Where to write it.")] = Path("rig.toml"),
+    output: Annotated[Path, typer.Argument(metavar="FILE", help="Where to write it.")] = Path("rig.toml"),
     force: options.Force = False,
 ) -> None:
     """Write a commented starter profile."""

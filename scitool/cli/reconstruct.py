@@ -1,4 +1,4 @@
-"""`scitool reconstruct`."""
+"""The `scitool reconstruct` command."""
 
 from typing import TYPE_CHECKING, Annotated
 
@@ -12,13 +12,11 @@ from scitool.cli.wildcards import expanded
 if TYPE_CHECKING:
     from scitool.workflows.reconstruct import Outcome
 
-_LONG = "Long captures"
-
 
 def reconstruct(
     context: typer.Context,
     raw: Annotated[
-        list[str], typer.Argument(metavar="RAW...", help="Captures, or a folder of them. FILE:NAME picks an array.")
+        list[str], typer.Argument(metavar="RAW", help="Captures, or a folder of them. FILE:NAME picks an array.")
     ],
     rig: RigFlags,
     flags: MethodFlags,
@@ -39,15 +37,11 @@ def reconstruct(
     force: options.Force = False,
     peak: Peak = None,
     snapshots: options.Snapshots = None,
-    resume: Annotated[
-        bool, typer.Option("--resume", help="Continue an unfinished run, also with --force.", rich_help_panel=_LONG)
-    ] = False,
+    resume: Annotated[bool, typer.Option("--resume", help="Continue an unfinished run, also with --force.")] = False,
     workers: Annotated[
-        int | None, typer.Option(min=1, max=256, metavar="N", help="Start a local Dask cluster.", rich_help_panel=_LONG)
+        int | None, typer.Option(min=1, max=256, metavar="N", help="Start a local Dask cluster.")
     ] = None,
-    scheduler: Annotated[
-        str | None, typer.Option(metavar="ADDRESS", help="Use this Dask cluster.", rich_help_panel=_LONG)
-    ] = None,
+    scheduler: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Use this Dask cluster.")] = None,
 ) -> None:
     """Get the frames back from snapshots. Writes RAW.METHOD.tif and a preview movie."""
     from scitool.workflows.reconstruct import Destination, Reconstruction
@@ -64,6 +58,7 @@ def reconstruct(
 
 
 def report_outcome(outcome: "Outcome") -> None:
+    """Print what was written for one capture, and what was found in it."""
     from scitool.io.formats import images
 
     if not outcome.written:
@@ -73,18 +68,18 @@ def report_outcome(outcome: "Outcome") -> None:
     count, height, width, *colour = record.shape
     kind = f"RGB (from {record.bayer})" if colour else "gray"
     names = ", ".join(map(str, outcome.written))
-    report(f"wrote {names}: {count} {kind} frames of {width}x{height} in {record.seconds:.1f} s")
+    report(f"wrote {names}: {count} {kind} frames of {width}x{height} pixels in {record.seconds:.1f} s")
     if colour and outcome.written[0].suffix.lower() in images.TIFF_ENDINGS and not images.is_ome(outcome.written[0]):
         report("  ImageJ cannot open float RGB: for Fiji, use -o NAME.ome.tif, or `scitool export` to a .tif")
-    levels = f"peak {record.peak:.4g}, noise {record.noise:.3g}"
-    report(f"  residual {record.relative_residual:.2%} of the measurement, {levels}")
+    levels = f"peak {record.peak:.4g} and noise {record.noise:.3g} in the measurement's units"
+    report(f"  residual {record.relative_residual:.2%} of the measurement; {levels}")
     if outcome.corrections:
         report(f"  rig corrected: {', '.join(outcome.corrections)}")
     if record.flicker == "kept":
-        report("  whole frames differ in gain, and keep their brightness: --deflicker takes that out")
+        report("  Some whole frames are brighter than the rest. If the rig causes that, add --deflicker.")
     saturated, dead = record.saturated_pixels, record.dead_pixels
     if saturated or dead:
         kinds = "hot or dead" if record.rig and record.rig.get("hot_pixels") else "dead"
         report(f"  left out: {saturated} saturated pixels over all snapshots, and {dead} {kinds} pixels")
     if outcome.may_be_oversmoothed:
-        report("  that residual is large: if the capture is clean, texture was taken for noise, so give --noise 0")
+        report("  That residual is large. If the capture is clean, its texture was taken for noise: give --noise 0.")

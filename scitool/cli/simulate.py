@@ -1,4 +1,4 @@
-"""`scitool simulate`."""
+"""The `scitool simulate` command."""
 
 from enum import StrEnum
 from pathlib import Path
@@ -9,10 +9,10 @@ import typer
 from scitool.cli import options
 from scitool.cli.console import invocation, report
 
-_SENSOR = "A real sensor, with --profile"
-
 
 class Format(StrEnum):
+    """A simulated capture can be written in any of these file formats."""
+
     MAT = "mat"
     TIF = "tif"
     H5 = "h5"
@@ -21,12 +21,16 @@ class Format(StrEnum):
 
 
 class MaskKind(StrEnum):
+    """A seeded mask belongs to one of these families."""
+
     BINARY = "binary"
     SHIFTED = "shifted"
     GRAY = "gray"
 
 
 class Scene(StrEnum):
+    """A generated scene is one of these."""
+
     DEFAULT = "default"
     PARTICLES = "particles"
     FLASH = "flash"
@@ -38,10 +42,10 @@ def simulate(
     source: Annotated[
         str | None,
         typer.Argument(
-            metavar="[SOURCE]", help="A video, a folder of images or an array file. Default: a generated scene."
+            metavar="SOURCE", help="A video, a folder of images or an array file. Default: a generated scene."
         ),
     ] = None,
-    output: Annotated[Path, typer.Option("-o", "--output", metavar="DIR", help="The folder to write in.")] = Path(),
+    output: options.OutputFolder = Path(),
     scene: Annotated[
         Scene | None,
         typer.Option(
@@ -94,8 +98,7 @@ def simulate(
             callback=options.positive,
             max=100,
             metavar="SHARE",
-            help="How much of the sensor's range white fills. Above 1 it saturates.",
-            rich_help_panel=_SENSOR,
+            help="With a profile's sensor: how much of its range white fills. Above 1 it saturates.",
         ),
     ] = 0.9,
     vignette: Annotated[
@@ -104,8 +107,7 @@ def simulate(
             callback=options.not_negative,
             max=0.9,
             metavar="SHARE",
-            help="The light lost in the corners.",
-            rich_help_panel=_SENSOR,
+            help="With a profile's sensor: the share of light lost in the corners.",
         ),
     ] = 0.0,
     calibration: Annotated[
@@ -114,8 +116,7 @@ def simulate(
             min=1,
             max=1024,
             metavar="N",
-            help="Also write captures for `calibrate`, with N repeats.",
-            rich_help_panel=_SENSOR,
+            help="With a profile's sensor: also write captures for `calibrate`, with N repeats.",
         ),
     ] = None,
 ) -> None:

@@ -1,4 +1,4 @@
-"""`scitool trace`."""
+"""The `scitool trace` command."""
 
 from pathlib import Path
 from typing import Annotated

@@ -1,4 +1,4 @@
-"""`scitool view` and `scitool watch`."""
+"""The `scitool view` and `scitool watch` commands."""
 
 from pathlib import Path
 from typing import Annotated
@@ -15,7 +15,7 @@ from scitool.core.errors import ScitoolError
 
 def view(
     frames: Annotated[
-        list[str], typer.Argument(metavar="FRAMES...", help="Results, truths or captures, and a result's uncertainty.")
+        list[str], typer.Argument(metavar="FRAMES", help="Results, truths or captures, and a result's uncertainty.")
     ],
     port: options.Port = None,
     no_browser: options.NoBrowser = False,
@@ -55,7 +55,10 @@ def watch(
     positions: options.Positions = None,
     peak: Peak = None,
 ) -> None:
-    """Reconstruct each file that a camera adds, and show the newest with gauges. For speed, add --method gap-tv."""
+    """Reconstruct each file as a camera saves it.
+
+    Shows the newest frames on a local page, with gauges for aligning the rig. For speed, add --method gap-tv.
+    """
     from scitool.workflows.page import Page
     from scitool.workflows.reconstruct import Destination
     from scitool.workflows.watch import watch_folder

@@ -6,7 +6,10 @@ from pathlib import Path
 
 
 def expanded(specs: list[str]) -> list[str]:
-    """In natural order. A name that exists, or that matches nothing, stays as it is. `FILE:NAME` keeps its name."""
+    """Replace each wildcard by its matches, in natural order.
+
+    A name that exists, or that matches nothing, stays as it is. `FILE:NAME` keeps its name.
+    """
     return [match for spec in specs for match in _matches(spec) or [spec]]
 
 

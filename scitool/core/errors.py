@@ -17,7 +17,7 @@ _OUT_OF_MEMORY_SIGNS = (
 
 
 class ScitoolError(ValueError):
-    """A mistake that the user can put right. The message names the cause and the remedy."""
+    """The user has made a mistake that they can put right. The message names the cause and the remedy."""
 
 
 class UnfinishedError(ScitoolError):
@@ -45,12 +45,13 @@ def warn(message: str) -> None:
 
 
 def first_few(items: Sequence[object], most: int) -> str:
-    """For a message: up to `most` by name, and a count of the rest."""
+    """List up to `most` items by name for a message, and count the rest."""
     named = ", ".join(map(str, items[:most]))
     return f"{named} and {len(items) - most} more" if len(items) > most else named
 
 
 def is_out_of_memory(error: BaseException) -> bool:
+    """Tell whether an exception from any library means that memory ran out."""
     if isinstance(error, MethodError):
         return False
     return isinstance(error, MemoryError) or any(sign in str(error).lower() for sign in _OUT_OF_MEMORY_SIGNS)

@@ -14,6 +14,7 @@ MAX_VALUES = 2**38  # An array that is read in parts.
 
 
 def check_values(shape: tuple[int, ...], subject: str, limit: int = MAX_VALUES_IN_MEMORY) -> None:
+    """Refuse an array that has more than `limit` values."""
     if math.prod(shape) > limit:
         raise ScitoolError(
             f"{subject} is {describe_shape(shape)}, past the limit of {limit:,} values. "
@@ -22,7 +23,7 @@ def check_values(shape: tuple[int, ...], subject: str, limit: int = MAX_VALUES_I
 
 
 def check_stack(shape: tuple[int, ...], subject: str) -> None:
-    """For a time-first shape."""
+    """Refuse a time-first array that has too many frames, too long a side or too many values."""
     if max(shape[1:3]) > MAX_SIDE or shape[0] > MAX_FRAMES:
         raise ScitoolError(
             f"{subject} has {shape[0]:,} frames of {describe_shape(shape[1:3])}, past the limit of {MAX_FRAMES:,} "
@@ -32,6 +33,7 @@ def check_stack(shape: tuple[int, ...], subject: str) -> None:
 
 
 def check_mask(shape: tuple[int, ...], subject: str) -> None:
+    """Refuse a mask that has too many patterns, or is too large to hold in memory."""
     check_stack(shape, subject)
     check_values(shape, subject)
     if shape[0] > MAX_FRAMES_PER_SNAPSHOT:

@@ -20,7 +20,7 @@ _LEARNED = ("unrolled", "stformer")
 
 
 def choose(method: str | custom.Solver, options: MethodOptions, camera: Camera) -> MethodSettings:
-    """`method` is auto, a name in FOLDERS, MODULE:FUNCTION, FILE.py:FUNCTION, or a function."""
+    """Return the settings of a method: auto, a name in FOLDERS, MODULE:FUNCTION, FILE.py:FUNCTION or a function."""
     name = check_name(method, options)
     if options.effort != "standard" and name not in _LEARNED:
         warn(
@@ -33,7 +33,7 @@ def choose(method: str | custom.Solver, options: MethodOptions, camera: Camera) 
 
 
 def check_name(method: str | custom.Solver, options: MethodOptions) -> str | None:
-    """The built-in method that is meant, or None for a user's own."""
+    """Return the built-in method that is meant, or None for a user's own. Refuse options that it cannot take."""
     name = None if callable(method) or ":" in str(method) else _built_in(str(method), options)
     if options.tunes_gap_tv and name != "gap-tv":
         raise ScitoolError(

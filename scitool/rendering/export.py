@@ -28,6 +28,7 @@ _SAME_UNITS = 2.0  # Panels whose whites are within this factor share a range.
 
 
 def check_ending(path: Path) -> None:
+    """Refuse a path whose ending names no format that can be exported."""
     if path.suffix.lower() not in ENDINGS:
         raise ScitoolError(
             f"{path} has no ending that export writes. Use .mp4, .gif, .tif (ImageJ), .png, .pdf or .svg (a sheet), "
@@ -36,7 +37,7 @@ def check_ending(path: Path) -> None:
 
 
 def write(path: Path, panels: list[Panel], look: Look) -> None:
-    """The ending picks the format."""
+    """Write the panels side by side, in the format that the path's ending names."""
     ending = path.suffix.lower()
     panels = [view(panel, look) for panel in _in_step(panels)]
     ranges = [look.display] * len(panels) if look.display else _ranges(panels)
@@ -70,7 +71,7 @@ def write(path: Path, panels: list[Panel], look: Look) -> None:
 
 
 def _in_step(panels: list[Panel]) -> list[Panel]:
-    """A measurement stays up for all of its frames. Sequences of other lengths end with the shortest."""
+    """Give the panels one length. A measurement stays up for all its frames, and others end with the shortest."""
     longest = max(len(panel.stack) for panel in panels)
     held = [
         replace(
@@ -89,7 +90,7 @@ def _in_step(panels: list[Panel]) -> list[Panel]:
 
 
 def _spacing(panels: list[Panel]) -> Spacing:
-    """The first that is known of each."""
+    """Return the first frame times, and the first pixel size, that any panel knows."""
     count = len(panels[0].stack)
     times = (panel.spacing.times_ms[:count] for panel in panels if panel.spacing.times_ms)
     return Spacing(next(times, None), next(filter(None, (panel.spacing.pixel_size_um for panel in panels)), None))
@@ -104,7 +105,7 @@ def _held(stack: Stack, times: int) -> Stack:
 
 
 def _ranges(panels: list[Panel]) -> list[Range]:
-    """From zero to the brightest frame's 99.9th percentile, so that a few hot pixels do not darken the rest."""
+    """Return each panel's black and white. White is a 99.9th percentile, so that hot pixels do not set it."""
     own = []
     for panel in panels:
         step = max(1, round(math.sqrt(math.prod(panel.stack.size) / 2**15))) | 1  # Odd, to meet each Bayer site.
@@ -141,7 +142,7 @@ def _pictures(panels: list[Panel], ranges: list[Range], look: Look) -> Iterator[
 
 
 def _with_bar(picture: Array, ranges: list[Range], look: Look) -> Array:
-    """Panels in different units each run from their own black to their own white, so the bar then gives shares."""
+    """Add the colour bar. If the panels are in different units, it gives shares of each one's own range."""
     if not look.colormap:
         return picture
     ticks = [f"{value:.4g}" for value in np.linspace(*ranges[0], 3)] if len(set(ranges)) == 1 else ["0%", "50%", "100%"]

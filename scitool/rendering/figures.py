@@ -30,7 +30,7 @@ def _show(axes: Any, values: Array, ends: Range, look: Look, **placing: Any) -> 
 
 
 def write_sheet(path: Path, panels: list[Panel], ranges: list[Range], look: Look, shown: list[int]) -> None:
-    """Frames run across, and each input has a row."""
+    """Write a sheet on which the frames run across, and each input has a row."""
     from matplotlib.figure import Figure
 
     bands = math.ceil(len(shown) / _MAX_COLUMNS)
@@ -72,7 +72,7 @@ def _add_scale_bar(axes: Any, width: int, pixel_size_um: float) -> None:
 
 
 def _along(panel: Panel, line: list[int]) -> Array:
-    """(T, points[, 3]), a point for each pixel of the line's length, interpolated linearly."""
+    """Sample each frame along a line, once a pixel and linearly interpolated, and return (T, points[, 3])."""
     from scipy.ndimage import map_coordinates
 
     x1, y1, x2, y2 = line
@@ -90,7 +90,7 @@ def _along(panel: Panel, line: list[int]) -> Array:
 
 
 def write_kymograph(path: Path, panels: list[Panel], ranges: list[Range], look: Look) -> None:
-    """Time runs down, and the line across. A TIFF holds the values alone."""
+    """Write a kymograph, in which time runs down and the line across. A TIFF holds the values alone."""
     from matplotlib.figure import Figure
 
     assert look.kymograph
@@ -121,7 +121,7 @@ def write_kymograph(path: Path, panels: list[Panel], ranges: list[Range], look: 
 
 
 def _time_axis(panel: Panel, look: Look) -> tuple[float, float, str]:
-    """Rows are evenly spaced, so frames with gaps between their snapshots go by number."""
+    """Describe the time axis. Rows are evenly spaced, so frames with gaps between snapshots go by number."""
     times = panel.spacing.times_ms if look.times else None
     if times and len(times) > 1 and np.ptp(np.diff(times)) < 1e-3 * (times[1] - times[0]):
         half = (times[1] - times[0]) / 2

@@ -15,7 +15,7 @@ from scitool.core.arrays import Array
 
 @functools.cache
 def _font(size: int) -> ImageFont.FreeTypeFont:
-    """Matplotlib's DejaVu has Greek and Cyrillic, which Pillow's own font lacks."""
+    """Load Matplotlib's DejaVu, which has the Greek and Cyrillic letters that Pillow's own font lacks."""
     spec = find_spec("matplotlib")
     assert spec and spec.origin
     return ImageFont.truetype(Path(spec.origin).parent / "mpl-data/fonts/ttf/DejaVuSans.ttf", size)
@@ -27,7 +27,7 @@ def _font_size(size: tuple[int, ...]) -> int:
 
 @functools.lru_cache(maxsize=32)
 def _strip(text: str, size: int, width: int | None = None) -> Array:
-    """White on black. Text that is too long for `width` loses its middle."""
+    """Draw text in white on black. Text that is too long for `width` loses its middle."""
     font, text = _font(size), " ".join(text[:500].split())
     shown, keep = text, len(text) // 2
     while width and keep and font.getlength(shown) > width - 6:
@@ -43,11 +43,12 @@ def _like(strip: Array, picture: Array) -> Array:
 
 
 def with_banner(picture: Array, text: str, sized_for: tuple[int, ...]) -> Array:
+    """Return the picture with a line of text above it, in a font that suits a picture of size `sized_for`."""
     return np.concatenate([_like(_strip(text, _font_size(sized_for), picture.shape[1]), picture), picture])
 
 
 def stamp(picture: Array, text: str, right: bool = False) -> Array:
-    """Write in a bottom corner, in place."""
+    """Write text in a bottom corner of the picture, in place."""
     strip = _strip(text, _font_size(picture.shape))[: len(picture), : picture.shape[1]]
     columns = slice(-strip.shape[1], None) if right else slice(strip.shape[1])
     picture[-len(strip) :, columns] = _like(strip, picture)
@@ -55,17 +56,18 @@ def stamp(picture: Array, text: str, right: bool = False) -> Array:
 
 
 def time_text(times_ms: Sequence[float], number: int) -> str:
-    """With enough decimals to tell one frame from the next."""
+    """Return a frame's time in ms, with enough decimals to tell one frame from the next."""
     step = times_ms[1] - times_ms[0] if len(times_ms) > 1 else times_ms[0]
     return f"{times_ms[number]:.{max(0, 2 - math.floor(math.log10(max(step, 1e-9))))}f} ms"
 
 
 def stamp_time(picture: Array, times_ms: Sequence[float], number: int) -> None:
+    """Write a frame's time in the picture's bottom left corner, in place."""
     stamp(picture, time_text(times_ms, number))
 
 
 def scale_bar_for(width: int, pixel_size_um: float) -> tuple[float, str]:
-    """A round length of up to a quarter of the width: in pixels, and in words."""
+    """Choose a round length of up to a quarter of the width, and return it in pixels and in words."""
     longest = width * pixel_size_um / 4
     decade = 10.0 ** math.floor(math.log10(longest))
     length = max(each * decade for each in (1, 2, 5) if each * decade <= longest * (1 + 1e-9))
@@ -74,7 +76,7 @@ def scale_bar_for(width: int, pixel_size_um: float) -> tuple[float, str]:
 
 
 def stamp_scale_bar(picture: Array, pixel_size_um: float) -> None:
-    """In the top right corner, in place. A picture with no room for it gets none."""
+    """Draw a scale bar in the top right corner, in place. A picture with no room for it gets none."""
     length, text = scale_bar_for(picture.shape[1], pixel_size_um)
     label, bar = _strip(text, _font_size(picture.shape)), round(length)
     thickness = max(2, len(label) // 6)
@@ -86,7 +88,7 @@ def stamp_scale_bar(picture: Array, pixel_size_um: float) -> None:
 
 
 def with_scale(picture: Array, bar: Array, ticks: list[str]) -> Array:
-    """A colour bar of one row beneath the picture, with texts spread from its left end to its right.
+    """Return the picture with a colour bar beneath it, and with texts spread from the bar's left to its right.
 
     A picture too narrow for the two end texts gets a margin.
     """

@@ -15,7 +15,7 @@ Range = tuple[float, float]
 
 @dataclass(frozen=True)
 class Panel:
-    """One sequence in a picture."""
+    """A panel is one sequence of frames in a picture, with its label, times and pixel size."""
 
     stack: Stack
     label: str | None = None
@@ -26,7 +26,7 @@ class Panel:
 
 @dataclass(frozen=True)
 class Look:
-    """How frames are shown. `display` is the values of black and white."""
+    """A look says how frames are shown. `display` holds the values of black and white."""
 
     fps: float = 10.0
     display: Range | None = None
@@ -55,7 +55,7 @@ class Look:
 
 
 def view(panel: Panel, look: Look) -> Panel:
-    """The frames that are taken, cropped, and enlarged with no smoothing."""
+    """Return the panel with its frames selected, cropped, and enlarged with no smoothing."""
     stack, numbers = panel.stack, range(len(panel.stack))[look.take]
     if not numbers:
         raise ScitoolError(f"{stack.label} has {len(stack)} frames, and --take selects none. Count them from 0.")
@@ -82,7 +82,7 @@ def view(panel: Panel, look: Look) -> Panel:
 
 
 def shaded(frame: Floats, ends: Range, look: Look) -> Array:
-    """As 8-bit gray or RGB."""
+    """Return a frame as 8-bit gray or RGB, with `ends` as black and white."""
     shade = ((frame - np.float32(ends[0])) / np.float32(ends[1] - ends[0])).clip(0, 1)
     picture = ((shade if look.gamma == 1 else shade ** np.float32(1 / look.gamma)) * 255 + 0.5).astype(np.uint8)
     if not look.colormap:

@@ -1,4 +1,4 @@
-"""Plots."""
+"""Plots of scores, traces and calibrations, drawn with Matplotlib."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -18,7 +18,7 @@ Curve = Sequence[tuple[float, float]]
 
 
 def plot_curves(path: Path, panels: Mapping[str, Mapping[str, Curve]], x_label: str) -> None:
-    """One panel for each y label, one above another, with one line for each name."""
+    """Plot a panel for each y label, one above another, with a line in it for each name."""
     from matplotlib.figure import Figure
     from matplotlib.ticker import MaxNLocator
 
@@ -36,7 +36,7 @@ def plot_curves(path: Path, panels: Mapping[str, Mapping[str, Curve]], x_label: 
 
 
 def save_figure(figure: Any, path: Path, dpi: int = 130) -> None:
-    """Text stays text that can be edited, in PDF and SVG alike."""
+    """Save a figure so that its text can still be edited, in PDF and SVG alike."""
     import matplotlib
 
     with matplotlib.rc_context({"svg.fonttype": "none", "pdf.fonttype": 42}):
@@ -46,7 +46,7 @@ def save_figure(figure: Any, path: Path, dpi: int = 130) -> None:
 def plot_traces(
     path: Path, names: list[str], times: Array, values: Array, errors: Array, x_label: str, y_label: str
 ) -> None:
-    """A panel for each region, with a band of two standard errors."""
+    """Plot each region's trace in a panel of its own, with a band of two standard errors."""
     from matplotlib.figure import Figure
 
     if len(names) > _MAX_TRACES:
@@ -81,6 +81,7 @@ def plot_calibration(
     dead: Array,
     saturated: Array,
 ) -> None:
+    """Plot a calibration's first pattern, its transmissions, its flat field and its unusable pixels."""
     from matplotlib.figure import Figure
 
     figure = Figure(figsize=(10, 8), layout="constrained")

@@ -25,6 +25,8 @@ def printable(text: str) -> str:
 
 
 def as_csv(rows: Sequence[Sequence[str | float]]) -> str:
+    """Return the rows as CSV. Text that a spreadsheet would run as a formula gets a leading quote."""
+
     def cell(value: str | float) -> str | float:
         if not isinstance(value, str):
             return value
@@ -37,13 +39,14 @@ def as_csv(rows: Sequence[Sequence[str | float]]) -> str:
 
 
 def as_markdown(rows: Rows) -> str:
+    """Return the rows, of which the first is the header, as a Markdown table."""
     header, *body = ([re.sub(r"([\\`*_\[\]<>|~&$])", r"\\\1", printable(cell)) for cell in row] for row in rows)
     rule = ["---"] + ["---:"] * (len(header) - 1)
     return "".join(f"| {' | '.join(row)} |\n" for row in (header, rule, *body))
 
 
 def as_latex(rows: Rows) -> str:
-    """A tabular that needs no package."""
+    """Return the rows, of which the first is the header, as a LaTeX tabular that needs no package."""
     escapes = str.maketrans(_LATEX)
     header, *body = (" & ".join(printable(cell).translate(escapes) for cell in row) + r" \\" for row in rows)
     opening = r"\begin{tabular}{l" + "r" * (len(rows[0]) - 1) + "}"

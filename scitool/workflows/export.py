@@ -1,4 +1,4 @@
-"""Results, truths and captures to a movie, a stack or a sheet."""
+"""The workflow of `export`: write results, truths and captures as a movie, a stack or a sheet."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -14,6 +14,7 @@ from scitool.rendering.panels import Look, Panel
 
 
 def export_files(specs: list[str], labels: list[str], output: Path, look: Look, sensor: Sensor, force: bool) -> None:
+    """Open these files, line them up in time, and write them side by side to `output`."""
     export.check_ending(output)
     if labels and len(labels) != len(specs):
         raise ScitoolError(f"There are {len(specs)} inputs and {len(labels)} labels. Give --label once for each input.")
@@ -23,6 +24,7 @@ def export_files(specs: list[str], labels: list[str], output: Path, look: Look, 
 
 
 def export_panels(panels: list[Panel], output: Path, look: Look, inputs: list[Path], force: bool) -> None:
+    """Write the panels to `output`, which must not be one of the `inputs`."""
     export.check_ending(output)
     check_outputs([output], inputs, force)
     with staged(output, force=force) as (scratch,):
@@ -30,7 +32,7 @@ def export_panels(panels: list[Panel], output: Path, look: Look, inputs: list[Pa
 
 
 def _lined_up(panels: list[Panel], sources: list[Source]) -> list[Panel]:
-    """A result of --snapshots starts later than its capture, its truth and other results do."""
+    """Start all panels at one time. A result of --snapshots starts later than its capture and its truth do."""
     records = [each.record if isinstance(each.record, ReconstructionRecord) else None for each in sources]
     latest = max(filter(None, records), key=lambda record: record.snapshots[0], default=None)
     if not latest:
@@ -49,7 +51,7 @@ def _lined_up(panels: list[Panel], sources: list[Source]) -> list[Panel]:
 
 
 def _names(specs: list[str]) -> list[str]:
-    """One input needs no label, and several need ones that differ."""
+    """Return the default labels. One input needs none, and several need ones that differ."""
     if len(specs) == 1:
         return [""]
     names = [Path(spec).name for spec in specs]

@@ -19,7 +19,7 @@ _MAX_READS = 256
 
 
 def describe(spec: str, sensor: Sensor) -> dict[str, Any]:
-    """As `info --json` prints it."""
+    """Return what a file holds and how it would be read, as `info --json` prints it."""
     if Path(spec).suffix.lower() in checkpoint.WEIGHTS_ENDINGS:
         record = _describe_weights(Path(spec))
         return {"file": spec, "format": "weights", "arrays": [], "stated": {}, "texts": {}, "record": record}
@@ -59,7 +59,7 @@ def _describe_arrays(source: Source) -> dict[str, Any]:
 
 
 def _value_range(stored: Stored) -> dict[str, Any]:
-    """A very long array is sampled."""
+    """Return an array's least and greatest values, and how many are not finite. A very long one is sampled."""
     if stored.dtype.kind not in "biuf" or not stored.shape or not all(stored.shape):
         return {}
     axis = len(stored.shape) - 1 if stored.layout == "time last" else 0

@@ -10,7 +10,7 @@ from scitool.core.errors import MethodError, ScitoolError, UnfinishedError
 
 @dataclass(frozen=True, kw_only=True)
 class Invocation:
-    """The command line, for records; where progress and problems go; and whether outputs may be replaced."""
+    """An invocation holds the command line, where progress and problems go, and whether outputs may be replaced."""
 
     command: str
     say: Callable[[str], None]
@@ -32,5 +32,6 @@ class Invocation:
 
 
 def raise_for(failed: list[str], total: int, noun: str) -> None:
+    """Raise one error that names all the inputs that failed, if any did."""
     if failed:
         raise ScitoolError(f"{len(failed)} of {total} {noun} failed: {', '.join(failed)}")

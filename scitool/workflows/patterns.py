@@ -13,7 +13,10 @@ from scitool.io.outputs import check_outputs, staged
 def write_patterns(
     folder: Path, shape: tuple[int, int, int], feature: int, seed: int, ending: str, force: bool
 ) -> list[Path]:
-    """The sequence has a folder of its own, which can serve as a mask. It is `simulate`'s mask for that seed."""
+    """Write a sequence of patterns with an all-on and an all-off image, and return the three paths.
+
+    The sequence has a folder of its own, which can serve as a mask. It is `simulate`'s mask for the same seed.
+    """
     limits.check_stack(shape, "The sequence")
     outputs = [folder / "sequence", folder / f"all_on{ending}", folder / f"all_off{ending}"]
     check_outputs(outputs, [], force)

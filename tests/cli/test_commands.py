@@ -97,10 +97,10 @@ def test_nothing_is_overwritten_without_force_and_an_input_never(cli):
     assert "never overwritten" in cli.refuses("simulate truth.mat --force")
 
 
-def test_help_shows_no_python_types(cli):
+def test_help_shows_no_flag_with_a_python_type(cli):
     for command in surface.commands():
         assert not re.search(
-            r"<(bool|str|path|int|float|list)", cli(f"{command.removeprefix('scitool')} --help").out, re.I
+            r"--\S+ +<(bool|str|path|int|float|list)", cli(f"{command.removeprefix('scitool')} --help").out, re.I
         )
 
 

@@ -14,7 +14,7 @@ from scitool.methods.method import MethodOptions
 
 @dataclass(frozen=True)
 class CustomSettings:
-    """The function itself, or where to find it."""
+    """These settings hold a user's function, or say where to find it."""
 
     function: Solver | NamedFunction
     models_noise = False
@@ -22,24 +22,29 @@ class CustomSettings:
 
     @property
     def name(self) -> str:
+        """Return the function's name, which goes in a result's file name."""
         if isinstance(self.function, NamedFunction):
             return self.function.attribute.rpartition(".")[2]
         return getattr(self.function, "__name__", type(self.function).__name__)
 
     @property
     def files(self) -> list[Path]:
+        """Return the file that defines the function, if it was named by one."""
         return [self.function.file] if isinstance(self.function, NamedFunction) and self.function.file else []
 
     def describe(self) -> dict[str, Any]:
+        """Return the function's name and the hash of its file, for a result's record."""
         return self.function.describe() if isinstance(self.function, NamedFunction) else {}
 
     def build(self) -> Guarded:
+        """Load the function, and wrap it in the check for divergence."""
         if isinstance(self.function, NamedFunction):
             return Guarded(CustomMethod(self.function.load(), self.function.spec), falls_back=False)
         return Guarded(CustomMethod(self.function, self.name), falls_back=False)
 
 
 def choose(method: str | Solver, options: MethodOptions) -> CustomSettings:
+    """Return the settings for a user's function, or for its FILE.py:FUNCTION or MODULE:FUNCTION."""
     if options.weights:
         raise ScitoolError(
             f"{option('weights')} is for scitool's own networks. Leave it out, and load yours in your function."

@@ -19,7 +19,7 @@ from scitool.methods.custom.neighbours import use_folder
 
 @dataclass(frozen=True)
 class NamedFunction:
-    """A file's text travels with it, so that a worker needs no shared disk."""
+    """A named function can be loaded in any process. Its file's text travels with it, so needs no shared disk."""
 
     spec: str
     folder: Path  # Where its own imports are looked for.
@@ -29,6 +29,7 @@ class NamedFunction:
 
     @classmethod
     def find(cls, spec: str) -> "NamedFunction":
+        """Find the function that `spec` names, and check that it loads."""
         named = cls(spec.strip(), Path.cwd())
         is_script = named.home.lower().endswith(".py")
         parts = named.attribute.split(".") + ([] if is_script else named.home.split("."))
@@ -46,16 +47,20 @@ class NamedFunction:
 
     @property
     def home(self) -> str:
+        """Return the file or the module that holds the function, as it was typed."""
         return self.spec.rpartition(":")[0]
 
     @property
     def attribute(self) -> str:
+        """Return the function's name within its module, which may have dots."""
         return self.spec.rpartition(":")[2]
 
     def describe(self) -> dict[str, Any]:
+        """Return the function's name, and the path and hash of its code."""
         return {"function": self.attribute, "code": {"path": str(self.file or self.home), "sha256": self.sha256}}
 
     def load(self) -> Solver:
+        """Run or import the function's module, and return the function."""
         module = self._module()
         found: Any = module
         for part in self.attribute.split("."):

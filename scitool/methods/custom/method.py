@@ -19,7 +19,7 @@ Solver = Callable[[Floats, Floats], Any]
 
 @contextmanager
 def running(label: str) -> Iterator[None]:
-    """A user's exception must not be taken for one of ours, such as a full disk."""
+    """Turn an exception in a user's code into a MethodError, so that it is not taken for, say, our full disk."""
     try:
         yield
     except (Exception, SystemExit) as error:
@@ -32,13 +32,14 @@ def running(label: str) -> Iterator[None]:
 
 @dataclass(frozen=True)
 class CustomMethod:
-    """The function sees the mask's own transmissions, and a Bayer snapshot plane by plane."""
+    """This method calls a user's function with the mask's own transmissions, and a Bayer snapshot plane by plane."""
 
     function: Solver
     label: str
     device = None
 
     def solve_all(self, snapshots: Iterable[Snapshot]) -> Iterator[Solution]:
+        """Yield the function's frames for each snapshot, after checking their shape and values."""
         for snapshot in snapshots:
             if order := snapshot.bayer:
                 planes = [self._solve(plane) for plane in snapshot.colour_planes()]

@@ -1,4 +1,7 @@
-"""Letting each user's method import the files beside it, although two may each have a `model.py` of their own."""
+"""Letting each user's method import the files beside it, although two may each have a `model.py` of their own.
+
+No import call can do this. A script's own `import model` looks in `sys.modules` by that bare name, at any time.
+"""
 
 import sys
 from dataclasses import dataclass, field
@@ -16,6 +19,7 @@ class _Imports:
     put_away: dict[Path, dict[str, ModuleType]] = field(default_factory=dict)
 
     def use(self, folder: Path) -> None:
+        """Make the modules in this folder importable, and put away those of the folder before it."""
         if folder != self.folder:
             self._leave()
             self.folder, self.known_before = folder, set(sys.modules)
@@ -36,7 +40,7 @@ class _Imports:
 
 
 def _lies_in(module: ModuleType, place: Path) -> bool:
-    """Whether it is the file `place.py`, or the package `place`."""
+    """Tell whether a module is the file `place.py` or the package `place`."""
     spec = getattr(module, "__spec__", None)
     return spec is not None and (spec.origin == f"{place}.py" or str(place) in (spec.submodule_search_locations or ()))
 

@@ -8,6 +8,7 @@ from scitool.methods.sparse.method import Sparse
 
 
 def choose(options: MethodOptions, camera: Camera) -> Sparse:
+    """Return the sparse method, which has no settings."""
     if options.weights:
         raise ScitoolError(
             f"The sparse method has no weights. Leave out {option('weights')}, or leave out {option('method')} to use "

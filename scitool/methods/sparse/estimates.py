@@ -15,12 +15,12 @@ _TRIAL_SIDE, _TRIAL_STEPS, _TRIAL_SHARE = 96, 70, 0.12
 
 
 def spread_of(values: Array) -> float:
-    """A standard deviation that spots do not sway."""
+    """Return a standard deviation that spots do not sway, from the median absolute deviation."""
     return 1.4826 * float(np.median(np.abs(values - np.median(values)))) if values.size else 0.0
 
 
 def background_under(meas: Floats, light: Floats, clear: Array) -> Floats:
-    """From the pixels that no spot lies on. Where those are few, from farther away."""
+    """Estimate the background from the `clear` pixels, which no spot lies on. Where those are few, look farther."""
     weights = as_floats(light * (clear if np.any(light * clear) else 1))
     background = np.full_like(meas, (weights * meas).sum() / ((weights * light).sum() + 1e-12))
     for sigma in (4 * _BACKGROUND_SIGMA, _BACKGROUND_SIGMA):
@@ -31,14 +31,14 @@ def background_under(meas: Floats, light: Floats, clear: Array) -> Floats:
 
 
 def _smooth(image: Floats, sigma: float) -> Array:
-    """Three boxes, which cost the same at any width."""
+    """Approximate a Gaussian blur by three box filters, which cost the same at any width."""
     for _ in range(3):
         image = as_floats(cv2.blur(image, (2 * round(sigma) + 1,) * 2))
     return image
 
 
 def first_background(meas: Floats, light: Floats) -> tuple[Floats, float]:
-    """And 1 for bright spots, or -1 for dark ones."""
+    """Return the background, and the spots' sign: 1 if bright, -1 if dark."""
     lit = light > 0
     background = background_under(meas, light, lit)
     sign = 1.0 if np.sum((meas - light * background)[lit].astype(float) ** 3) >= 0 else -1.0
@@ -50,7 +50,7 @@ def first_background(meas: Floats, light: Floats) -> tuple[Floats, float]:
 
 
 def spot_width(excess: Floats, mask: Floats, noise: float, variance: Floats) -> float:
-    """The sigma that best predicts left-out pixels, in the part of the frame with the most spots.
+    """Return the sigma in pixels that best predicts left-out pixels, where the frame has the most spots.
 
     That errs on the wide side, so it is then narrowed while the fit is far worse than the noise's `variance`.
     """
@@ -64,7 +64,7 @@ def spot_width(excess: Floats, mask: Floats, noise: float, variance: Floats) -> 
 
     def misfit(sigma: float, shown: Array, scored: Array) -> float:
         problem = Problem(excess * shown, mask * shown, sigma)
-        sources = problem.solve(np.zeros_like(mask), problem.price_for(noise + 0.005 * excess.max()), _TRIAL_STEPS)
+        sources = problem.solve(np.zeros_like(mask), problem.penalty_for(noise + 0.005 * excess.max()), _TRIAL_STEPS)
         return float(np.square(excess - expose(problem.spots(sources), mask))[scored].sum())
 
     def left_out(log_sigma: float) -> float:

@@ -19,8 +19,8 @@ from scitool.methods.sparse.sources import Problem
 
 _MARGIN = 2  # Pixels around the frame, for sources whose light reaches into it.
 _FIRST_STEPS, _LATER_STEPS, _LATER_ROUNDS = 200, 100, 2
-_PRICE = 0.7  # In standard deviations of the noise's pull.
-_GHOST_PRICE = 6  # Times that, in later rounds, where there is no spot yet.
+_PENALTY = 0.7  # In standard deviations of the gradient that noise gives.
+_GHOST_PENALTY = 6  # Times that, in later rounds, where there is no spot yet.
 _LEAST_NOISE = 0.004  # Of the brightest spot, for what the model misses.
 _ROUNDING = 1e-5
 _ROUGHEST = 0.08  # The background's own spread, over a typical spot.
@@ -40,7 +40,7 @@ _NOT_SPARSE = MethodWarning("not_sparse_snapshots", _explain_not_sparse)
 
 @dataclass(frozen=True)
 class Sparse:
-    """Both the settings and the method, since there is nothing to load."""
+    """The sparse method has nothing to load, so this class is both its settings and the method."""
 
     name = "sparse"
     device = "cpu"
@@ -49,15 +49,19 @@ class Sparse:
 
     @property
     def files(self) -> list[Path]:
+        """Return no files, since the method has no weights."""
         return []
 
     def describe(self) -> dict[str, Any]:
+        """Return no settings, since all is estimated from each snapshot."""
         return {}
 
     def build(self) -> "Sparse":
+        """Return the method, which is ready as it is."""
         return self
 
     def solve_all(self, snapshots: Iterable[Snapshot]) -> Iterator[Solution]:
+        """Yield each snapshot's spots over its background, with a warning if the scene is not sparse."""
         for snapshot in snapshots:
             if order := snapshot.bayer:
                 planes = list(map(_solve, snapshot.colour_planes()))
@@ -75,26 +79,26 @@ def _solve(snapshot: Snapshot) -> Solution:
     excess = as_floats(sign * (meas - light * background))
     noise = max(spread_of(excess[lit]), _LEAST_NOISE * float(excess.max()), _ROUNDING * float(np.abs(meas).max()))
     problem = Problem(excess, mask, spot_width(excess, mask, noise, padded.variance_map()))
-    price = _PRICE * problem.price_for(noise)
-    sources = problem.solve(np.zeros_like(mask), 2 * price, _FIRST_STEPS)
+    penalty = _PENALTY * problem.penalty_for(noise)
+    sources = problem.solve(np.zeros_like(mask), 2 * penalty, _FIRST_STEPS)
     for _ in range(_LATER_ROUNDS):  # Reweighting (Candes, Wakin and Boyd, 2008): ghosts pay more, and firm spots less.
         spots = problem.spots(sources)
         background = background_under(meas, light, expose(spots, mask) < noise)
         problem = Problem(as_floats(sign * (meas - light * background)), mask, problem.sigma)
         firm = _FIRM * _typical_height(spots)
-        sources = problem.solve(sources, as_floats(_GHOST_PRICE * price * firm / (firm + spots)), _LATER_STEPS)
+        sources = problem.solve(sources, as_floats(_GHOST_PENALTY * penalty * firm / (firm + spots)), _LATER_STEPS)
     spots = problem.spots(sources)
     is_sparse = _is_sparse(problem, spots, max(snapshot.noise, _ROUNDING * np.abs(meas).max()))
     return Solution(as_floats((background + sign * spots)[inside]), None if is_sparse else _NOT_SPARSE)
 
 
 def _typical_height(spots: Floats) -> float:
-    """The brightness that most of the spots' light is near."""
+    """Return the brightness that most of the spots' light is near."""
     return float(np.square(spots).sum() / (spots.sum() + 1e-12)) * 2 + 1e-9
 
 
 def _is_sparse(problem: Problem, spots: Floats, noise: float) -> bool:
-    """Spots cover little of a smooth ground, seldom merge into wider shapes, and explain what the noise does not."""
+    """Tell whether the spots cover little of a smooth ground, seldom merge, and explain what noise does not."""
     whole, height = float(np.square(problem.excess).mean()), _typical_height(spots)
     if whole <= 2 * noise**2:
         return True

@@ -11,7 +11,7 @@ from scitool.workflows.watch.settings import Watch
 
 
 def watch_folder(watch: Watch, page: Page) -> Outcome | None:
-    """None if nothing was saved."""
+    """Watch a folder until it is stopped, and return what was saved, or None if nothing was."""
     watch, live = watch.checked(), Live(str(watch.folder), saved=0 if watch.destination else None)
     monitor = Monitor(live)
     with page.open(live.routes()) as stopped, monitor.running(), ExitStack() as stack:

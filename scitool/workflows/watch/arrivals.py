@@ -30,7 +30,7 @@ _LISTING_SHARE = 0.1  # Of the time, at most. A folder of very many files is lis
 
 @dataclass(frozen=True)
 class Arrival:
-    """Some snapshots of a file."""
+    """An arrival names the snapshots of one file that have not been taken before."""
 
     path: Path
     snapshots: range
@@ -49,7 +49,10 @@ class _Reading:
 
 
 class Arrivals:
-    """`taken` is how many snapshots each file has already given, by name. The last of them may still grow."""
+    """This class follows a folder, and finds the snapshots that are new in it.
+
+    `taken` is how many snapshots each file has already given, by name. The last of those files may still grow.
+    """
 
     def __init__(
         self,
@@ -69,6 +72,7 @@ class Arrivals:
         self.size = sensor.size
 
     def open(self, path: Path) -> Stack:
+        """Open a file's snapshots, and refuse a result or a file whose images have another size."""
         source = Source.open(str(path), self._sensor)
         if source.kind in ("reconstruction", "uncertainty", "depth"):
             raise ScitoolError(f"{path} is a result of scitool.")
@@ -80,6 +84,7 @@ class Arrivals:
         return stack
 
     def poll(self) -> list[Arrival]:
+        """Return what has arrived whole since the last call, in order."""
         self._list()
         found = self._growth()
         while self._waiting and len(found) < _FILES_A_POLL:
@@ -105,7 +110,7 @@ class Arrivals:
         self._next_listing = started + (time.monotonic() - started) / _LISTING_SHARE
 
     def _growth(self) -> list[Arrival]:
-        """A writer may have paused just where the file read whole, or may save each snapshot under one name."""
+        """Return what is new in the last file. Its writer may have paused, or may save each snapshot under one name."""
         last = self._last
         if not last or _stamp(self._folder / last.name) == last.stamp or not (now := self._if_whole(last.name)):
             return []
@@ -118,7 +123,7 @@ class Arrivals:
         return [arrival] if arrival.snapshots else []
 
     def _may_be_unfilled(self, whole: _Reading) -> bool:
-        """Some writers make a file of zeros at its full size, and then fill it."""
+        """Tell whether to wait longer: some writers make a file of zeros at its full size, and then fill it."""
         if not (whole.ends_blank and whole.stamp) or self._blank_ends_are_usual:
             return False
         has_later_file = any(name != whole.name and self._if_whole(name) for name in self._waiting[:2])
@@ -160,7 +165,7 @@ class Arrivals:
 
 
 def _ends_blank(image: Floats) -> bool:
-    """Its last row is all zeros, unlike the rows that are not. A dark scene has zeros everywhere."""
+    """Tell whether the last row is all zeros, unlike the filled rows. A dark scene has zeros everywhere."""
     filled = image[image.any(1)]
     return bool(not image[-1].any() and np.count_nonzero(filled) >= _FILLED_SHARE * filled.size)
 

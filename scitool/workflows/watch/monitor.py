@@ -21,7 +21,7 @@ _READING_SHARE = 0.25  # Of one core, at most.
 
 @dataclass(frozen=True)
 class GaugeInput:
-    """A snapshot that has just gone to the page."""
+    """The gauges read one of these: a snapshot that has just gone to the page."""
 
     solver: LiveSolver
     number: int
@@ -31,7 +31,7 @@ class GaugeInput:
 
 
 class Monitor:
-    """It reads only the `newest` input."""
+    """The monitor reads the gauges from the `newest` snapshot, and skips any that it was too slow for."""
 
     def __init__(self, live: Live) -> None:
         self._live = live
@@ -39,6 +39,7 @@ class Monitor:
 
     @contextmanager
     def running(self) -> Iterator[None]:
+        """Read the gauges on another thread for the length of the block."""
         ended = threading.Event()
 
         def run() -> None:

@@ -31,7 +31,7 @@ _CHANGING = {
 
 
 class Saving:
-    """`sources` counts the snapshots that each file has given, in order."""
+    """This class saves a watched folder's frames. `sources` counts the snapshots that each file has given."""
 
     def __init__(
         self, folder: Path, outputs: list[Path], destination: Destination, opened: OpenedCapture, solver: LiveSolver
@@ -47,10 +47,12 @@ class Saving:
 
     @property
     def done(self) -> int:
+        """Return how many snapshots have been saved."""
         return self._files.frames.done
 
     @contextmanager
     def open(self, resume: bool, force: bool) -> Iterator[None]:
+        """Start or resume the result, and keep it locked for the length of the block."""
         with self._files.opened(_lasting(self._first_recipe), resume, force):
             if self.done:
                 names = self._names_file.read_text("utf-8").splitlines()[: self.done]
@@ -61,13 +63,14 @@ class Saving:
             yield
 
     def append(self, name: str, solved: Solved) -> None:
+        """Save the next snapshot, which came from the file `name`."""
         with self._names_file.open("a", encoding="utf-8") as file:
             file.write(f"{json.dumps(name)}\n")
         self._files.append(solved)
         self.sources[name] += 1
 
     def _take_up_finished(self) -> None:
-        """It stays as it is until the longer one is whole. A copy that was interrupted goes on."""
+        """Copy a finished result into the journal, or go on with that copy. The result stays until it is replaced."""
         output = self._outputs[0]
         record = Source.open(str(output)).record
         if not isinstance(record, ReconstructionRecord) or not record.watched:
@@ -84,6 +87,7 @@ class Saving:
             self.append(names[number], Solved(frames, statistics, *errors))
 
     def publish(self, invocation: Invocation, force: bool) -> Outcome:
+        """Write the result's files from what has been saved, and give the run's warnings."""
         solver, profile, numbers = self._solver, self._opened.profile, range(self.done)
         latest = recipe_of(self._opened, solver.pipeline, numbers, self._first_recipe.inputs)
         folder = ArrayFingerprint(path=str(self._folder.resolve()), sha256=sha256_of(self._folder), name="")
@@ -113,4 +117,5 @@ def _lasting(recipe: Recipe) -> Recipe:
 
 
 def has_progress(output: Path) -> bool:
+    """Tell whether an unfinished run of this output has saved any snapshot."""
     return Journal(output, None, (1,), 0).has_progress

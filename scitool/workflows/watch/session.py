@@ -24,7 +24,7 @@ _REREAD_SECONDS = 2
 
 
 class Session:
-    """One run. Snapshots are numbered in the order that they arrive."""
+    """A session is one run of `watch`. It numbers the snapshots in the order in which they arrive."""
 
     def __init__(self, watch: Watch, live: Live, monitor: Monitor) -> None:
         self._watch, self._profile, self._live, self._monitor = watch, watch.profile, live, monitor
@@ -33,6 +33,7 @@ class Session:
         self._look_ahead_after = 0.0
 
     def run(self, stopped: threading.Event, stack: ExitStack) -> Outcome | None:
+        """Solve what arrives until `stopped` is set or enough is done, and return what was saved, if anything."""
         watch = self._watch
         self._arrivals = self._new_arrivals({})
         while not (first := self._arrivals.poll()):
@@ -101,7 +102,7 @@ class Session:
         return as_floats(image[y : y + height, x : x + width])
 
     def _save_next(self, saving: Saving, stopped: threading.Event) -> None:
-        """One snapshot."""
+        """Solve and save the oldest snapshot in the queue."""
         number, arrival = self._queue.popleft()
         if rest := arrival.snapshots[1:]:
             self._queue.appendleft((number + 1, Arrival(arrival.path, rest, arrival.closed)))
@@ -115,7 +116,7 @@ class Session:
         self._show(number, arrival, raw, solved)
 
     def _read_patiently(self, arrival: Arrival, stopped: threading.Event) -> Floats | None:
-        """A file that is still growing may change under a read."""
+        """Read a snapshot, and retry for a while, since a file that is still growing may change under a read."""
         deadline = time.monotonic() + _REREAD_SECONDS
         while True:
             try:

@@ -17,7 +17,7 @@ from scitool.workflows.watch.saving import has_progress
 
 @dataclass(frozen=True, kw_only=True)
 class Watch:
-    """With no `destination`, nothing is saved."""
+    """A watch job says which folder to follow and how to solve it. With no `destination`, nothing is saved."""
 
     invocation: Invocation
     folder: Path
@@ -28,7 +28,7 @@ class Watch:
     stop_after: int | None
 
     def checked(self) -> "Watch":
-        """With the folder's own mask where none is named."""
+        """Check what can be checked now, and return the job with the folder's own mask if none was named."""
         if not self.folder.is_dir():
             raise ScitoolError(f"{self.folder} is not a folder. Name the one that the camera saves in, or make it.")
         profile = self.profile.overridden(calibration={"mask": self.profile.calibration.mask or self._mask_inside()})
@@ -42,10 +42,11 @@ class Watch:
         return next((str(path) for path in paths if path.is_file()), None)
 
     def outputs(self, method: str) -> list[Path]:
+        """Return the paths that the named method's result will have, if it is saved."""
         return self.destination.paths(self.folder.resolve().name, method) if self.destination else []
 
     def _check_output(self, profile: Profile) -> None:
-        """As far as can be told before the first file."""
+        """Refuse an output that is taken, as far as that can be told before the first file."""
         if not self.destination or self.destination.is_folder:
             return
         outputs, is_free = self.outputs(""), self.resume or self.invocation.force
@@ -57,4 +58,5 @@ class Watch:
 
 
 def calibration_paths(profile: Profile) -> list[Path]:
+    """Return the paths of a profile's mask, dark frame and flat field."""
     return [formats.split_spec(spec)[0] for spec in profile.calibration_files().values()]
