@@ -1,4 +1,5 @@
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -78,6 +79,19 @@ def spawn():
     for process in started:
         process.kill()
         process.communicate()
+
+
+@pytest.fixture
+def serve(spawn):
+    """Starts `view` or `watch`, and gives the process and the page's address."""
+
+    def start(line):
+        process = spawn(f"{line} --port 0 --no-browser")
+        said = process.stdout.readline()
+        assert "http://127.0.0.1:" in said, process.stderr.read()
+        return process, re.search(r"http://\S+", said)[0]
+
+    return start
 
 
 @pytest.fixture

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 from distributed import Client, LocalCluster
 from scenes import record
-from test_long_captures import SLOW, wait_for_progress
+from slow_runs import SLOW, wait_for_progress
 
 import scitool
 from scitool.methods import registry

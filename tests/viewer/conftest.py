@@ -1,21 +1,7 @@
 import os
-import re
 import shutil
 
 import pytest
-
-
-@pytest.fixture
-def serve(spawn):
-    """Starts `view` or `watch`, and gives the process and the page's address."""
-
-    def start(line):
-        process = spawn(f"{line} --port 0 --no-browser")
-        said = process.stdout.readline()
-        assert "http://127.0.0.1:" in said, process.stderr.read()
-        return process, re.search(r"http://\S+", said)[0]
-
-    return start
 
 
 @pytest.fixture

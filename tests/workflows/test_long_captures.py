@@ -3,25 +3,18 @@
 import os
 import resource
 import signal
-import time
 import tracemalloc
 from pathlib import Path
 
 import numpy as np
 import pytest
 from scenes import capture
+from slow_runs import SLOW, wait_for_progress
 
 import scitool
 from scitool.camera import stack
 
-SLOW = "reconstruct c.npz --method gap-tv --iterations 2500 -o out.npy"
 SNAPSHOT_BYTES = 8 * 48 * 64 * 4
-
-
-def wait_for_progress(process):
-    while not any(path.stat().st_size for path in Path().glob(".*/entries")):
-        assert process.poll() is None, process.communicate()
-        time.sleep(0.005)
 
 
 def test_a_range_gives_the_frames_of_the_full_run(cli, long_capture):
