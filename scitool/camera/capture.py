@@ -19,6 +19,7 @@ MIN_SIDE = 2
 DEAD_RESPONSE = 0.05  # Of a typical pixel's.
 _SAMPLE_SNAPSHOTS = 8
 _MAX_FLAT = 10
+_STUCK_OVER_SCATTER, _MOST_DARK_NEARBY = 8, 0.3
 
 
 class Exposure(NamedTuple):
@@ -103,8 +104,9 @@ class Capture:
         return self.raw.sample(min(count, len(self)))
 
     def with_stuck_pixels_found(self) -> "Capture":
-        """A pixel that stays dark in every sampled snapshot, with its mask open and its neighbours lit, is dead."""
-        always_dark, ever_lit = np.ones(self.raw.size, bool), np.zeros(self.raw.size, bool)
+        """Mark as dead each pixel that stays dark in every sampled snapshot, by far more than noise or motion would."""
+        always_dark, (ever_lit, ever_open) = np.ones(self.raw.size, bool), np.zeros((2, *self.raw.size), bool)
+        missing, scatter = np.zeros((2, *self.raw.size), np.float32)
         for meas, mask, _ in map(self.exposure, self.sample()):
             light = mask.sum(0)
             brightness = meas / np.maximum(light, 0.1 * light.mean() + 1e-12)
@@ -115,6 +117,12 @@ class Capture:
             lit = expected > 0.2 * max(float(expected.mean()), 0)
             always_dark &= ~lit | (meas < DEAD_RESPONSE * expected)
             ever_lit |= expected > 0.5 * max(float(expected.mean()), 0)
-        stuck = always_dark & ever_lit
+            ever_open |= light > 0
+            missing += expected - meas
+            scatter += np.square(expected - meas)
+        is_clear = missing > _STUCK_OVER_SCATTER * cv2.blur(np.sqrt(scatter), (11, 11))
+        # Where light is so dim that many pixels count no photon, one more proves nothing.
+        is_rare = cv2.blur(as_floats(always_dark & ever_open), (5, 5)) < _MOST_DARK_NEARBY
+        stuck = always_dark & ever_lit & is_clear & is_rare
         dead = stuck if self.camera.dead is None else stuck | self.camera.dead
         return replace(self, camera=replace(self.camera, dead=dead))

@@ -11,17 +11,27 @@ from scitool.core.arrays import Array, Floats, as_floats
 
 @dataclass(frozen=True)
 class NoiseModel:
-    """variance = floor + slope * signal, as for read noise and shot noise."""
+    """A measurement's error, whose variance is `floor + slope * signal`, as for read noise and shot noise."""
 
     floor: float
     slope: float = 0.0
 
     def in_units_of(self, unit: float) -> "NoiseModel":
-        """For the measurement divided by `unit`."""
+        """Return the model for the measurement divided by `unit`."""
         return NoiseModel(self.floor / unit / unit, self.slope / unit)
 
+    def deviations(self, reading: Array, expected: Array) -> Array:
+        """Return how many standard deviations lie between two signals.
+
+        By the square-root transform (Anscombe, 1948), so that it also holds for a few photons.
+        """
+        spreads = [
+            np.sqrt(self.floor + self.slope * np.maximum(each, 0) + self.slope**2 / 4) for each in (reading, expected)
+        ]
+        return 2 * np.abs(reading - expected) / (spreads[0] + spreads[1] + 1e-12)
+
     def variance(self, meas: Floats, exposure: Floats, order: str | None, flat: Floats | None = None) -> Floats:
-        """Each pixel's, given `exposure = sum(M)`. With `flat`, the model is that of a measurement not yet divided."""
+        """Return each pixel's variance, given `exposure = sum(M)`. With `flat`, the model is that of the raw image."""
         if order:
             planes = zip(bayer.split(meas, order), bayer.split(exposure, order), strict=True)
             signal = bayer.merge([_signal(*plane) for plane in planes], order)
