@@ -78,7 +78,7 @@ def trace(
     image = arguments.numbers(labels, "labels")
     regions = from_labels(image[0] if image.shape == (1, *capture.raw.size) else image, capture.raw.size, "labels")
     settings = Settings(align=arguments.optional_switch(align), deflicker=bool(deflicker))
-    traces = measure(prepare(capture, settings), regions, range(len(capture)))
+    traces = measure(prepare(capture, settings), regions, range(len(capture)), settings.deflicker)
     return traces.values, traces.errors
 
 

@@ -30,6 +30,7 @@ class Result:
     peak: float  # The white value, given or estimated.
     noise: float  # The standard deviation of the measurement's error, given or estimated.
     relative_residual: float  # |sum(mask * frames) - meas| / |meas|
+    gains: Floats  # (N*B,), each frame's brightness over its snapshot's median, where that holds all over the picture.
     shift: tuple[float, float] | None  # How far self-calibration moved the mask: pixels down, then right.
     corrections: list[str]  # What self-calibration corrected, in words.
     solved_by_gap_tv: list[int]  # The snapshots on which the shipped weights diverged.
@@ -58,7 +59,7 @@ def solve(
 ) -> Result:
     """Reconstruct as `reconstruct` does, and return the frames together with what was found on the way.
 
-    The result has `frames`, `method`, `peak`, `noise`, `relative_residual`, `shift`, `corrections` and
+    The result has `frames`, `method`, `peak`, `noise`, `relative_residual`, `gains`, `shift`, `corrections` and
     `solved_by_gap_tv`. The arguments are those of `reconstruct`, and one more:
 
     uncertainty: also give `.uncertainty`, a standard deviation for each value of the frames. It takes four solves.
@@ -88,7 +89,7 @@ def solve(
     )
     try:
         with Pipeline(capture, settings) as pipeline:
-            frames, errors, statistics = _collect(pipeline, progress)
+            frames, errors, gains, statistics = _collect(pipeline, progress)
     except MethodError as error:
         raised_by_method = error.__cause__ or error
     else:
@@ -102,6 +103,7 @@ def solve(
             peak=levels.peak,
             noise=levels.noise,
             relative_residual=diagnostics.totals.relative_residual,
+            gains=gains,
             shift=(round(rig.alignment.rows, 3), round(rig.alignment.columns, 3)) if rig else None,
             corrections=pipeline.prepared.corrections,
             solved_by_gap_tv=diagnostics.warned_snapshots.get(SOLVED_BY_GAP_TV.key, []),
@@ -111,11 +113,11 @@ def solve(
 
 def _collect(
     pipeline: Pipeline, progress: Callable[[int, int], object] | None
-) -> tuple[Floats, Floats | None, list[Statistics]]:
-    """Solve every snapshot, and return all the frames, their uncertainty if any, and each snapshot's statistics."""
+) -> tuple[Floats, Floats | None, Floats, list[Statistics]]:
+    """Solve every snapshot, and return all the frames, their uncertainty if any, their gains, and the statistics."""
     count = len(pipeline.capture)
     shape, statistics = (count, *pipeline.stream.snapshot_shape), []
-    frames, errors = np.empty(shape, np.float32), None
+    frames, errors, gains = np.empty(shape, np.float32), None, np.empty(shape[:2], np.float32)
     with closing(pipeline.solve(range(count))) as stream:
         for number, solved in enumerate(stream):
             if count == 1:  # A copy would take a tenth of GAP-TV's time.
@@ -125,11 +127,12 @@ def _collect(
             if solved.uncertainty is not None:
                 errors = np.empty(shape, np.float32) if errors is None else errors
                 errors[number] = solved.uncertainty
+            gains[number] = solved.gains
             statistics.append(solved.statistics)
             if progress:
                 progress(number + 1, count)
     flat = (-1, *shape[2:])
-    return frames.reshape(flat), None if errors is None else errors.reshape(flat), statistics
+    return frames.reshape(flat), None if errors is None else errors.reshape(flat), gains.ravel(), statistics
 
 
 def reconstruct(

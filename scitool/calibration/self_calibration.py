@@ -2,7 +2,6 @@
 
 import itertools
 from dataclasses import dataclass, field, replace
-from functools import partial
 
 import cv2
 import numpy as np
@@ -14,7 +13,7 @@ from scitool.calibration.bad_pixels import find_bad_pixels
 from scitool.calibration.faults import NOTABLE, Fault, Faults
 from scitool.calibration.matching import match_tiles
 from scitool.calibration.order import true_first_frame
-from scitool.calibration.referee import Referee, Solver, is_clearly_better, still_frames
+from scitool.calibration.referee import Referee, Solver, is_clearly_better
 from scitool.calibration.sample import Sample, View, tile_grid
 from scitool.camera.capture import Capture
 from scitool.core.arrays import Array, as_floats
@@ -22,7 +21,7 @@ from scitool.core.arrays import Array, as_floats
 MIN_SIDE = 32
 _WHOLE = 0.06  # Nearer than this to a whole pixel, interpolating would cost more than it mends.
 _WIDER_SEARCH = (-0.04, -0.02, 0, 0.02, 0.04)  # Turns and growths to start from.
-_REPEATS, _RIGS_GAINS, _SAME_GAIN = 4, (0.5, 2.0), 0.08
+_REPEATS, _SAME_GAIN = 4, 0.08
 _MOST_LEAK = 0.55  # Past this, most of the mask's detail does not show in the measurement.
 _NOTABLE_DRIFT = 0.2  # Pixels, from a capture's start to its end.
 
@@ -32,8 +31,7 @@ class Findings:
     """What was corrected, and what could only be noticed."""
 
     alignment: Alignment = field(default_factory=Alignment)
-    gains: list[float] | None = None  # Of the patterns, where they repeat and so went into the mask.
-    flickers: bool = False  # Frames differ in gain, but not in a way that is known to be the rig's.
+    gains: list[float] | None = None  # Of the frames, where all snapshots have the same. They are not corrected here.
     stray_light: float = 0.0
     hot_pixels: int = 0
     dead_pixels: int = 0
@@ -43,8 +41,6 @@ class Findings:
 
     def describe(self) -> list[str]:
         parts = self.alignment.describe()
-        if self.gains:
-            parts.append("the patterns' gains taken out")
         if self.stray_light:
             parts.append(f"stray light of {self.stray_light:.3g} taken off")
         counts = [f"{count} {kind}" for kind, count in (("hot", self.hot_pixels), ("dead", self.dead_pixels)) if count]
@@ -66,14 +62,10 @@ def self_calibrate(capture: Capture, solve: Solver, shift: tuple[int, int], hard
 
     plain = faults.without(Fault.GAINS).views(sample)
     each_gains = np.array([frame_gains.gains_in(view, capture.camera) for view in plain])
-    on_still = Referee(partial(still_frames, capture.camera))  # Any other solver would take a gain for the scene's own.
-    has_gains = bool(np.any(each_gains != 1)) and is_clearly_better(
-        on_still.errors(list(map(_with_gains, plain, each_gains))), on_still.errors(plain)
-    )
-    are_rigs = has_gains and capture.camera.masks.is_fixed and _repeat(each_gains)
-    gains = np.where(np.median(each_gains, 0) == 1, 1, each_gains.mean(0)) if are_rigs else np.ones_like(faults.gains)
+    gains = np.where(np.median(each_gains, 0) == 1, 1, each_gains.mean(0))
+    do_gains_repeat = capture.camera.masks.is_fixed and _repeat(each_gains)
 
-    corrected = _corrected(capture, replace(faults, gains=gains))
+    corrected = _corrected(capture, faults)
     if corrected is capture:
         corrected = cleaned
     else:  # A misplaced mask hides most bad pixels.
@@ -81,8 +73,7 @@ def self_calibrate(capture: Capture, solve: Solver, shift: tuple[int, int], hard
     views = list(map(_with_gains, plain, each_gains))[:_REPEATS]
     return corrected, Findings(
         alignment=faults.alignment,
-        gains=gains.round(3).tolist() if are_rigs else None,
-        flickers=has_gains and not are_rigs,
+        gains=gains.round(3).tolist() if do_gains_repeat else None,
         stray_light=faults.offset,
         hot_pixels=hot,
         dead_pixels=dead,
@@ -103,8 +94,7 @@ def _with_gains(view: View, gains: Array) -> View:
 def _repeat(each_gains: Array) -> bool:
     usual = np.median(each_gains, 0)
     is_same = np.abs(each_gains - usual).max(1) < np.maximum(_SAME_GAIN, 0.3 * np.abs(usual - 1).max())
-    is_modest = _RIGS_GAINS[0] - 0.02 <= usual.min() and usual.max() <= _RIGS_GAINS[1] + 0.05
-    return bool(len(each_gains) >= _REPEATS and is_same.all() and is_modest and np.any(usual != 1))
+    return bool(is_same.all() and np.any(usual != 1))
 
 
 def _first_alignment(sample: Sample, shift: tuple[int, int], harder: bool) -> Alignment:
@@ -153,11 +143,9 @@ def _snapped(faults: Faults, sample: Sample) -> Faults:
 
 def _corrected(capture: Capture, faults: Faults) -> Capture:
     camera, masks = capture.camera, capture.camera.masks
-    if faults.alignment == Alignment() and not faults.offset and np.all(faults.gains == 1):
+    if faults.alignment == Alignment() and not faults.offset:
         return capture
     patterns = faults.alignment.move(masks.patterns)
-    if np.any(faults.gains != 1):
-        patterns *= as_floats(np.roll(np.resize(faults.gains, len(patterns)), masks.first))[:, None, None]
     dark = camera.dark + faults.offset * (1 if camera.flat is None else camera.flat) if faults.offset else camera.dark
     return replace(capture, camera=replace(camera, masks=masks.with_patterns(patterns), dark=dark))
 

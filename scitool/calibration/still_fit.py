@@ -15,7 +15,7 @@ from scitool.calibration.sample import View
 from scitool.camera.capture import Camera
 from scitool.core.arrays import Array, Floats, as_floats
 
-_WEAK_MIX = 0.5  # Of the mean strength. Independent patterns have no mix as weak.
+_WEAK_MIX, _WEAK_MIX_IF_SHARP = 0.5, 0.02  # Of the mean strength. Independent patterns have no mix as weak.
 _LEAST_MISFIT = 1e-3  # Of the root mean square of the measurement. A noiseless blank must not outweigh all else.
 
 
@@ -58,14 +58,17 @@ def products(rows: Floats) -> Array:
     return (blocks @ blocks.swapaxes(1, 2)).sum(0, dtype=np.float64)
 
 
-def with_even_gains(sums: Array, gains: Array) -> Array:
-    """`products` whose last terms are the patterns, with a pull towards 1 on the mixes of gains that hardly show.
+def with_even_gains(sums: Array, gains: Array, is_sharp: bool = False) -> Array:
+    """Add a pull towards 1, on the mixes of gains that hardly show, to `products` that end with the patterns.
 
     A blurred mask that moves looks much the same in neighbouring frames, whose gains would otherwise swing in turn.
+    A mask that `is_sharp` is known well enough to tell even weak mixes.
     """
     own = slice(-1 - len(gains), -1)
     strengths, mixes = np.linalg.eigh(sums[own, own])
-    pull = mixes * np.maximum(_WEAK_MIX * strengths.mean() - strengths, 0) @ mixes.T
+    pull = (
+        mixes * np.maximum((_WEAK_MIX_IF_SHARP if is_sharp else _WEAK_MIX) * strengths.mean() - strengths, 0) @ mixes.T
+    )
     pulled = sums.copy()
     pulled[own, own] += pull
     pulled[own, -1] -= pull @ (gains / gains.mean() - 1) * gains.mean()

@@ -1,5 +1,6 @@
 """Which patterns of a mask file each exposure used."""
 
+import math
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -32,6 +33,11 @@ class Masks:
     @property
     def is_fixed(self) -> bool:
         return self.frames % len(self.patterns) == 0
+
+    @property
+    def period(self) -> int:
+        """The number of snapshots after which the same patterns come again."""
+        return len(self.patterns) // math.gcd(len(self.patterns), self.frames)
 
     def of(self, snapshot: int) -> Floats:
         """(B, H, W)."""

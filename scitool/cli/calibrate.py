@@ -54,6 +54,9 @@ def calibrate(
         str | None,
         typer.Option(metavar="FILE", help="The mask to --refine. Default: the profile's, or the one in RAW."),
     ] = None,
+    deflicker: Annotated[
+        bool, typer.Option("--deflicker", help="With --refine, store the gains that every snapshot's frames have.")
+    ] = False,
     repeats: Annotated[
         int | None, typer.Option(min=1, metavar="N", help="Captures of each pattern, if all are in one stack.")
     ] = None,
@@ -76,11 +79,11 @@ def calibrate(
         from scitool.workflows import refine as refining
 
         rig = rig.overridden(calibration={"mask": mask, "dark": dark})
-        refined = refining.refine(refine, rig, profile, output, invocation(context, force))
+        refined = refining.refine(refine, rig, profile, output, invocation(context, force), deflicker)
         report(f"rig corrected: {', '.join(refined.corrections) or 'nothing was found'}")
         report(f"wrote {', '.join(map(str, refined.written))}")
         return
-    if refine or mask or not (captures and dark and all_on):
+    if refine or mask or deflicker or not (captures and dark and all_on):
         raise ScitoolError("Give either PATTERNS with --dark and --all-on, or --refine RAW with its --mask.")
     rig = with_shots_sensor(rig, all_on)
     shots = open_shots(expanded(captures), dark, all_on, repeats, rig.sensor)

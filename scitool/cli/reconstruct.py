@@ -75,11 +75,13 @@ def report_outcome(outcome: "Outcome") -> None:
     report(f"  residual {record.relative_residual:.2%} of the measurement; {levels}")
     if outcome.corrections:
         report(f"  rig corrected: {', '.join(outcome.corrections)}")
-    if record.flicker == "kept":
-        report("  Some whole frames are brighter than the rest. If the rig causes that, add --deflicker.")
+    if gains := record.frame_gains:
+        size = f"whole frames are {min(gains):.2f} to {max(gains):.2f} times as bright as their snapshot's median frame"
+        fate = (
+            "That is kept. If the rig causes it, add --deflicker." if record.flicker == "kept" else "That is taken out."
+        )
+        report(f"  gains: {size}. {fate}")
     saturated, dead = record.saturated_pixels, record.dead_pixels
     if saturated or dead:
         kinds = "hot or dead" if record.rig and record.rig.get("hot_pixels") else "dead"
         report(f"  left out: {saturated} saturated pixels over all snapshots, and {dead} {kinds} pixels")
-    if outcome.may_be_oversmoothed:
-        report("  That residual is large. If the capture is clean, its texture was taken for noise: give --noise 0.")

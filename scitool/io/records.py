@@ -119,7 +119,9 @@ class Recipe(_Model):
     alignment: dict[str, float] | None
     rig: dict[str, Any] | None = None  # What else self-calibration found. None where it did not look.
     scrutiny: Literal["none", "check", "usual", "harder"] | None = None  # The `align` setting, by SCRUTINY.
-    flicker: str = "ignored"  # Or kept, or taken out.
+    flicker: str = (
+        "ignored"  # What became of the frames' gains: kept, or taken out. Earlier releases could ignore them.
+    )
 
     @property
     def align(self) -> bool | None:
@@ -136,6 +138,7 @@ class ReconstructionRecord(Recipe, Record):
     relative_residual: float
     saturated_pixels: int
     dead_pixels: int
+    frame_gains: list[float] | None = None  # Each frame's brightness over its snapshot's median, unless all are 1.
     solved_by_gap_tv: list[int] = []  # The snapshots on which the method diverged...
     implausible_snapshots: list[int] = []  # ...or seems to have, where its frames were kept.
     # A method's own warnings add further keys of this kind, each with a list of snapshots.

@@ -82,10 +82,6 @@ class MethodSettings(Protocol):
         """What it reads, and so must not be overwritten."""
 
     @property
-    def models_noise(self) -> bool:
-        """Whether it takes noise that grows with the signal. If not, it gets one level, estimated as in 0.1.0."""
-
-    @property
     def warnings(self) -> tuple[MethodWarning, ...]:
         """Return every warning that the method's solutions can carry."""
 

@@ -1,5 +1,6 @@
 """What went wrong in single snapshots, told once for a whole capture."""
 
+import math
 from dataclasses import dataclass
 
 from scitool.calibration.exposure_checks import warn_of_clipping
@@ -12,7 +13,8 @@ from scitool.pipeline.settings import Settings
 from scitool.pipeline.stream import Statistics
 
 _NUMBERS_LISTED = 8
-_LARGE_RESIDUAL, _POOR_RESIDUAL = 0.08, 0.25  # As shares of the measurement.
+_POOR_RESIDUAL = 0.25  # As a share of the measurement.
+_OVER_NOISE = 3  # A residual is no fault until it is this many times the noise.
 
 
 @dataclass(frozen=True)
@@ -38,13 +40,6 @@ class Diagnostics:
             for code, warning in enumerate(self.method.warnings, 1)
         }
 
-    @property
-    def may_be_oversmoothed(self) -> bool:
-        """Tell whether texture seems to have been taken for noise, as an estimate of one level for all pixels may."""
-        is_in_doubt = self.settings.noise is None and self.levels.noise > 0 and not self.levels.noise_model
-        has_other_cause = self.prepared.found_fault or any(self.warned_snapshots.values())
-        return is_in_doubt and not has_other_cause and self.totals.relative_residual > _LARGE_RESIDUAL
-
     def warn(self, subject: str | None = None, method: str | None = None) -> None:
         """Give the run's warnings. They call the capture and the method by these names, or else by their own."""
         subject = subject or self.prepared.capture.raw.label
@@ -55,11 +50,16 @@ class Diagnostics:
         for warning, numbers in zip(self.method.warnings, self.warned_snapshots.values(), strict=True):
             if numbers:
                 warn(f"{subject}: {warning.explain(method or self.method.name, _list_snapshots(numbers))}")
-        if (residual := self.totals.relative_residual) > _POOR_RESIDUAL and not self.levels.noise_model:
+        if (residual := self.totals.relative_residual) > _POOR_RESIDUAL and not self._is_residual_noise():
             warn(
                 f"{subject}: the frames explain the measurement poorly, and miss {residual:.0%} of it. "
                 f"Check {self._list_suspects()}."
             )
+
+    def _is_residual_noise(self) -> bool:
+        pixels = len(self.statistics) * math.prod(self.prepared.capture.raw.size)
+        is_small = self.totals.squared_residual < pixels * (_OVER_NOISE * self.levels.noise) ** 2
+        return is_small and self.settings.noise is None
 
     def _list_suspects(self) -> str:
         reading = for_caller(command="--dark, any pixel_format in the profile", python="the dark frame")

@@ -23,7 +23,7 @@ def left_out_error(pipeline: Pipeline) -> tuple[float, Diagnostics]:
     blinded = replace(
         stream,
         camera=replace(camera, dead=hidden if camera.dead is None else hidden | camera.dead),
-        flicker="ignored" if stream.flicker == "ignored" else "kept",  # The frames must still give the measurement.
+        deflicker=False,  # The frames must still give the measurement.
     )
     numbers, statistics = capture.sample(_SNAPSHOTS), []
     error = signal = 0.0

@@ -13,12 +13,11 @@ from scitool.camera.capture import Camera, Capture
 from scitool.camera.forward import mask_gain
 from scitool.core.arrays import Floats
 from scitool.core.errors import warn
-from scitool.core.wording import for_caller, option
+from scitool.core.wording import for_caller
 from scitool.methods.gap_tv.method import GapTV
 from scitool.methods.own_scale import own_scale
 from scitool.pipeline.scaling import scale_snapshot
 from scitool.pipeline.settings import Settings
-from scitool.pipeline.stream import Flicker
 
 _MAY_HAVE_DRIFTED = ("shifted", "foreign")  # Any other fault that the fit check names is the user's to mend.
 _WEAK_FIT = (
@@ -35,12 +34,6 @@ class PreparedCapture:
     fit: MaskFit
     rig: Findings | None  # None if self-calibration did not run, or found no correction that fits.
     exposure: exposure_checks.Findings
-    flicker: Flicker
-
-    @property
-    def found_fault(self) -> bool:
-        """Tell whether a fault was warned of that has not been corrected."""
-        return self.exposure.is_clipped or self.exposure.is_too_dark or bool(self.fit.advice)
 
     @property
     def corrections(self) -> list[str]:
@@ -60,8 +53,7 @@ def prepare(capture: Capture, settings: Settings) -> PreparedCapture:
         warn(f"{label}: {fit.advice}")
     if settings.align and not rig:
         warn(f"{label}: no shift, turn or scale makes the mask fit clearly, so it is not aligned.")
-    flicker: Flicker = "taken out" if settings.deflicker else "kept" if rig and rig.flickers else "ignored"
-    return PreparedCapture(capture, fit, rig, exposure, flicker)
+    return PreparedCapture(capture, fit, rig, exposure)
 
 
 def _self_calibrated(capture: Capture, fit: MaskFit, harder: bool) -> tuple[Capture, MaskFit, Findings | None]:
@@ -80,13 +72,6 @@ def _warn_of(found: Findings, capture: Capture) -> None:
     label, masks = capture.raw.label, capture.camera.masks
     if found.fits_weakly:
         warn(f"{label}: {_WEAK_FIT}")
-    if found.gains:
-        gains = ", ".join(f"{each:.2f}" for each in found.gains)
-        warn(
-            f"{label}: every snapshot's frames have the gains {gains}, which "
-            "are taken for the rig's and taken out. A light that is locked to the camera looks the same: if that "
-            f"is what you film, reconstruct with {option('align', False)} and the mask as it was calibrated."
-        )
     if found.first_frame:
         first = (masks.first + found.first_frame) % masks.frames
         remedy = for_caller(

@@ -95,8 +95,8 @@ class Pipeline:
     def stream(self) -> Stream:
         """Return what is done to each snapshot, with the capture's white value and noise settled."""
         capture, settings = self.prepared.capture, self.settings
-        levels = estimate_levels(capture, settings.peak, settings.noise, self.method.models_noise)
-        return Stream(capture.camera, levels, self.prepared.flicker, self.method.warnings)
+        levels = estimate_levels(capture, settings.peak, settings.noise)
+        return Stream(capture.camera, levels, settings.deflicker, self.method.warnings)
 
     def solve(self, numbers: range) -> Generator[Solved, None, None]:
         """Read the snapshots with these numbers, and yield their frames in order."""

@@ -3,13 +3,13 @@
 from collections import deque
 from collections.abc import Generator, Iterable, Iterator
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import cv2
 import numpy as np
 
 from scitool.calibration.exposure_checks import clipped_share
-from scitool.calibration.gains import gains_of_exposure
+from scitool.calibration.gains import gains_of_exposure, removable
 from scitool.calibration.levels.estimate import Levels
 from scitool.camera import bayer
 from scitool.camera.capture import Camera
@@ -23,8 +23,6 @@ from scitool.methods.method import Method, MethodWarning, Snapshot, Solution
 from scitool.pipeline.scaling import scale_snapshot
 
 Numbered = tuple[int, Floats]  # A snapshot's number in its capture, and its raw image.
-# What becomes of the gains of a snapshot's frames. Unless they are ignored, the solver allows for them.
-Flicker = Literal["ignored", "kept", "taken out"]
 
 
 class Statistics(NamedTuple):
@@ -54,6 +52,7 @@ class Solved:
 
     frames: Floats
     statistics: Statistics
+    gains: Floats  # Each frame's brightness over the median frame's, where that holds all over the picture.
     uncertainty: Floats | None = None
 
 
@@ -65,6 +64,7 @@ class _Scaled:
     snapshot: Snapshot
     peak: float
     statistics: Statistics  # Those of the measurement.
+    gains: Floats
     brightness: Floats  # Each frame is multiplied by this, and by the peak.
 
 
@@ -80,7 +80,7 @@ class Stream:
 
     camera: Camera
     levels: Levels
-    flicker: Flicker
+    deflicker: bool  # Whether the frames' gains are taken out. The solver allows for them either way.
     warnings: tuple[MethodWarning, ...]  # Those that the method can give.
 
     @property
@@ -107,14 +107,16 @@ class Stream:
 
     def _correct_and_scale(self, number: int, raw: Floats) -> _Scaled:
         meas, mask, saturated = self.camera.correct(raw, number)
-        brightness = np.ones(len(mask), np.float32)
-        if self.flicker != "ignored":
-            gains = gains_of_exposure(meas, mask, self.camera)
-            mask, brightness = mask * gains[:, None, None], gains if self.flicker == "kept" else brightness
-        snapshot, peak = scale_snapshot(meas, mask, self.camera.masks.gain_of(number), self.camera, self.levels)
         clipped = clipped_share(raw, mask.sum(0), self.camera)
+        gains = brightness = gains_of_exposure(meas, mask, self.camera)
+        if np.any(gains != 1):
+            # With the gains in the mask, the method sees a steady scene, and cannot smooth them away.
+            in_mask = gains / np.sqrt(np.square(gains).mean())
+            mask = mask * in_mask[:, None, None]
+            brightness = in_mask / removable(gains) if self.deflicker else in_mask
+        snapshot, peak = scale_snapshot(meas, mask, self.camera.masks.gain_of(number), self.camera, self.levels)
         found = Statistics(saturated=saturated, clipped_share=clipped, highest=float(raw.max()))
-        return _Scaled(number, snapshot, peak, found, brightness)
+        return _Scaled(number, snapshot, peak, found, gains, brightness)
 
 
 def _scale_back(solution: Solution, scaled: _Scaled, warnings: tuple[MethodWarning, ...]) -> Solved:
@@ -135,4 +137,5 @@ def _scale_back(solution: Solution, scaled: _Scaled, warnings: tuple[MethodWarni
         squared_signal=(cv2.norm(snapshot.meas) * scale) ** 2,
         warning=warnings.index(solution.warning) + 1 if solution.warning else 0,
     )
-    return Solved(frames, statistics, None if solution.uncertainty is None else solution.uncertainty * factors)
+    uncertainty = None if solution.uncertainty is None else solution.uncertainty * factors
+    return Solved(frames, statistics, scaled.gains, uncertainty)

@@ -75,7 +75,6 @@ class Outcome:
     written: list[Path]
     record: ReconstructionRecord
     corrections: Sequence[str] = ()
-    may_be_oversmoothed: bool = False  # Texture seems to have been taken for noise.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -128,7 +127,7 @@ class Reconstruction:
                 record, diagnostics = files.record(recipe, pipeline, self.invocation.command, started)
                 files.publish(record, force)
         diagnostics.warn(spec)
-        return Outcome(spec, outputs, record, pipeline.prepared.corrections, diagnostics.may_be_oversmoothed)
+        return Outcome(spec, outputs, record, pipeline.prepared.corrections)
 
     def _solve_remaining(self, spec: str, pipeline: Pipeline, files: ResultFiles, numbers: range) -> None:
         """Solve the snapshots that the journal lacks, and add them to it."""

@@ -46,7 +46,7 @@ def recipe_of(
         alignment=rig.pop("alignment", None),
         rig=rig or None,
         scrutiny=SCRUTINY[pipeline.settings.align],
-        flicker=pipeline.stream.flicker,
+        flicker="taken out" if pipeline.settings.deflicker else "kept",
     )
 
 
@@ -66,7 +66,7 @@ class ResultFiles:
     ) -> None:
         self._outputs = outputs
         self._journals = {
-            path: Journal(path, snapshots, shape, len(Statistics._fields), spacing)
+            path: Journal(path, snapshots, shape, len(Statistics._fields) + shape[0], spacing)
             for path in (outputs[0], uncertainty)
             if path
         }
@@ -92,15 +92,15 @@ class ResultFiles:
         """Add the next snapshot to the journals."""
         for journal, values in zip(self._journals.values(), (solved.frames, solved.uncertainty), strict=False):
             assert values is not None
-            journal.append(values, solved.statistics)
+            journal.append(values, (*solved.statistics, *solved.gains.tolist()))
 
     def record(
         self, recipe: Recipe, pipeline: Pipeline, command: str, started: float
     ) -> tuple[ReconstructionRecord, Diagnostics]:
         """Return the record and the diagnostics of the journalled snapshots. `started` is by `time.perf_counter`."""
-        diagnostics = pipeline.diagnose(
-            range(*recipe.snapshots), [Statistics(*each) for each in self.frames.statistics]
-        )
+        rows, count = self.frames.statistics, len(Statistics._fields)  # The frames' gains follow the statistics.
+        diagnostics = pipeline.diagnose(range(*recipe.snapshots), [Statistics(*row[:count]) for row in rows])
+        gains = [round(gain, 4) for row in rows for gain in row[count:]]
         totals = diagnostics.totals
         times_ms = self.frames.spacing.times_ms
         fields: dict[str, Any] = {
@@ -117,6 +117,7 @@ class ResultFiles:
             relative_residual=totals.relative_residual,
             saturated_pixels=int(totals.saturated),
             dead_pixels=pipeline.stream.camera.dead_count,
+            frame_gains=gains if any(each != 1 for each in gains) else None,
             seconds=round(time.perf_counter() - started, 3),
             frame_times_ms=list(times_ms) if times_ms else None,
         )

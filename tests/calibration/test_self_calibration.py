@@ -28,7 +28,6 @@ def with_bad_pixels(meas):
 FAULTS = {  # What the mask really is, what else befalls the measurement, and a word of the report.
     "turned": (lambda mask: warped(mask, 1, 1.01, 5, -4), np.asarray, "scaled by +"),
     "nudged": (lambda mask: warped(mask, 0.25, 1, 0.33, 0, cv2.INTER_LINEAR), np.asarray, "anticlockwise"),
-    "gains": (lambda mask: mask * DIM_ENDS, np.asarray, "gains taken out"),
     "leak": (lambda mask: 0.9 * mask + 0.1, np.asarray, "leaks"),
     "blur": (lambda mask: np.array([cv2.GaussianBlur(each, (3, 3), 0.5) for each in mask]), np.asarray, "blurred"),
     "offset": (np.asarray, lambda meas: meas + 80, "stray light"),
@@ -62,15 +61,25 @@ def test_a_clean_capture_is_left_exactly_alone(cli, scene):
     np.testing.assert_array_equal(frames, np.load("out.npy"))
 
 
-def test_a_light_locked_to_the_camera_is_named_and_no_align_keeps_it(cli):
+@pytest.mark.parametrize("flags", ["", "--no-align"])
+def test_gains_are_kept_and_recorded_until_they_are_taken_out(cli, flags):
     _, mask, truth = capture(size=SIZE, snapshots=4)
-    np.savez("c.npz", meas=scitool.simulate(truth * np.tile(DIM_ENDS, (4, 1, 1)), mask), mask=mask)
-    said = cli(RUN).err
-    assert "gains 0.70, 1.00" in said
-    assert "--no-align" in said
-    assert record("out.npy")["rig"]["gains"] == pytest.approx(DIM_ENDS.ravel(), abs=0.01)
-    cli(f"{RUN} --no-align")
-    assert np.load("out.npy")[0].mean() < 0.85 * np.load("out.npy")[3].mean()
+    np.savez("c.npz", meas=scitool.simulate(truth, mask * DIM_ENDS), mask=mask)
+    assert "times as bright" in cli(f"{RUN} {flags}").out
+    gains = np.tile(DIM_ENDS.ravel(), 4)
+    assert record("out.npy")["frame_gains"] == pytest.approx(gains, abs=0.02)
+    assert np.load("out.npy").mean((1, 2)) / truth.mean((1, 2)) == pytest.approx(gains, abs=0.02)
+    cli(f"{RUN} {flags} --deflicker")
+    best = scitool.reconstruct(scitool.simulate(truth, mask * DIM_ENDS), mask * DIM_ENDS, "gap-tv")
+    assert psnr(np.load("out.npy"), truth) > psnr(best, truth) - 0.3
+
+
+@pytest.mark.parametrize("light", [1 + 0.3 * np.sin(np.pi * np.arange(8) / 2), np.eye(8)[3]])
+@pytest.mark.parametrize("method", ["gap-tv", "auto"])
+def test_a_pulsed_light_keeps_its_amplitude(method, light):
+    _, mask, truth = capture(size=(48, 48))
+    frames = scitool.reconstruct(scitool.simulate(truth[0] * light[:, None, None], mask, noise=3), mask, method)
+    assert frames.mean((1, 2)) / truth[0].mean() == pytest.approx(light, abs=0.03)
 
 
 def test_flicker_keeps_its_brightness_until_it_is_taken_out(cli):
@@ -115,7 +124,10 @@ def test_a_refined_calibration_serves_later_captures(cli):
     np.savez(
         "c.npz", meas=with_bad_pixels(np.einsum("nbhw,bhw->nhw", truth.reshape(4, 8, *SIZE), true_mask)), mask=mask
     )
-    assert "turned" in cli("calibrate --refine c.npz").out
+    assert "add --deflicker" in cli("calibrate --refine c.npz -o kept").err
+    said = cli("calibrate --refine c.npz --deflicker").out
+    assert "turned" in said
+    assert "put in the mask" in said
     cli(f"{RUN} --profile calibration/profile.toml --no-align")
     assert psnr(np.load("out.npy")[INNER], truth[INNER]) > 27
     assert "either PATTERNS" in cli.refuses("calibrate c.npz")

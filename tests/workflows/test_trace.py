@@ -8,7 +8,7 @@ from PIL import Image
 from scenes import capture, lab_capture
 
 import scitool
-from scitool.camera.masks import seeded_mask
+from scitool.camera.masks import run_mask, seeded_mask
 from scitool.io.region_files import read_regions
 from scitool.simulation.drawing import clouds
 
@@ -106,3 +106,38 @@ def test_an_outline_outside_the_frames_is_named(left):
     roifile.ImagejRoi.frompoints([[left, 5], [left + 20, 5], [left, 30]], name="stray").tofile("x.roi")
     with pytest.raises(scitool.ScitoolError, match="stray lies outside"):
         read_regions("x.roi", SIZE)
+
+
+def lit_texture(light, snapshots=16):
+    """A fine, still texture under a light that is given for each pixel of each frame, with 1,000 photons at white."""
+    rng, mask = np.random.default_rng(1), seeded_mask("binary", (8, *SIZE), 2)
+    frames = (120 + 30 * clouds(SIZE, 2, rng)).clip(0) * light(np.arange(8 * snapshots)[:, None, None])
+    return rng.poisson(4 * scitool.simulate(frames, mask)) / 4, mask, frames[:, 16:32, 16:32].mean((1, 2))
+
+
+BOX = np.pad(np.ones((16, 16), np.uint8), ((16, 32), (16, 64)))
+
+
+def test_a_still_texture_gives_no_oscillation_and_reaches_the_photon_limit():
+    meas, mask, truth = lit_texture(lambda frame: np.ones(frame.shape))
+    values = scitool.trace(meas, mask, BOX)[0].reshape(16, 8)
+    assert np.ptp(values.mean(0)) < 0.01 * truth[0]
+    patterns = mask[:, BOX > 0]
+    limit = np.sqrt(np.linalg.inv(patterns @ patterns.T).diagonal().mean() * meas[:, BOX > 0].mean() / 4)
+    assert values.std(0, ddof=1).mean() < 1.15 * limit
+    tiles = np.kron(np.arange(1, 25).reshape(4, 6), np.ones((16, 16), int))
+    assert np.median(scitool.trace(meas, mask, tiles)[1]) < 1.6 * limit
+
+
+@pytest.mark.parametrize(("lit", "tolerance"), [(1, 0.05), (BOX, 0.25)])
+def test_a_light_locked_to_the_camera_is_kept(lit, tolerance):
+    meas, mask, truth = lit_texture(lambda frame: 1 + 0.3 * lit * np.sin(np.pi * frame / 2), snapshots=4)
+    values, errors = (each[:, 0] for each in scitool.trace(meas, mask, BOX))
+    assert np.polyfit(truth, values, 1)[0] == pytest.approx(1, abs=tolerance)
+    assert np.mean(np.abs(values - truth) < 2 * errors) > 0.8
+
+
+def test_a_mask_that_cannot_tell_the_frames_apart_is_named():
+    mask = run_mask((8, *SIZE), np.random.default_rng(0), 3)
+    with pytest.raises(scitool.ScitoolError, match="Only 6 of the mask's 8 patterns"):
+        scitool.trace(100 * mask.sum(0), mask, BOX)

@@ -39,7 +39,7 @@ def brightest(meas: Floats, light: Floats, camera: Camera) -> float:
     return peak
 
 
-def estimate_levels(capture: Capture, peak: float | None, noise: float | None, models_noise: bool = True) -> Levels:
+def estimate_levels(capture: Capture, peak: float | None, noise: float | None) -> Levels:
     """Estimate whichever of the white value and the noise is not given. A given `noise` holds for every pixel."""
     if peak is not None and noise is not None:
         return Levels(peak, noise, peak_is_given=True)

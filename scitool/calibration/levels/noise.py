@@ -76,25 +76,27 @@ def noise_model(parts: list[Patches]) -> NoiseModel:
     mean_signal = per_slope.sum() / per_floor.sum()
     candidates = [NoiseModel(share, (1 - share) / mean_signal) for share in _FLOOR_SHARES] if mean_signal else []
     candidates = candidates or [NoiseModel(1.0)]
-    shapes = np.array([each.floor * per_floor + each.slope * per_slope for each in candidates]) + 1e-12
     freedoms = per_floor.sum(1)
-    ratios = (squares * per_floor / shapes).sum(2) / freedoms
-
+    # For each candidate and patch: the size that fits, the shape's log-likelihood, and the variance at a size of 1.
+    ratios, spread, variances = np.empty((3, len(candidates), len(squares)))
+    for n, each in enumerate(candidates):
+        shape = each.floor * per_floor + each.slope * per_slope + 1e-12
+        ratios[n], variances[n] = (squares * per_floor / shape).sum(1) / freedoms, shape.sum(1) / freedoms
+        spread[n] = (per_floor * np.log(shape / (per_floor + 1e-12))).sum(1) / 2
     sizes = _size_in_quietest(ratios, freedoms, _QUIET_SHARE)
     if not sizes.all():
         return NoiseModel(0.0)
 
     # The likeliest shape, where texture may explain any patch that is too rough for the noise, at a fixed price.
     weights = freedoms / 2
-    spread = (per_floor * np.log(shapes / (per_floor + 1e-12))).sum(2) / 2
     as_noise = spread + weights * (np.log(sizes)[:, None] + ratios / sizes[:, None])
     price = weights * (_STILL_QUIET - 1 - np.log(_STILL_QUIET))
     as_texture = (spread + weights * (np.log(np.maximum(ratios, 1e-300)) + 1)).min(0) + price
     best = int(np.minimum(as_noise, as_texture).sum(1).argmin())
 
     quiet = np.argsort(ratios[best])[: int(2 * _QUIET_SHARE * len(squares)) + _MIN_PATCHES]
-    variances = sizes[best] * shapes[best, quiet].sum(1) / freedoms[quiet]
-    excess = np.maximum(np.median(texture[quiet] / variances[:, None], 0) - _CHANCE, 0)
+    over_noise = np.median(texture[quiet] / (sizes[best] * variances[best, quiet, None]), 0)
+    excess = np.maximum(over_noise - _CHANCE, 0)
     without_texture = sizes[best] * (1 - excess @ _TEXTURE_LEFT_OVER)
     in_quietest = _CHANCE * _size_in_quietest(ratios[best], freedoms, _QUIETEST_SHARE)
     size = max(min(without_texture, in_quietest), _LEAST_NOISE_SHARE * sizes[best])

@@ -17,7 +17,6 @@ class CustomSettings:
     """These settings hold a user's function, or say where to find it."""
 
     function: Solver | NamedFunction
-    models_noise = False
     warnings = DIVERGENCE_WARNINGS
 
     @property

@@ -31,7 +31,6 @@ class GapTV:
     time_share: float = constants.TIME_SHARE
     device: str = "cpu"
     name = "gap-tv"
-    models_noise = False
     warnings = ()
 
     @classmethod

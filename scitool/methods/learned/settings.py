@@ -34,7 +34,6 @@ class LearnedSettings:
     weights: Checkpoint
     load: Loader
     options: MethodOptions
-    models_noise: bool
     cpu_precision: str = "float32"  # What `load` gives there.
     skips_blank: bool = False  # On a CPU, the network is spared blank surroundings.
     warnings = DIVERGENCE_WARNINGS

@@ -44,7 +44,6 @@ class Sparse:
 
     name = "sparse"
     device = "cpu"
-    models_noise = True
     warnings = (_NOT_SPARSE,)
 
     @property

@@ -39,7 +39,6 @@ def choose(options: MethodOptions, camera: Camera) -> LearnedSettings:
         weights=weights,
         load=load_for_solving,
         options=options,
-        models_noise=stored.self_scaling,
     )
 
 

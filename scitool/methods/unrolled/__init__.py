@@ -31,7 +31,6 @@ def choose(options: MethodOptions, camera: Camera) -> LearnedSettings:
         weights=weights,
         load=load_in_int8 if uses_int8 else load_for_solving,
         options=options,
-        models_noise=stored.linked,
         cpu_precision="int8" if uses_int8 else "float32",
         skips_blank=stored.linked and not stored.colour and options.effort != "best",
     )

@@ -61,7 +61,7 @@ class Tracing:
         inputs = opened.paths + ([formats.split_spec(self.labels)[0]] if self.labels else [])
         check_outputs(outputs, inputs, self.invocation.force)
         prepared = prepare(opened.capture, self.settings)
-        traces = measure(prepared, regions, numbers, show_progress=True)
+        traces = measure(prepared, regions, numbers, self.settings.deflicker, show_progress=True)
         traces = _relative(traces, regions) if self.relative else traces
         per_snapshot, names = opened.capture.camera.masks.frames, [each.name for each in regions]
         frames = range(numbers.start * per_snapshot, numbers.stop * per_snapshot)

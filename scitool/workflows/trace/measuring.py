@@ -1,13 +1,15 @@
 """Traces of a capture's regions, with what a user must know about them."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from tqdm import tqdm
 
-from scitool.analysis.traces import Traces, least_pixels, trace
-from scitool.calibration.gains import gains_of_exposure
+from scitool.analysis.region_fit import least_pixels
+from scitool.analysis.traces import Traces, trace
+from scitool.calibration.gains import gains_of_exposure, removable
 from scitool.camera.regions import Region
 from scitool.core.arrays import Floats
 from scitool.core.errors import ScitoolError, first_few, warn
@@ -15,12 +17,16 @@ from scitool.core.overlap import read_ahead
 from scitool.pipeline.preparation import PreparedCapture
 
 _NAMES_LISTED = 8
+_PIXELS_FOR_RANK = 9973
 
 
-def measure(prepared: PreparedCapture, regions: list[Region], numbers: range, show_progress: bool = False) -> Traces:
+def measure(
+    prepared: PreparedCapture, regions: list[Region], numbers: range, deflicker: bool, show_progress: bool = False
+) -> Traces:
     """Return the regions' traces over these snapshots, and warn of each kind of region that cannot be trusted."""
     capture, camera = prepared.capture, prepared.capture.camera
     is_saturated = np.zeros(capture.raw.size, bool)
+    gains: list[Floats] = []
 
     def exposures() -> Iterator[tuple[Floats, Floats]]:
         images = read_ahead(capture.raw.span(numbers.start, numbers.stop).frames())
@@ -29,15 +35,23 @@ def measure(prepared: PreparedCapture, regions: list[Region], numbers: range, sh
             meas, mask, saturated = camera.correct(raw, number)
             if saturated and camera.saturation:
                 np.logical_or(is_saturated, raw >= camera.saturation, out=is_saturated)
-            if prepared.flicker == "taken out":
-                mask = mask * gains_of_exposure(meas, mask, camera)[:, None, None]
+            if deflicker:
+                gains.append(removable(gains_of_exposure(meas, mask, camera)))
             yield meas, mask
 
-    traces = trace(capture, regions, exposures(), len(numbers))
+    traces = trace(capture, regions, exposures(), numbers)
+    if deflicker:
+        divisors = np.concatenate(gains)[:, None]
+        traces = replace(traces, values=traces.values / divisors, errors=traces.errors / divisors)
     unknown, frames = np.isnan(traces.values), camera.masks.frames
     too_small = (
         f"too small for {frames} unknown values: that takes {least_pixels(frames)} usable pixels with unlike patterns."
     )
+    if unknown.all() and (rank := _independent_patterns(camera.masks.of(0))) < frames:
+        raise ScitoolError(
+            f"Only {rank} of the mask's {frames} patterns are independent, so no region's values can be told apart "
+            "without a prior. Reconstruct the frames and average those, or film with other patterns."
+        )
     if unknown.all():
         raise ScitoolError(f"{_listed(regions, unknown.all(0))} {too_small} Draw larger regions.")
     if unknown.any():
@@ -50,6 +64,11 @@ def measure(prepared: PreparedCapture, regions: list[Region], numbers: range, sh
     if any(clipped := [is_saturated.ravel()[each.pixels].any() for each in regions]):
         warn(f"{_listed(regions, clipped)} saturated in places, so the brightest values are too low. Use less light.")
     return traces
+
+
+def _independent_patterns(mask: Floats) -> int:
+    patterns = mask.reshape(len(mask), -1)[:, :: 1 + mask[0].size // _PIXELS_FOR_RANK]
+    return int(np.linalg.matrix_rank(patterns))
 
 
 def _listed(regions: list[Region], marks: Any) -> str:

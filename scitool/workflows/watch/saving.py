@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from scitool.core.arrays import as_floats
 from scitool.core.errors import ScitoolError, warn
 from scitool.io.captures import OpenedCapture
 from scitool.io.discovery.source import Source, open_frames
@@ -26,7 +27,6 @@ _CHANGING = {
     "capture_snapshots": 0,
     "peak": 0.0,
     "noise": 0.0,
-    "flicker": "ignored",
 } | dict.fromkeys(("noise_model", "alignment", "rig"))
 
 
@@ -79,12 +79,14 @@ class Saving:
             raise ScitoolError(f"{output} had other settings: {difference}. Give --force in place of --resume.")
         stacks = [open_frames(str(path)) for path in (output, self._destination.uncertainty) if path]
         names, count = list(Counter(record.watched["files"]).elements()), record.frames_per_snapshot
+        gains = record.frame_gains or [1.0] * record.shape[0]
         warned = [getattr(record, each.key, []) for each in self._solver.pipeline.method.warnings]
         for number in range(self.done, len(names)):
             frames, *errors = (each.read(number * count, (number + 1) * count) for each in stacks)
             code = next((code for code, numbers in enumerate(warned, 1) if number in numbers), 0)
             statistics = Statistics(**({} if number else record.watched["totals"]), warning=code)
-            self.append(names[number], Solved(frames, statistics, *errors))
+            own_gains = as_floats(gains[number * count : (number + 1) * count])
+            self.append(names[number], Solved(frames, statistics, own_gains, *errors))
 
     def publish(self, invocation: Invocation, force: bool) -> Outcome:
         """Write the result's files from what has been saved, and give the run's warnings."""
