@@ -32,10 +32,19 @@ class OpenedCapture:
 
     @property
     def paths(self) -> list[Path]:
-        return [each.path for each in self.inputs.values()]
+        """These are all the files and folders that the capture is read from."""
+        return [path for each in self.inputs.values() for path in (each.path, *each.parts)]
+
+    def counted_in_order(self) -> "OpenedCapture":
+        """Return the capture without this file's own gaps and time stamps, so that later files can continue it."""
+        camera, coding = self.capture.camera, self.profile.coding
+        camera = replace(camera, masks=replace(camera.masks, exposure_numbers=None))
+        timing = Timing(coding.exposure_ms, coding.period_ms)
+        return replace(self, capture=replace(self.capture, camera=camera, timing=timing))
 
 
 def open_capture(spec: str, profile: Profile) -> OpenedCapture:
+    """Open a measurement with its mask, dark frame and flat field, cropped to the profile's region."""
     sensor = profile.sensor
     source = Source.open(spec, sensor)
     if source.kind in ("reconstruction", "uncertainty", "depth"):
@@ -58,11 +67,14 @@ def open_capture(spec: str, profile: Profile) -> OpenedCapture:
     if sensor.roi:
         check_region(sensor.roi, raw.size, f"{raw.label}: the region")
 
-    profile = _with_stated(profile, source, inputs["measurement"])
+    profile, timing = with_stated_timing(_with_stated(profile, source, found_raw.stored), source, found_raw.stored)
     sensor = profile.sensor
+    _check_not_sheared(raw, mask)
     window = _window(mask, raw, sensor)
     masks = masks_for(mask, profile)
     masks = masks.with_patterns(masks.patterns[:, *window])
+    if not masks.is_fixed:
+        masks = replace(masks, exposure_numbers=timing.exposure_numbers)
     if not masks.patterns.any():
         raise ScitoolError(f"{mask.label} is all zero inside the region. Choose another --roi.")
     limits.check_values((masks.frames, *masks.size), mask.label)
@@ -85,9 +97,7 @@ def open_capture(spec: str, profile: Profile) -> OpenedCapture:
     def crop(images: Array) -> Array:
         return images[:, y : y + height, x : x + width]
 
-    capture = Capture(
-        raw.map(crop, (height, width)), camera, Timing(profile.coding.exposure_ms, profile.coding.period_ms)
-    )
+    capture = Capture(raw.map(crop, (height, width)), camera, timing)
     if camera.saturation is not None:  # Only a real sensor has stuck pixels.
         capture = capture.with_stuck_pixels_found()
     first = profile.coding.first_pattern
@@ -97,6 +107,7 @@ def open_capture(spec: str, profile: Profile) -> OpenedCapture:
 
 
 def snapshot_range(wanted: slice, count: int, subject: str) -> range:
+    """Return the snapshots that `--snapshots` picks out of `count`. `subject` names the capture in messages."""
     numbers = range(count)[wanted]
     if not numbers:
         raise ScitoolError(
@@ -108,6 +119,7 @@ def snapshot_range(wanted: slice, count: int, subject: str) -> range:
 
 
 def check_calibration_files(profile: Profile) -> None:
+    """Open a profile's mask, dark frame and flat field, and raise an error if one does not suit its sensor."""
     sensor, files = profile.sensor, profile.calibration
     region = sensor.region_size
     size = sensor.size or region
@@ -131,15 +143,17 @@ def check_calibration_files(profile: Profile) -> None:
 
 
 def masks_for(stored: Stack, profile: Profile) -> Masks:
+    """Return the patterns of a mask file that a profile's coding uses."""
     return select_masks(stored, profile.coding.frames, profile.coding.first_pattern, profile.coding.sequence_length)
 
 
 def open_calibration(spec: str, role: str, size: tuple[int, int] | None, sensor: Sensor) -> Stack:
-    """A dark frame or a flat field, perhaps as several repeats."""
+    """Open a dark frame or a flat field, which may be several repeats."""
     return Source.open(spec, sensor).find_by_word(role).stack(size, sensor.region_size)
 
 
 def mean_image(stack: Stack) -> Floats:
+    """Return the mean of a stack's images."""
     return as_floats(sum(chunk.sum(0, dtype=np.float64) for chunk in stack.chunks()) / len(stack))
 
 
@@ -160,8 +174,19 @@ def _find_mask(raw: Found, profile: Profile) -> Found:
     return whole.find("mask", size=likeliest.size)
 
 
+def _check_not_sheared(raw: Stack, mask: Stack) -> None:
+    """A streak or spectral camera shifts one mask across the sensor, so its images are longer on one side."""
+    extra = sorted(raw_side - mask_side for raw_side, mask_side in zip(raw.size, mask.size, strict=True))
+    if len(mask) == 1 and extra[0] == 0 < extra[1]:
+        raise ScitoolError(
+            f"{raw.label} has images of {describe_shape(raw.size)} (rows x columns), but {mask.label} is a single "
+            f"pattern of {describe_shape(mask.size)}, as from a streak or spectral camera. Sheared cameras are not "
+            "supported: scitool needs a pattern for each frame, of the measurement's size."
+        )
+
+
 def _window(stack: Stack, raw: Stack, sensor: Sensor) -> tuple[slice, slice]:
-    """The part of a calibration file that matches the region: it may have the sensor's size or the region's."""
+    """Return the part of a calibration file that matches the region. It may have the sensor's size or the region's."""
     x, y, width, height = sensor.roi or (0, 0, raw.size[1], raw.size[0])
     if stack.size == raw.size:
         return slice(y, y + height), slice(x, x + width)
@@ -169,6 +194,8 @@ def _window(stack: Stack, raw: Stack, sensor: Sensor) -> tuple[slice, slice]:
         return slice(None), slice(None)
     region = f" and the region {describe_shape((height, width))}" if sensor.roi else ""
     remedy = "Use the files of one rig, or crop the measurement with --roi."
+    if len(stack) > 1 and (raw.size[0] - stack.size[0], raw.size[1] - stack.size[1]) in _shears(len(stack)):
+        remedy = "If each frame is shifted, as in a streak or spectral camera: sheared cameras are not supported."
     raise ScitoolError(
         f"{stack.label} has images of {describe_shape(stack.size)} (rows x columns), but {raw.label} has "
         f"{describe_shape(raw.size)}{region}. "
@@ -176,8 +203,13 @@ def _window(stack: Stack, raw: Stack, sensor: Sensor) -> tuple[slice, slice]:
     )
 
 
+def _shears(frames: int) -> list[tuple[int, int]]:
+    """Return the rows and columns by which a shift of 1 or 2 pixels a frame lengthens an image."""
+    return [extra for step in (1, 2) for extra in ((0, step * (frames - 1)), (step * (frames - 1), 0))]
+
+
 def _with_stated(profile: Profile, source: Source, meas: Stored) -> Profile:
-    profile = with_stated_timing(with_stated_sensor(profile, source), source)
+    profile = with_stated_sensor(profile, source)
     if profile.sensor.order or "bayer" not in meas.name.lower():
         return profile
     warn(f"{meas.label} is named as a Bayer mosaic, so RGGB is assumed. If the colours are wrong, give --bayer.")

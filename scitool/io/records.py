@@ -13,7 +13,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from scitool import __version__
 from scitool.camera.profile import Coding
 from scitool.core.errors import ScitoolError
-from scitool.io.formats.stored import RECORD_NAME, Container, reading
+from scitool.io.formats.stored import RECORD_NAME, Container, Stored, reading
 from scitool.io.hashes import sha256_of
 
 FORMAT_VERSION = 1
@@ -45,6 +45,13 @@ class ArrayFingerprint(Fingerprint):
     """The same, with the name of one array in the file."""
 
     name: str
+    parts: dict[str, str] = {}  # The SHA-256 hash of each other file that holds some of its values, by name.
+
+    @classmethod
+    def of_array(cls, stored: Stored, files: dict[Path, Fingerprint]) -> "ArrayFingerprint":
+        """Return an array's fingerprint, given that of each file that it is in."""
+        parts = {part.name: files[part].sha256 for part in stored.parts}
+        return cls(**dict(files[stored.path]), name=stored.name, parts=parts)
 
 
 class Record(_Model):
@@ -113,6 +120,7 @@ class Recipe(_Model):
     frames_per_snapshot: int
     snapshots: tuple[int, int]
     capture_snapshots: int
+    exposure_numbers: list[int] | None = None  # Of these snapshots, where the capture lacks some exposures.
     peak: float
     noise: float
     noise_model: dict[str, float] | None = None  # variance = floor + slope * signal

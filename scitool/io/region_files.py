@@ -15,6 +15,7 @@ from scitool.io.formats.stored import reading
 
 
 def read_regions(spec: str, size: tuple[int, int]) -> list[Region]:
+    """Return the regions in a label image, a Fiji ROI file or a zip of them, for frames of this size."""
     path = formats.split_spec(spec)[0]
     if path.suffix.lower() in (".roi", ".zip"):
         return _from_fiji(path, size)
@@ -53,23 +54,11 @@ def _from_fiji(path: Path, size: tuple[int, int]) -> list[Region]:
 
 
 def _pixels_in(shape: Any, size: tuple[int, int], subject: str) -> Array:
-    """Those whose centres it holds. ImageJ's whole numbers are at pixels' corners."""
-    from matplotlib.path import Path as Outline
-    from roifile import ROI_TYPE
+    from scitool.io.fiji_shapes import area_of
 
-    (top, bottom), (left, right) = np.clip([[shape.top, shape.bottom], [shape.left, shape.right]], 0, np.c_[list(size)])
-    rows, columns = np.mgrid[top:bottom, left:right]
-    x, y = columns.ravel() + 0.5, rows.ravel() + 0.5
-    if shape.composite or shape.roitype in (ROI_TYPE.POLYGON, ROI_TYPE.FREEHAND, ROI_TYPE.TRACED):
-        outlines = [Outline(each).contains_points(np.column_stack([x, y])) for each in shape.coordinates(multi=True)]
-        inside = np.logical_xor.reduce(outlines)
-    elif shape.roitype == ROI_TYPE.OVAL:
-        across = (2 * x - shape.left - shape.right) / (shape.right - shape.left)
-        inside = np.hypot(across, (2 * y - shape.top - shape.bottom) / (shape.bottom - shape.top)) <= 1
-    elif shape.roitype == ROI_TYPE.RECT:
-        inside = np.ones(len(x), bool)
-    else:
+    inside = area_of(shape, size)
+    if inside is None:
         raise ScitoolError(f"{subject} is a line or a point, and has no area. Draw a rectangle, an oval or an outline.")
-    if not inside.any():
+    if not len(inside):
         raise ScitoolError(f"{subject} lies outside the frames. Draw it on this capture's own frames.")
-    return (rows * size[1] + columns).ravel()[inside]
+    return inside

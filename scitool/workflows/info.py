@@ -62,6 +62,8 @@ def _value_range(stored: Stored) -> dict[str, Any]:
     """Return an array's least and greatest values, and how many are not finite. A very long one is sampled."""
     if stored.dtype.kind not in "biuf" or not stored.shape or not all(stored.shape):
         return {}
+    if stored.is_written is not None and not stored.is_written.all():
+        return {}
     axis = len(stored.shape) - 1 if stored.layout == "time last" else 0
     step = max(1, _VALUES_PER_READ * stored.shape[axis] // int(np.prod(stored.shape)))
     limits.check_values(stored.shape[:axis] + stored.shape[axis + 1 :], stored.label)

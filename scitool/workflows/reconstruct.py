@@ -118,7 +118,7 @@ class Reconstruction:
             if is_done:
                 return Outcome(spec, [], _finished_record(outputs[0], recipe))
             shape = pipeline.stream.snapshot_shape
-            times_ms = opened.profile.coding.frame_times_ms(numbers, shape[0])
+            times_ms = opened.capture.timing.frame_times_ms(numbers, shape[0])
             spacing = Spacing(times_ms, opened.profile.sensor.pixel_size_um)
             files = ResultFiles(outputs, self.destination.uncertainty, len(numbers), shape, spacing)
             with self._noting_progress(spec, files.frames), files.opened(recipe, self.resume, force):

@@ -29,10 +29,10 @@ def recipe_of(
     """Return all that decides the frames of these snapshots. `inputs` are the files' hashes, if already taken."""
     files = {} if inputs else {path: Fingerprint.of(path) for path in set(opened.paths)}
     camera, levels = pipeline.stream.camera, pipeline.stream.levels
+    timing = opened.capture.timing
     rig = asdict(pipeline.prepared.rig) if pipeline.prepared.rig else {}
     return Recipe(
-        inputs=inputs
-        or {role: ArrayFingerprint(**dict(files[each.path]), name=each.name) for role, each in opened.inputs.items()},
+        inputs=inputs or {role: ArrayFingerprint.of_array(each, files) for role, each in opened.inputs.items()},
         method=pipeline.method.name,
         settings=pipeline.executor.describe(),
         profile=opened.profile.stated(),
@@ -40,6 +40,7 @@ def recipe_of(
         frames_per_snapshot=camera.masks.frames,
         snapshots=(numbers.start, numbers.stop),
         capture_snapshots=len(opened.capture),
+        exposure_numbers=list(map(timing.exposure_number, numbers)) if timing.exposure_numbers else None,
         peak=levels.peak,
         noise=levels.noise,
         noise_model=asdict(levels.noise_model) if levels.noise_model else None,

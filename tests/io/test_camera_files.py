@@ -63,7 +63,7 @@ def save_dng(name, mosaic):
         ("ball_12bit.cihx", (15, 384, 384), 3493.9758, {"frame_rate": 30000, "exposure_ms": 0.02}),
         ("ball_12bit.mraw", (15, 384, 384), 3493.9758, {"white_level": 4095}),
         ("data_showcase.cih", (75, 40, 640), 102.8818, {"frame_rate": 15000, "saved_every": 100}),
-        ("sample_norpix6.seq", (6, 32, 36), 125.7169, {"frame_rate": 10}),
+        ("sample_norpix6.seq", (6, 32, 36), 125.7169, {"frame_rate": pytest.approx(29.6, abs=0.01)}),
         ("spestack_test.spe", (5, 128, 128), 214.0821, {}),
         ("image.sif", (1, 512, 512), 897.5725, {"exposure_ms": 1000}),
         ("simple.fits", (1, 256, 256), 107.4746, {}),
@@ -74,7 +74,8 @@ def test_real_files_and_their_cut_copies(cli, shared, name, shape, mean, stated)
     path = shared / "camera-files" / name
     values = scitool.load(path, "measurement")
     assert (values.shape, values.mean(dtype=float)) == (shape, pytest.approx(mean, abs=1e-3))
-    assert json.loads(cli("info --json", path).out)["stated"].items() >= stated.items()
+    found = json.loads(cli("info --json", path).out)["stated"]
+    assert {key: found[key] for key in stated} == stated
     for each in path.parent.glob(f"{path.stem}.*"):
         data = each.read_bytes()
         Path(each.name).write_bytes(data if each.suffix.startswith(".cih") else data[: len(data) * 2 // 5])
@@ -88,16 +89,15 @@ def test_a_real_nd2_file_needs_two_axes_picked(cli, shared):
     assert (parts[0].shape, np.mean(parts, dtype=float)) == ((3, 31, 38), pytest.approx(68.3771, abs=1e-3))
 
 
-def test_packed_cine_is_refused_and_a_mosaic_is_read(cli, shared):
+def test_cine_mosaics_are_read_packed_or_not(cli, shared):
     data = bytearray((shared / "camera-files/cine_legacy.cine").read_bytes())
     struct.pack_into("<H", data, 4, 2)  # Not interpolated...
     struct.pack_into("<I", data, 84 + 808, 3)  # ...from a GBRG sensor.
     Path("mosaic.cine").write_bytes(data)
     assert "bayer: GBRG" in cli("info mosaic.cine").out
     assert scitool.load("mosaic.cine").mean(dtype=float) == pytest.approx(4174.7134, abs=1e-3)
-    struct.pack_into("<I", data, 44 + 16, 256)
-    Path("packed.cine").write_bytes(data)
-    assert "Packed turned off" in cli.refuses("info packed.cine")
+    packed = scitool.load(shared / "camera-files/chart1.cine")
+    assert packed.mean(dtype=float) == pytest.approx(1352.96, abs=1)  # pycine's mean. It rounds each value down.
 
 
 @pytest.mark.parametrize(("bits", "endings"), [(16, (".cih", ".mraw")), (12, (".CIH", ".MRAW"))])
@@ -137,6 +137,16 @@ def test_fits_cubes_and_folders_keep_unsigned_values(cli, meas):
     units = [fits.PrimaryHDU(), fits.ImageHDU(meas, name="MEAS"), fits.CompImageHDU(meas // 2, name="HALF")]
     fits.HDUList(units).writeto("two.fits")
     np.testing.assert_array_equal(scitool.load("two.fits:half"), meas // 2)
+
+
+@pytest.mark.parametrize(
+    ("row_order", "rows", "order"), [("TOP-DOWN", 8, "RGGB"), ("BOTTOM-UP", 8, "GBRG"), ("BOTTOM-UP", 7, "RGGB")]
+)
+def test_a_fits_bayer_order_is_that_of_the_top_row(cli, row_order, rows, order):
+    from astropy.io import fits
+
+    fits.writeto("x.fits", np.ones((3, rows, 10)), fits.Header({"BAYERPAT": "RGGB", "ROWORDER": row_order}))
+    assert json.loads(cli("info --json x.fits").out)["stated"]["bayer"] == order
 
 
 def test_a_folder_of_dng_files_is_a_bayer_capture(cli):

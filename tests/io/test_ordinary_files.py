@@ -5,10 +5,12 @@ import struct
 from pathlib import Path
 
 import av
+import h5py
 import hdf5storage
 import numpy as np
 import pytest
 import scipy.io
+import scipy.sparse
 import tifffile
 from PIL import Image
 from scenes import capture, record
@@ -109,6 +111,45 @@ def test_a_mask_may_be_a_cell_array(save):
     cells[0] = list(mask)
     save("x.mat", {"mask": cells, "notes": notes})
     np.testing.assert_array_equal(scitool.load("x.mat", "mask"), mask)
+
+
+@pytest.mark.parametrize("save", [scipy.io.savemat, hdf5storage.savemat])
+def test_a_matlab_movie_is_a_stack(save):
+    frames, movie = HYPER[:, 0, 0].astype(np.uint8), np.empty((1, 5), [("cdata", object), ("colormap", object)])
+    reversed_gray = np.tile(np.linspace(1, 0, 256)[:, None], 3)
+    for name, palette in (("rgb.mat", None), ("indexed.mat", reversed_gray)):
+        for number, frame in enumerate(frames):
+            movie[0, number] = (np.dstack([frame] * 3), np.zeros((0, 0))) if palette is None else (255 - frame, palette)
+        save(name, {"film": movie})
+        np.testing.assert_array_equal(scitool.load(name, "measurement"), frames)
+
+
+def test_sparse_matrices_are_read_in_both_mat_versions():
+    mask, cells = capture()[1], np.empty((1, 8), object)
+    cells[0] = [scipy.sparse.csc_array(each) for each in mask]
+    scipy.io.savemat("old.mat", {"mask": cells, "one": cells[0, 0], "logical": cells[0, 0] > 0})
+    hdf5storage.savemat("new.mat", {"note": "sparse"})
+    with h5py.File("new.mat", "r+") as file:
+        group = file.create_group("one")
+        group.update(data=cells[0, 0].data, ir=cells[0, 0].indices.astype("u8"), jc=cells[0, 0].indptr.astype("u8"))
+        group.attrs.update(MATLAB_class=np.bytes_("double"), MATLAB_sparse=np.uint64(mask.shape[1]))
+    np.testing.assert_array_equal(scitool.load("old.mat", "mask"), mask)
+    for name in ("old.mat:one", "old.mat:logical", "new.mat"):
+        np.testing.assert_array_equal(scitool.load(name, "mask"), mask[:1])
+
+
+@pytest.mark.parametrize(("lowest", "highest"), [(0, 255), (16, 235)])
+def test_an_untagged_video_is_full_range_if_any_frame_shows_it(lowest, highest):
+    luma = RNG.integers(16, 236, (20, 16, 24), np.uint8)
+    luma[-1, 0, :2] = lowest, highest
+    with av.open("x.mkv", "w") as video:
+        stream = video.add_stream("ffv1", 25, width=24, height=16, pix_fmt="yuv420p")
+        for picture in luma:
+            planes = np.vstack([picture, np.full((8, 24), 128, np.uint8)])
+            video.mux(stream.encode(av.VideoFrame.from_ndarray(planes, format="yuv420p")))
+        video.mux(stream.encode())
+    expected = (luma - float(lowest)) * 255 / (highest - lowest)
+    np.testing.assert_allclose(scitool.load("x.mkv", "measurement"), expected, atol=2 * bool(lowest))
 
 
 def test_a_12_bit_pgm_keeps_its_values():

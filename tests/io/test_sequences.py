@@ -10,18 +10,38 @@ from PIL import Image
 import scitool
 
 
-def loaded(names):
+def loaded(names, **select):
     """Each image is filled with its place in `names`."""
     Path("shots").mkdir()
     for place, name in enumerate(names.split()):
         Image.fromarray(np.full((8, 8), place, np.uint8)).save(f"shots/{name}.png")
-    return scitool.load("shots")[:, 0, 0].tolist()
+    return scitool.load("shots", select=select)[:, 0, 0].tolist()
 
 
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize(
     "names",
-    ["f8 f9 f10", "t0 t10 t20", "a b c", "shot shot_2 shot_3", "mask_1 mask_2", "p1_r1 p1_r2 p2_r1", "1007 1040 1074"],
+    [
+        "f8 f9 f10",
+        "t0 t10 t20",
+        "a b c",
+        "shot shot_2 shot_3",
+        "mask_1 mask_2",
+        "p1_r1 p1_r2 p2_r1",
+        "1007 1040 1074",
+        "Img-0002 Img-0001 Img0000 Img0001",
+        "t_-10 t_-5 t_0 t_5",
+        "t_-3 t_-2 t_-1",
+        "a--2 a--1 a-0 a-1",
+        "a-1 a-2 a-3",
+        "x-1 x+0 x+1",
+        "t0.125 t0.25 t0.375 t0.5",
+        "t0.5ms t1ms t1.5ms",
+        "run1.8 run1.9 run1.10 run1.11",
+        "2024.01.09_1 2024.01.09_2",
+        "125958 125959 130000",
+        "z0 z1 z2",
+    ],
 )
 def test_a_whole_sequence_gets_no_warning(names):
     assert loaded(names) == list(range(len(names.split())))
@@ -35,12 +55,39 @@ def test_a_whole_sequence_gets_no_warning(names):
         ("dark f1 f2", "left out dark.png", [1, 2]),
         ("Dark_1 Dark_2 Dark_3 f1 f2", "left out Dark_1.png and 2 more", [3, 4]),
         ("1 2 setup", "left out setup.png", [0, 1]),
+        ("r1_1 r1_2 r2_1 r2_2", "several counters", [0, 1, 2, 3]),
         ("a1 a2 b1", "a1.png and b1.png, read as one sequence", [0, 1, 2]),
     ],
 )
 def test_gaps_and_strays_are_named(names, message, kept):
     with pytest.warns(scitool.ScitoolWarning, match=message):
         assert loaded(names) == kept
+
+
+@pytest.mark.parametrize(
+    ("names", "axis", "kept"),
+    [
+        ("t0_c0 t0_c1 t1_c0 t1_c1", "C", [1, 3]),
+        ("ch1_001 ch1_002 ch2_001 ch2_002", "C", [2, 3]),
+        ("img_000_DAPI_000 img_001_DAPI_000 img_000_GFP_000 img_001_GFP_000", "C", [2, 3]),
+        ("e_w1GFP_t1 e_w1GFP_t2 e_w2Cy5_t1 e_w2Cy5_t2", "C", [2, 3]),
+        ("1_488nm 1_561nm 2_488nm 2_561nm", "C", [1, 3]),
+        ("e_s1_t1 e_s1_t2 e_s2_t1 e_s2_t2", "P", [2, 3]),
+        ("Pos0_1 Pos0_2 Pos1_1 Pos1_2", "P", [2, 3]),
+        ("t1_z1 t1_z2 t2_z1 t2_z2", "Z", [1, 3]),
+        ("channel0 channel1", "C", [1]),
+    ],
+)
+def test_channels_and_positions_in_names_are_not_time(names, axis, kept):
+    assert loaded(names, **{axis: 1}) == kept
+    with pytest.raises(scitool.ScitoolError, match=f"select=..{axis}.: 0"):
+        scitool.load("shots")
+
+
+def test_an_image_that_one_channel_lacks_is_named_for_that_channel():
+    assert loaded("t0_c0 t0_c1 t1_c0 t2_c0 t2_c1", C=0) == [0, 2, 3]
+    with pytest.warns(scitool.ScitoolWarning, match="lacks 1 of its 3 images: 1"):
+        assert scitool.load("shots", select={"C": 1})[:, 0, 0].tolist() == [1, 4]
 
 
 @pytest.mark.parametrize(

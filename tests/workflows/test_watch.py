@@ -118,6 +118,24 @@ def test_the_correction_follows_a_mask_that_is_being_moved(monkeypatch):
     assert not notices
 
 
+def test_numbers_in_names_give_the_order_and_show_gaps_and_channels(camera, monkeypatch):
+    monkeypatch.setattr(arrivals_module, "_LISTING_SHARE", 1e9)
+    notices = []
+    arrivals = Arrivals(Path("camera"), Sensor(), [], {}, notices.append)
+
+    def taken_after_writing(*names):
+        for name in names:
+            np.save(f"camera/{name}.npy", camera[0][0])
+        return [each.path.stem for each in arrivals.poll()]
+
+    assert taken_after_writing("c0_t0", "c0_t-1", "c0_t-2") == ["c0_t-2", "c0_t-1", "c0_t0"]
+    assert not notices
+    assert taken_after_writing("c0_t2") == ["c0_t2"]
+    assert "skipped a snapshot" in notices[0]
+    with pytest.raises(scitool.ScitoolError, match="count channels"):
+        taken_after_writing("c1_t2")
+
+
 def test_a_file_is_not_taken_before_it_is_filled_and_counts_anew_when_rewritten(camera, monkeypatch):
     monkeypatch.setattr(arrivals_module, "_LISTING_SHARE", 1e9)
     meas, notices = camera[0], []

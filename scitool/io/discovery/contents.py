@@ -7,7 +7,10 @@ from scitool.camera.stack import Stack
 
 
 def is_mask_like(stack: Stack) -> bool:
-    """Patterns are two-valued, or mostly fine detail that changes. A capture's snapshots all share theirs."""
+    """Return whether a stack looks like patterns: two-valued, or mostly fine detail that changes between images.
+
+    A capture's snapshots all share their fine detail, which is the mask's.
+    """
     if len(stack) < 2:
         return False
     first, last = stack.read(0, 1)[0], stack.read(len(stack) - 1)[0]
@@ -18,6 +21,6 @@ def is_mask_like(stack: Stack) -> bool:
 
 
 def is_modulated_by(meas: Stack, mask: Stack) -> bool:
-    """A measurement carries the detail of the sum of its patterns."""
+    """Return whether a measurement carries the fine detail of the sum of a mask's patterns."""
     exposure = mask.read(0, 16).sum(0)
     return correlation(detail(meas.read(0, 1)[0]), detail(exposure)) > 0.2

@@ -11,8 +11,9 @@ from scitool.camera import bayer
 from scitool.camera.stack import Stack
 from scitool.core.errors import ScitoolError
 from scitool.io import formats
-from scitool.io.discovery import axes, roles, selection
+from scitool.io.discovery import axes, roles, selection, timeline
 from scitool.io.discovery.roles import Role
+from scitool.io.formats.assembled import without_unwritten
 from scitool.io.formats.stored import Container, Stored
 from scitool.io.records import CalibrationRecord, ReconstructionRecord, Record, SimulationRecord, record_of
 
@@ -25,7 +26,7 @@ _NAMES_LISTED = 12
 
 @dataclass(frozen=True)
 class Found:
-    """An array, and each way to read its axes, the likeliest first."""
+    """An array of a file, and each way to read its axes, the likeliest first."""
 
     source: "Source"
     stored: Stored
@@ -33,15 +34,16 @@ class Found:
 
     @property
     def path(self) -> Path:
+        """This is the file or folder that holds the array."""
         return self.stored.path
 
     def stack(self, *sizes: Size | None) -> Stack:
-        """The reading whose frames have the first of these sizes that any has, or else the likeliest."""
+        """Return the reading whose frames have the first of these sizes that any has, or else the likeliest."""
         possible = [each.size for each in self.readings]
         return axes.likeliest(self.readings, next((size for size in sizes if size in possible), None))
 
     def stacks_with(self, other: "Found") -> tuple[Stack, Stack]:
-        """Both arrays, read so that their frames have one size if they can."""
+        """Return this measurement and a mask, read so that their frames have one size if they can."""
         return axes.agree(self.readings, other.readings)
 
 
@@ -55,10 +57,18 @@ class Source:
 
     @classmethod
     def open(cls, spec: str, sensor: "Sensor | None" = None) -> "Source":
+        """Open `FILE`, `FILE:NAME` or a folder. The `sensor` describes a headerless file, and may select from axes."""
         path, name = formats.split_spec(spec)
         whole = cls(formats.open_container(path, sensor), None, sensor.select if sensor else {})
-        if name is None and "P" in whole.select and all(each.name.startswith("series") for each in whole._images()):
-            name = f"series{whole.select['P']}"  # OME-TIFF has a series for each position.
+        missing = whole.container.missing
+        if name is None and "P" in whole.select and whole._positions():
+            name = f"series{whole.select['P']}"
+            if name not in whole._positions():
+                raise ScitoolError(f"{path} has no position {whole.select['P']}. {whole._how_to_pick_a_position()}")
+        if name is not None and name.lstrip("/") in missing:
+            raise ScitoolError(missing[name.lstrip("/")])
+        if missing and not whole._images():
+            raise ScitoolError(next(iter(missing.values())))
         if name is None:
             return whole
         arrays = whole.container.arrays
@@ -70,18 +80,20 @@ class Source:
 
     @cached_property
     def record(self) -> Record | None:
+        """This is the record of a file that scitool wrote, and None for any other."""
         return record_of(self.container)
 
     @property
     def kind(self) -> str | None:
-        """What scitool wrote here, if it did."""
+        """This is the kind of result that scitool wrote here, if it did."""
         return self.record.kind if self.record else None
 
     def candidates(self, role: Role, size: Size | None = None) -> list[Stored]:
+        """Return the arrays that could play a role. `size` is that of the frames they must go with."""
         return [self.named] if self.named else roles.candidates(self._images(), role, size)
 
     def stated_role(self, stored: Stored) -> str | None:
-        """What the record, the format or the array's name says that it is. Its content is not looked at."""
+        """Return the role that the record, the format or the array's name gives. Its content is not looked at."""
         if isinstance(self.record, SimulationRecord | CalibrationRecord):
             return "measurement" if self.record.role == "raw" else self.record.role
         if self.record:
@@ -91,25 +103,30 @@ class Source:
         return roles.role_by_name(stored) or roles.role_by_word(stored)
 
     def pick(self, *wanted: Role, size: Size | None = None) -> Stored:
-        """The one array for the first of these roles that has any."""
+        """Return the one array for the first of these roles that has any, or raise an error that lists the arrays."""
         path = self.container.path
         for role in wanted:
             found = self.candidates(role, size)
+            self._check_nothing_is_missing(found)
             if len(found) == 1:
                 return found[0]
             if found:
                 raise ScitoolError(
                     f"{path} holds several arrays that could be the {role}: {', '.join(each.name for each in found)}. "
-                    f"Choose one, as in {found[0].label}."
+                    + (
+                        self._how_to_pick_a_position()
+                        if self._are_alike(found)
+                        else f"Choose one, as in {found[0].label}."
+                    )
                 )
         raise ScitoolError(f"{path} holds nothing that looks like the {wanted[0]}. {self._inventory()}")
 
     def find(self, *wanted: Role, size: Size | None = None) -> Found:
-        """As `pick`, read as the first of the roles. `size` is that of the frames it must go with."""
+        """Pick an array for these roles, and read its axes as the first role has them."""
         return self.read_as(self.pick(*wanted, size=size), wanted[0])
 
     def find_by_word(self, word: str) -> Found:
-        """A file's only array, or the one with this word in its name."""
+        """Find a file's only array, or the one with this word in its name."""
         arrays = [self.named] if self.named else self._images()
         found = arrays if len(arrays) == 1 else [each for each in arrays if word in roles.leaf_name(each)]
         if len(found) != 1:
@@ -117,19 +134,27 @@ class Source:
         return self.read_as(found[0], word)
 
     def read_as(self, stored: Stored, role: str | None) -> Found:
-        """What a sensor gives has no colour axis. A file that scitool wrote has only one reading."""
+        """Apply the selection to an array, and list the readings of its axes that suit a role.
+
+        What a sensor gives has no colour axis. A file that scitool wrote has only one reading.
+        """
         colour = role in (None, "any", "truth", "result", "depth")
         is_main = colour or role == "measurement"
         if is_main:
             selection.check_used(stored, self.select)
-        stored = selection.selected(stored, self.select, keep_one_axis=not is_main)
+        stored = without_unwritten(selection.selected(stored, self.select, keep_one_axis=not is_main))
+        if is_main and not self.record:
+            selection.check_has_time(stored)
         shape = self.record.shape if self.record else ()
         if shape and (colour or len(shape) == 3) and (stack := axes.as_written(stored, shape)):
             return Found(self, stored, [stack])
-        return Found(self, stored, axes.readings(stored, colour))
+        found = Found(self, stored, axes.readings(stored, colour))
+        if is_main and not self.record:
+            timeline.warn_of_gaps(stored, is_measurement=role == "measurement")
+        return found
 
     def find_photographs(self) -> Found:
-        """Frames, where a third axis of length 3 or 4 is one picture's colour."""
+        """Find frames, taking a third axis of length 3 or 4 as one picture's colour."""
         stored = self.pick("result", "truth")
         if (
             not (self.record or self.select)
@@ -141,12 +166,30 @@ class Source:
         return self.read_as(stored, "result")
 
     def bayer_order(self) -> str | None:
-        """The order that the file states, if it does."""
+        """Return the Bayer order that the file states, if it does."""
         stated = [text for name, text in self.container.texts.items() if re.search("bayer|cfa", name.lower())]
         stated.append(self.container.stated.bayer or "")
         if isinstance(self.record, SimulationRecord | ReconstructionRecord):
             stated.append(self.record.bayer or "")
         return next((text.strip().upper() for text in stated if text.strip().upper() in bayer.ORDERS), None)
+
+    def _positions(self) -> list[str]:
+        """TIFF has a series for each position."""
+        names = [each.name for each in self._images()] + list(self.container.missing)
+        return names if all(name.startswith("series") for name in names) else []
+
+    def _are_alike(self, found: list[Stored]) -> bool:
+        return bool(self._positions()) and len({each.shape for each in found}) == 1
+
+    def _how_to_pick_a_position(self) -> str:
+        example, last = selection.as_typed({"P": 0}), len(self._positions()) - 1
+        return f"Pick one position, from 0 to {last}, as in {example}."
+
+    def _check_nothing_is_missing(self, found: list[Stored]) -> None:
+        """An array that cannot be read may be the one that is wanted, unless names have settled that."""
+        is_settled = self.named or (found and all(self.stated_role(each) for each in found))
+        if self.container.missing and not is_settled:
+            raise ScitoolError(next(iter(self.container.missing.values())))
 
     def _images(self) -> list[Stored]:
         return [each for each in self.container.arrays if each.holds_images]
@@ -162,9 +205,10 @@ class Source:
 
 
 def open_frames(spec: str, size: Size | None = None, sensor: "Sensor | None" = None) -> Stack:
-    """Gray or RGB frames. `size` settles the axes where the shape alone does not."""
+    """Open gray or RGB frames. `size` settles the axes where the shape alone does not."""
     return Source.open(spec, sensor).find("truth", "result").stack(size)
 
 
 def open_mask(spec: str, size: Size | None = None) -> Stack:
+    """Open a mask's patterns. `size` settles the axes where the shape alone does not."""
     return Source.open(spec).find("mask", size=size).stack(size)

@@ -8,6 +8,7 @@ from scitool.io.discovery.source import Found, Source
 
 
 def truth_inside(capture: Path, measurement_name: str) -> Found | None:
+    """Return the truth that is stored in a capture's own file, if there is one."""
     if capture.suffix.lower() not in formats.ARRAY_ENDINGS:
         return None
     source = Source.open(str(capture))
@@ -16,7 +17,7 @@ def truth_inside(capture: Path, measurement_name: str) -> Found | None:
 
 
 def truth_beside(folders: list[Path], other_than: Path) -> Found | None:
-    """The first truth.mat, or the like in another format, in these folders."""
+    """Return the first truth.mat, or the like in another format, in these folders."""
     for folder in folders:
         for path in (folder / f"truth{ending}" for ending in (".mat", *formats.ARRAY_ENDINGS)):
             if path.is_file() and not path.samefile(other_than):
@@ -25,7 +26,7 @@ def truth_beside(folders: list[Path], other_than: Path) -> Found | None:
 
 
 def cropped(truth: Stack, roi: list[int]) -> Stack:
-    """The part that a capture's region saw. A truth too small to have it is left for scoring to refuse."""
+    """Return the part of a truth that a capture's region saw. One that is too small is left for scoring to refuse."""
     x, y, width, height = roi
     if y + height > truth.size[0] or x + width > truth.size[1]:
         return truth

@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, Any
 
 from scitool.core.arrays import Array, as_floats
 from scitool.core.errors import ScitoolError
-from scitool.io.formats import cameras, images, npy, raw
+from scitool.io.formats import cameras, folders, images, npy, raw
 from scitool.io.formats.stored import UNSPACED, Container, Spacing, Stamp, reading
 
 if TYPE_CHECKING:
     from scitool.camera.profile import Sensor
 
-HDF5_ENDINGS = (".h5", ".hdf5", ".hdf", ".he5")
+HDF5_ENDINGS = (".h5", ".hdf5", ".hdf", ".he5", ".nxs", ".nx5")
 VIDEO_ENDINGS = (".mp4", ".mov", ".avi", ".mkv", ".webm", ".m4v", ".gif")
 ARRAY_ENDINGS = (*images.TIFF_ENDINGS, ".mat", *HDF5_ENDINGS, ".npy", ".npz")
 CAPTURE_ENDINGS = (*ARRAY_ENDINGS, *cameras.ENDINGS, *raw.RAW_ENDINGS)
@@ -33,7 +33,7 @@ def _module(ending: str) -> Any:
 
 
 def split_spec(spec: str) -> tuple[Path, str | None]:
-    """`FILE:NAME` -> the file and the name. A path that exists is taken whole, colons and all."""
+    """Split `FILE:NAME` into the file and the name. A path that exists is taken whole, colons and all."""
     file, colon, name = spec.rpartition(":")
     if colon and Path(file).suffix.lower() in ARRAY_ENDINGS + cameras.FITS_ENDINGS and not Path(spec).exists():
         return Path(file), name
@@ -47,6 +47,7 @@ def _pixels_of(path: Path) -> Path:
 
 
 def check_file(path: Path) -> None:
+    """Raise an error unless the path is a file with something in it."""
     if not path.exists():
         raise ScitoolError(f"{path} does not exist. Check the name and the folder.")
     if not path.is_file():
@@ -56,13 +57,18 @@ def check_file(path: Path) -> None:
 
 
 def open_container(path: Path, sensor: "Sensor | None" = None) -> Container:
-    """`sensor` describes a headerless file. Reading an array fails once the file is no longer the one opened here."""
+    """Open a file or a folder of images. `sensor` describes a file that has no header.
+
+    Reading one of its arrays fails once the file is no longer the one that was opened here.
+    """
     with reading(path):
         if path.is_dir():
-            return images.read_folder(path)
+            return folders.read(path)
         check_file(path)
         stamp = Stamp.of(path)
         container = _read(path, sensor)
+    if container.is_growing:
+        return container
     return replace(container, arrays=[replace(each, stamp=stamp) for each in container.arrays])
 
 
@@ -84,7 +90,7 @@ def _read(path: Path, sensor: "Sensor | None") -> Container:
 
 
 def is_fillable(path: Path, shape: tuple[int, ...]) -> bool:
-    """Whether its frames lie end to end, so that it can be laid out first and filled in over several runs."""
+    """Return whether a format keeps frames end to end, so that a file can be laid out first and filled in later."""
     if images.is_ome(path) and len(shape) == 4:
         return False  # It has a page for each colour.
     return path.suffix.lower() in (*images.TIFF_ENDINGS, *HDF5_ENDINGS, ".npy")
@@ -98,7 +104,7 @@ def reserve_frames(path: Path, name: str, shape: tuple[int, ...], spacing: Spaci
 
 
 def add_record(path: Path, record: str) -> None:
-    """Finish a file that was laid out and filled."""
+    """Finish a file that was laid out and filled, by adding its record."""
     ending = path.suffix.lower()
     (_tiff_writer() if ending in images.TIFF_ENDINGS else _module(ending)).add_record(path, record)
 
@@ -106,7 +112,7 @@ def add_record(path: Path, record: str) -> None:
 def write_frames(
     path: Path, name: str, shape: tuple[int, ...], chunks: Iterable[Array], record: str, spacing: Spacing = UNSPACED
 ) -> None:
-    """Write time-first chunks as float32."""
+    """Write time-first chunks of frames as float32, in the format that the ending names."""
     ending = path.suffix.lower()
     if is_fillable(path, shape):
         start = reserve_frames(path, name, shape, spacing)

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 import scipy.io
+import scipy.sparse
 
 from scitool.core import limits
 from scitool.core.arrays import Array, as_floats
@@ -18,12 +19,13 @@ from scitool.io.formats.stored import RECORD_NAME, Container, Index, Stored, pic
 
 _V5_MAX_BYTES = 2**31 - 2**10
 _INT8, _INT32, _UINT32, _SINGLE, _MATRIX, _SINGLE_CLASS = 1, 5, 6, 7, 14, 7
-_CLASSES = {"double": "float64", "single": "float32", "logical": "bool"} | {
+_CLASSES = {"double": "float64", "single": "float32", "logical": "bool", "sparse": "float64"} | {
     f"{sign}int{bits}": f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)
 }
 
 
 def read(path: Path) -> Container:
+    """Open a MAT file of either version."""
     with path.open("rb") as file:
         major, _ = scipy.io.matlab.matfile_version(file)
     return _read_v73(path) if major == 2 else _read_v5(path)
@@ -32,7 +34,7 @@ def read(path: Path) -> Container:
 def _read_v5(path: Path) -> Container:
     def load(name: str) -> Any:
         with path.open("rb") as file:
-            return scipy.io.loadmat(file, variable_names=[name])[name]
+            return _dense(scipy.io.loadmat(file, variable_names=[name], spmatrix=False)[name])
 
     arrays: list[Stored] = []
     texts = {}
@@ -40,13 +42,21 @@ def _read_v5(path: Path) -> Container:
         if kind == "char":
             limits.check_values(shape, f"{path}:{name}")
             texts[name] = "".join(load(name).ravel())
-        elif kind == "cell" or (kind == "struct" and shape == (1, 1)):
+        elif kind in ("cell", "struct"):
             limits.check_values(shape, f"{path}:{name}")
             arrays += _members(path, name, load(name))
         else:
             fetch = read_whole(shape, f"{path}:{name}", partial(load, name))
             arrays.append(Stored(path, name, shape, np.dtype(_CLASSES.get(kind, object)), "time last", fetch))
     return Container(path, "MAT v5", arrays, texts)
+
+
+def _dense(value: Any) -> Any:
+    if not scipy.sparse.issparse(value):
+        return value
+    limits.check_values(value.shape, "A sparse matrix")
+    value.check_format()  # SciPy would otherwise follow a damaged index out of the array.
+    return value.toarray()
 
 
 def _variables(path: Path) -> list[tuple[str, tuple[int, ...], str]]:
@@ -62,20 +72,39 @@ def _variables(path: Path) -> list[tuple[str, tuple[int, ...], str]]:
 
 
 def _members(path: Path, name: str, value: Any) -> Iterator[Stored]:
-    """The arrays in a struct or a cell array, named as v7.3 names them."""
+    """Yield the arrays in a struct or a cell array, named as v7.3 names them."""
+    value = _dense(value)
     if not isinstance(value, np.ndarray):
         return
-    if value.dtype.names and value.size == 1:
+    if value.dtype.names and "cdata" in value.dtype.names:
+        frames = value.ravel("F")
+        palettes = list(frames["colormap"]) if "colormap" in value.dtype.names else []
+        yield from _movie(path, name, list(frames["cdata"]), palettes, np.asarray)
+    elif value.dtype.names:
         for field in value.dtype.names:
-            yield from _members(path, f"{name}/{field}", value[field].item())
-    elif value.dtype.hasobject and (cells := _cells(path, name, list(value.ravel("F")), np.asarray)):
+            yield from _members(path, f"{name}/{field}", value[field].item() if value.size == 1 else value[field])
+    elif value.dtype.hasobject and (cells := _cells(path, name, list(map(_dense, value.ravel("F"))), np.asarray)):
         yield cells
     else:
         yield Stored(path, name, value.shape, value.dtype, "time last", value.__getitem__)
 
 
+def _movie(
+    path: Path, name: str, frames: list[Any], palettes: list[Any], picture_in: Callable[[Any], Array]
+) -> Iterator[Stored]:
+    """Yield a movie struct, as `getframe` and `im2frame` make it, as a stack. Indexed frames go through their map."""
+    if not (stored := _cells(path, name, frames, picture_in)):
+        return
+    maps = [picture_in(each) for each in palettes if len(each.shape) == 2 and 3 in each.shape]
+    if len(maps) == len(frames) and len(frames[0].shape) == 2:
+        is_gray = all(np.all(each == each[:, :1]) for each in maps)
+        colours = [np.round(255 * (each[:, 0] if is_gray else each)).astype(np.uint8) for each in maps]
+        stored = replace(pictures(path, len(frames), lambda n: colours[n][picture_in(frames[n])]), name=name)
+    yield stored
+
+
 def _cells(path: Path, name: str, cells: list[Any], picture_in: Callable[[Any], Array]) -> Stored | None:
-    """A cell array of pictures of one size, in MATLAB's order, as a stack."""
+    """Return a cell array of pictures of one size as a stack, in MATLAB's order. Return None for other cells."""
     if not all(getattr(each, "dtype", np.dtype(object)).kind in "biuf" for each in cells):
         return None
     if len({each.shape for each in cells}) != 1 or min(cells[0].shape, default=0) < 2:
@@ -88,25 +117,58 @@ def _cells(path: Path, name: str, cells: list[Any], picture_in: Callable[[Any], 
 
 
 def _read_v73(path: Path) -> Container:
-    from scitool.io.formats.hdf5 import datasets
+    from scitool.io.formats import hdf5
 
-    file, found = datasets(path)
+    return hdf5.opened_any_way(path, lambda way: _v73_container(path, hdf5.open_file(path, way)))
+
+
+def _v73_container(path: Path, file: Any) -> Container:
+    names: list[str] = []
+    file.visit(names.append)
     arrays, texts = [], {}
-    for name, dataset in found:
-        kind = dataset.attrs.get("MATLAB_class")
-        if name.startswith("#"):  # MATLAB's own bookkeeping.
+    for name in names:
+        member, holder = file[name], file[name].parent
+        kind = member.attrs.get("MATLAB_class")
+        if name.startswith("#") or "MATLAB_sparse" in holder.attrs:  # MATLAB's own bookkeeping.
             continue
-        if kind in (b"char", b"cell"):
-            limits.check_values(dataset.shape, f"{path}:{name}")
-        if kind == b"char":
-            texts[name] = "".join(map(chr, dataset[()].ravel()))
-        elif kind == b"cell" and dataset.dtype.hasobject:
-            if cells := _cells(path, name, [file[each] for each in dataset[()].ravel()], lambda cell: cell[()].T):
-                arrays.append(cells)
+        if "MATLAB_sparse" in member.attrs:
+            arrays.append(_sparse_v73(path, name, member))
+        elif getattr(member, "shape", None) is None or ("cdata" in holder and name.endswith("/colormap")):
+            continue
+        elif kind == b"char":
+            limits.check_values(member.shape, f"{path}:{name}")
+            texts[name] = "".join(map(chr, member[()].ravel()))
+        elif name.endswith("/cdata"):
+            palettes = _elements(holder["colormap"]) if "colormap" in holder else []
+            arrays += _movie(path, name.removesuffix("/cdata"), _elements(member), palettes, _picture_v73)
+        elif member.dtype.hasobject:  # A cell array, or one field of a struct array.
+            arrays += filter(None, [_cells(path, name, _elements(member), _picture_v73)])
         else:
-            fetch = partial(_read_reversed, dataset)
-            arrays.append(Stored(path, name, dataset.shape[::-1], dataset.dtype, "time last", fetch))
+            fetch = partial(_read_reversed, member)
+            arrays.append(Stored(path, name, member.shape[::-1], member.dtype, "time last", fetch))
     return Container(path, "MAT v7.3", arrays, texts)
+
+
+def _elements(dataset: Any) -> list[Any]:
+    """Return the datasets that an array of references points to, or else the dataset alone."""
+    limits.check_values(dataset.shape, dataset.name)
+    return [dataset.file[each] for each in dataset[()].ravel()] if dataset.dtype.hasobject else [dataset]
+
+
+def _picture_v73(dataset: Any) -> Array:
+    return dataset[()].T
+
+
+def _sparse_v73(path: Path, name: str, group: Any) -> Stored:
+    """MATLAB keeps a sparse matrix by columns, and leaves out `data` and `ir` if it is all zero."""
+    shape = int(group.attrs["MATLAB_sparse"]), len(group["jc"]) - 1
+
+    def load() -> Array:
+        parts: list[Any] = [group[key][()].ravel() if key in group else [] for key in ("data", "ir", "jc")]
+        return _dense(scipy.sparse.csc_array(tuple(parts), shape=shape))
+
+    dtype = group["data"].dtype if "data" in group else np.dtype(float)
+    return Stored(path, name, shape, dtype, "time last", read_whole(shape, f"{path}:{name}", load))
 
 
 def _read_reversed(dataset: Any, index: Index) -> Array:
@@ -114,7 +176,7 @@ def _read_reversed(dataset: Any, index: Index) -> Array:
 
 
 def write(path: Path, name: str, shape: tuple[int, ...], chunks: Iterable[Array], record: str) -> None:
-    """Time is the slowest axis on disk in both versions, so frames are written as they come."""
+    """Write frames as one variable, time last. Time is the slowest axis on disk, so they are written as they come."""
     # MATLAB drops a last axis of length 1, and the field's code expects that of a single snapshot.
     sides = shape[1:] if shape[0] == 1 else (*shape[1:], shape[0])
     frames = (frame.T for chunk in chunks for frame in chunk)

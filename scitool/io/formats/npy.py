@@ -29,6 +29,7 @@ def _header(file: IO[bytes]) -> tuple[tuple[int, ...], np.dtype[Any]]:
 
 
 def read_npy(path: Path) -> Container:
+    """Open an NPY file, with the record that may follow its array."""
     with path.open("rb") as file:
         shape, dtype = _header(file)
         if dtype.hasobject:
@@ -48,6 +49,8 @@ def read_npy(path: Path) -> Container:
 
 
 def read_npz(path: Path) -> Container:
+    """Open an NPZ file. Each array is loaded whole, on first use."""
+
     def load(name: str) -> Array:
         with np.load(path) as archive:
             return archive[name]
@@ -72,6 +75,7 @@ def _write_array(file: IO[bytes], shape: tuple[int, ...], chunks: Iterable[Array
 
 
 def write_npz(path: Path, name: str, shape: tuple[int, ...], chunks: Iterable[Array], record: str) -> None:
+    """Write time-first chunks as one float32 array of an NPZ file, beside the record."""
     with zipfile.ZipFile(path, "w") as archive:
         with archive.open(f"{name}.npy", "w", force_zip64=True) as file:
             _write_array(file, shape, chunks)
@@ -80,11 +84,13 @@ def write_npz(path: Path, name: str, shape: tuple[int, ...], chunks: Iterable[Ar
 
 
 def reserve(path: Path, name: str, shape: tuple[int, ...]) -> int:
+    """Write the header of a float32 array, and return the byte at which its values go."""
     with path.open("wb") as file:
         _write_array(file, shape, [])
         return file.tell()
 
 
 def add_record(path: Path, record: str) -> None:
+    """Append the record after the array."""
     with path.open("ab") as file:
         file.write(_RECORD_MARK + record.encode())

@@ -1,60 +1,225 @@
-"""Which of a folder's images make up its sequence, going by the numbers in their names."""
+"""What the numbers in the names of a folder's images mean: time, or a channel, a position or a slice."""
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass
+from fractions import Fraction
 from itertools import pairwise
 from pathlib import Path
 
-from scitool.core.errors import warn
+import numpy as np
 
-_NUMBER = re.compile(r"\d+")
+from scitool.core.arrays import Array
+
+_NUMBER = re.compile(r"([-+]*)((?<!\d\.)\d+\.\d+(?!\.?\d)|\d+)")  # A date such as 2024.01.05 has no decimal point.
 _OTHER_ROLES = re.compile("dark|flat|background|mask|white|black|bias|all_o(n|ff)|thumb|preview")
+# The word before a number. A single letter may mean anything, so it counts only beside another counter.
+_WORDS = {
+    "C": "channel|chan|ch|camera|cam|wavelength|cy|alexa|atto",
+    "P": "position|pos|xy|well|site|fov",
+}
+_SHORT_WORDS = {"C": "c|w", "P": "p|s|series|field|tile", "Z": "z|slice|plane", "T": "t|tp|time|timepoint|frame"}
+
+Key = tuple[Fraction, ...]
+Warn = Callable[[str], None]
 
 
-def sequence_among(files: list[Path]) -> list[Path]:
-    """`files` are in natural order. Strays among numbered images are left out, and a gap is named."""
-    templates = {path: _NUMBER.sub("#", path.stem.lower()) for path in files}
-    counts = Counter(template for template in templates.values() if "#" in template)
+@dataclass(frozen=True, eq=False)
+class Arrangement:
+    """A folder's images in a grid, with time first. None stands for an image that is absent."""
+
+    files: Array
+    axes: str  # T, and then any of P, Z and C.
+    exposure_numbers: Array | None = None  # Of each time point, where the numbers skip some.
+
+
+@dataclass(frozen=True)
+class _Name:
+    path: Path
+    template: str  # The name with # for each number.
+    signs: tuple[str, ...]
+    digits: tuple[str, ...]
+
+
+def _parsed(path: Path, prefix: str) -> _Name:
+    stem = prefix + path.stem.lower()
+    found = _NUMBER.findall(stem)
+    return _Name(path, _NUMBER.sub("#", stem), tuple(sign for sign, _ in found), tuple(digits for _, digits in found))
+
+
+def arranged(files: list[Path], warn: Warn) -> Arrangement:
+    """Arrange images that are given in natural order. Strays are left out, and `warn` names them and any gap.
+
+    Images in different folders are taken as different positions.
+    """
+    folders = {folder: number for number, folder in enumerate(dict.fromkeys(path.parent for path in files))}
+    names = _without_strays([_parsed(path, f"pos{folders[path.parent]}_" * (len(folders) > 1)) for path in files], warn)
+    families = defaultdict(list)
+    for name in names:
+        families[name.template].append(name)
+    places = {template: _places(members) for template, members in families.items()}
+    if len(families) > 1 and not _are_channels(list(places.values())):
+        return _as_one_sequence(names, families, warn)
+    by_file = {}
+    for number, template in enumerate(families):
+        for path, place in places[template].items():
+            by_file[path] = place | {"C": (Fraction(number), *place["C"])}
+    return _grid(by_file, warn) or Arrangement(_column([name.path for name in names]), "T")
+
+
+def _column(files: list[Path]) -> Array:
+    return np.array(files, object)
+
+
+def has_other_role(path: Path) -> bool:
+    """Return whether a file's name says that it is a mask, a dark frame or the like."""
+    return bool(_OTHER_ROLES.search(path.stem.lower()))
+
+
+def _without_strays(names: list[_Name], warn: Warn) -> list[_Name]:
+    counts = Counter(name.template for name in names if name.digits)
     usual = max(counts, key=lambda each: (not _OTHER_ROLES.search(each), counts[each]), default=None)
-    if usual is None or (counts[usual] < 2 and not any(map(_OTHER_ROLES.search, templates.values()))):
-        return files
-    folder = files[0].parent
-    strays = [path for path in files if templates[path] != usual and _is_stray(templates[path], usual)]
+    if usual is None or (counts[usual] < 2 and not any(_OTHER_ROLES.search(name.template) for name in names)):
+        return names
+    strays = [name.path for name in names if name.template != usual and _is_stray(name.template, usual)]
     if strays:
         others = f" and {len(strays) - 1} more" if len(strays) > 1 else ""
-        warn(f"{folder}: left out {strays[0].name}{others}, not named like the numbered images of its sequence.")
-    kept = [path for path in files if templates[path] == usual or not _is_stray(templates[path], usual)]
-    if second := next((path for path in kept if "#" in templates[path] and templates[path] != usual), None):
-        first = next(path for path in kept if templates[path] == usual)
-        warn(f"{folder} holds {first.name} and {second.name}, read as one sequence. Keep each in a folder of its own.")
-    _warn_of_gaps([path for path in kept if templates[path] == usual])
-    return kept
+        warn(
+            f"{strays[0].parent}: left out {strays[0].name}{others}, not named like the numbered images of its "
+            "sequence."
+        )
+    return [name for name in names if name.template == usual or not _is_stray(name.template, usual)]
 
 
 def _is_stray(template: str, usual: str) -> bool:
-    """An unnumbered `shot` before `shot (2)` is none: programs name a first file so."""
+    """An unnumbered `shot` before `shot (2)` is no stray: programs name a first file so."""
     if _OTHER_ROLES.search(template):
         return True
     return "#" not in template and template != usual.partition("#")[0].rstrip(" _-(.")
 
 
-def _warn_of_gaps(files: list[Path]) -> None:
-    """Only where one number counts the images in even steps. A time of day does not."""
-    columns = zip(*(map(int, _NUMBER.findall(path.stem)) for path in files), strict=True)
-    varying = [column for column in columns if len(set(column)) > 1]
-    if len(varying) != 1:
-        return
-    steps = [later - earlier for earlier, later in pairwise(varying[0])]
-    if 0 in steps:
-        twin = steps.index(0)
-        warn(f"{files[0].parent}: {files[twin].name} and {files[twin + 1].name} have one number, and both are read.")
-        return
-    least = min(steps)
-    if 2 * steps.count(least) < len(steps) or any(step % least for step in steps):
-        return
-    if missing := sum(step // least - 1 for step in steps):
-        gap = next(index for index, step in enumerate(steps) if step > least)
+def _values(names: list[_Name], column: int, before: str) -> list[Fraction]:
+    """Read one of the numbers in each name. `before` is the text that precedes it."""
+    signs, digits = [name.signs[column] for name in names], [name.digits[column] for name in names]
+    # A hyphen that every name has only separates, unless something else has done that already.
+    separators = min(len(sign.replace("+", "")) for sign in signs)
+    if before.endswith(("_", " ", "=", "(")) and all(map(float, digits)) and set(signs) == {"-"}:
+        separators = 0
+    fractions = [each.partition(".")[2] for each in digits]
+    # Among run1.9 and run1.10, the dot separates two counters: nobody ends only some decimals with a zero.
+    width = max(map(len, fractions))
+    is_counter = len(set(map(len, fractions))) > 1 and any(len(each) > 1 and each[-1] == "0" for each in fractions)
+    if is_counter:
+        digits = [f"{each.partition('.')[0]}.{each.partition('.')[2].zfill(width)}" for each in digits]
+    return [
+        Fraction(each) * (-1 if sign.count("-") > separators else 1) for sign, each in zip(signs, digits, strict=True)
+    ]
+
+
+def _places(names: list[_Name]) -> dict[Path, dict[str, Key]]:
+    """Return each image's counters by axis, for names of one template. Those that never change are left out."""
+    texts = names[0].template.split("#")
+    columns = {n: _values(names, n, texts[n]) for n in range(len(names[0].digits))}
+    columns = {n: values for n, values in columns.items() if len(set(values)) > 1}
+    axes = {n: _axis_of(texts[n], texts[n + 1], is_alone=len(columns) == 1) for n in columns}
+    has_named_time = "T" in axes.values()
+    for n, values in columns.items():
+        others = [each for other, each in columns.items() if other != n]
+        repeats = bool(others) and len(set(values)) * len(set(zip(*others, strict=True))) == len(names)
+        is_letter = len(_last_word(texts[n])) == 1
+        if axes[n] == "P" and is_letter and not (has_named_time or repeats):
+            axes[n] = ""  # Such as the parts of one recording.
+        elif not axes[n] and has_named_time and repeats and n > list(axes.values()).index("T"):
+            axes[n] = "C"  # It counts within one time point.
+    return {
+        name.path: {axis: tuple(columns[n][row] for n in columns if (axes[n] or "T") == axis) for axis in "TPZC"}
+        for row, name in enumerate(names)
+    }
+
+
+def _last_word(text: str) -> str:
+    return (re.findall("[a-z]+(?=[ _=.]*$)", text) or [""])[0]
+
+
+def _axis_of(before: str, after: str, is_alone: bool) -> str:
+    """Return the axis that a counter's label names, or nothing."""
+    word = _last_word(before)
+    if after.startswith("nm") and not is_alone:
+        return "C"
+    for words in (_WORDS,) if is_alone else (_WORDS, _SHORT_WORDS):
+        for axis, pattern in words.items():
+            if re.fullmatch(pattern, word):
+                return axis
+    return ""
+
+
+def _are_channels(families: list[dict[Path, dict[str, Key]]]) -> bool:
+    """Names such as t1_GFP and t1_RFP differ in a word, and count the same time points."""
+    times = [{place["T"] for place in family.values()} for family in families]
+    return 2 * len(set.intersection(*times)) > max(map(len, times)) > 1
+
+
+def _as_one_sequence(names: list[_Name], families: dict[str, list[_Name]], warn: Warn) -> Arrangement:
+    numbered = [members for members in families.values() if members[0].digits]
+    if len(numbered) > 1 and max(map(len, numbered)) > 1:
+        first, second = numbered[0][0].path, numbered[1][0].path
         warn(
-            f"{files[0].parent} lacks {missing} of its numbered images, the first between {files[gap].name} and "
-            f"{files[gap + 1].name}. The images after a gap are taken as coming earlier than they did."
+            f"{first.parent} holds {first.name} and {second.name}, read as one sequence. "
+            "Keep each in a folder of its own."
         )
+    elif len(numbered) == 1 and (grid := _grid(_places(numbered[0]), warn)) and grid.axes == "T":
+        unnumbered = [name.path for name in names if not name.digits]
+        numbers = grid.exposure_numbers
+        if numbers is not None:
+            numbers = np.concatenate([np.arange(len(unnumbered)), len(unnumbered) + numbers])
+        return Arrangement(_column([*unnumbered, *grid.files]), "T", numbers)
+    return Arrangement(_column([name.path for name in names]), "T")
+
+
+def _grid(places: dict[Path, dict[str, Key]], warn: Warn) -> Arrangement | None:
+    """Return None if two images have the same place."""
+    entries = {axis: sorted({place[axis] for place in places.values()}) for axis in "TPZC"}
+    axes = "T" + "".join(axis for axis in "PZC" if len(entries[axis]) > 1)
+    numbers = {axis: {key: number for number, key in enumerate(entries[axis])} for axis in axes}
+    files = np.full([len(entries[axis]) for axis in axes], None, object)
+    for path, place in places.items():
+        index = tuple(numbers[axis][place[axis]] for axis in axes)
+        if files[index]:
+            warn(f"{path.parent}: {files[index].name} and {path.name} have one number, and both are read.")
+            return None
+        files[index] = path
+    examples = [next(filter(None, row)) for row in files.reshape(len(files), -1)]
+    return Arrangement(files, axes, _exposure_numbers(entries["T"], examples, warn))
+
+
+def _exposure_numbers(times: list[Key], files: list[Path], warn: Warn) -> Array | None:
+    """Find and name the gaps, where one number counts the images in even steps."""
+    if len(times) < 2:
+        return None
+    if len(times[0]) > 1:
+        if len({time[-1] for time in times}) * len({time[:-1] for time in times}) == len(times):
+            warn(
+                f"{files[0].parent}: the names from {files[0].name} to {files[-1].name} have several counters, which "
+                "are all read as time. If one counts channels or positions, keep each in a folder of its own."
+            )
+        return None
+    values = [time[0] for time in times]
+    steps = [later - earlier for earlier, later in pairwise(_in_seconds(values) or values)]
+    least = min(steps)
+    if 2 * steps.count(least) < len(steps) or any(step % least for step in steps) or max(steps) == least:
+        return None
+    counts = [int(step / least) for step in steps]
+    gap = next(index for index, count in enumerate(counts) if count > 1)
+    warn(
+        f"{files[0].parent} lacks {sum(counts) - len(counts)} of its numbered images, the first between "
+        f"{files[gap].name} and {files[gap + 1].name}. The images after a gap keep their times."
+    )
+    return np.cumsum([0, *counts])
+
+
+def _in_seconds(values: list[Fraction]) -> list[Fraction] | None:
+    """Return times of day such as 125959 and 130000 in seconds, or None if the numbers are not such times."""
+    if not all(10_000 <= each < 240_000 and each % 100 < 60 and each // 100 % 100 < 60 for each in values):
+        return None
+    return [each // 10_000 * 3600 + each // 100 % 100 * 60 + each % 100 for each in values]

@@ -19,6 +19,7 @@ RAW_ENDINGS = (".raw", ".bin", ".dat")
 
 
 def read(path: Path, sensor: "Sensor | None") -> Container:
+    """Open a headerless file, whose size and pixel format the `sensor` gives."""
     if not (sensor and sensor.size and sensor.packing):
         raise ScitoolError(
             f"{path} has no header, so its size and pixel format are unknown. "
@@ -66,6 +67,7 @@ def _what_would_fit(length: int, width: int, height: int, packing: PixelFormat) 
 
 
 def write(path: Path, chunks: Iterable[Array], packing: PixelFormat) -> None:
+    """Write images end to end in a camera's pixel format, with no header."""
     with path.open("wb") as file:
         for chunk in chunks:
             for image in chunk:

@@ -24,7 +24,7 @@ Index = tuple[slice, ...]
 
 @dataclass(frozen=True)
 class Stamp:
-    """What tells that a file has been replaced or written to."""
+    """A file's identity, size and time of change, which show whether it has been replaced or written to."""
 
     inode: int
     size: int
@@ -32,10 +32,12 @@ class Stamp:
 
     @classmethod
     def of(cls, path: Path) -> "Stamp":
+        """Return the stamp that a file has now."""
         status = path.stat()
         return cls(status.st_ino, status.st_size, status.st_mtime_ns)
 
     def check(self, path: Path) -> None:
+        """Raise an error if the file is gone, or has changed since this stamp was taken."""
         if not path.exists():
             raise ScitoolError(f"{path} went away while it was being read. Bring it back, and try again.")
         if Stamp.of(path) != self:
@@ -57,7 +59,7 @@ def unchanged(path: Path, stamp: Stamp | None) -> Iterator[None]:
 
 @dataclass(frozen=True, eq=False)
 class Stored:
-    """An array as a file has it."""
+    """An array in a file, with its axes in the file's own order."""
 
     path: Path
     name: str  # Empty where the format holds one nameless array.
@@ -67,33 +69,53 @@ class Stored:
     fetch: Callable[[Index], Array]
     stamp: Stamp | None = None
     axes: str = ""  # A letter for each, as tifffile has them, where the file names them.
+    has_true_channels: bool = False  # Many writers label any third axis C. Here the label can be believed.
+    is_main: bool = False  # The file marks it as its main data, as NeXus does with `signal`.
+    parts: tuple[Path, ...] = ()  # Other files that hold some of its values.
+    # These three have an entry for each image, and so the shape of the array's leading axes.
+    times_ms: Array | None = None  # The file's time stamps.
+    exposure_numbers: Array | None = None  # Each image's place in the recording, where the file lacks some.
+    is_written: Array | None = None  # False for an absent image, which cannot be read.
 
     @property
     def label(self) -> str:
+        """Messages name the array by this text, which the user can type to pick it."""
         return f"{self.path}:{self.name}" if self.name else str(self.path)
 
     @property
     def holds_images(self) -> bool:
+        """This is true for numbers with at least two axes longer than 1."""
         return self.dtype.kind in "biufc" and all(self.shape) and sum(side > 1 for side in self.shape) >= 2
 
     def read(self, axis: int = 0, start: int = 0, stop: int | None = None) -> Array:
+        """Read the entries from `start` to `stop` along one axis."""
         index = tuple(slice(start, stop) if each == axis else slice(None) for each in range(len(self.shape)))
         with unchanged(self.path, self.stamp):
             return self.fetch(index)
 
     def at(self, axis: int, number: int) -> "Stored":
-        """One entry of an axis, without that axis."""
+        """Return the array that is left when one entry of an axis is picked."""
 
         def fetch(index: Index) -> Array:
             return self.fetch((*index[:axis], slice(number, number + 1), *index[axis:])).squeeze(axis)
 
-        shape, axes = self.shape[:axis] + self.shape[axis + 1 :], self.axes[:axis] + self.axes[axis + 1 :]
-        return replace(self, shape=shape, axes=axes, fetch=fetch)
+        def picked(values: Array | None) -> Array | None:
+            return values if values is None or axis >= values.ndim else np.asarray(values.take(number, axis))
+
+        return replace(
+            self,
+            shape=self.shape[:axis] + self.shape[axis + 1 :],
+            axes=self.axes[:axis] + self.axes[axis + 1 :],
+            fetch=fetch,
+            times_ms=picked(self.times_ms),
+            exposure_numbers=picked(self.exposure_numbers),
+            is_written=picked(self.is_written),
+        )
 
 
 @dataclass(frozen=True, kw_only=True)
 class Stated:
-    """What a file says of its recording. Makers write 0 for what they do not know, so that counts as None."""
+    """The settings that a file states for its recording. Makers write 0 for an unknown one, so 0 becomes None."""
 
     frame_rate: float | None = None  # Images a second, as recorded.
     saved_every: int = 1  # Of the recorded images.
@@ -111,10 +133,11 @@ class Stated:
 
     @property
     def period_ms(self) -> float | None:
-        """From one saved image to the next."""
+        """This is the usual time from one saved image to the next."""
         return self.frame_rate and 1000 * self.saved_every / self.frame_rate
 
     def known(self) -> dict[str, Any]:
+        """Return the settings that the file does state, by name."""
         return {name: value for name, value in asdict(self).items() if value != getattr(Stated, name)}
 
 
@@ -127,7 +150,7 @@ class Spacing:
 
     @property
     def interval_ms(self) -> float | None:
-        """The usual one. Between snapshots there may be a longer gap."""
+        """This is the usual time between frames. Between snapshots there may be a longer one."""
         return float(f"{np.median(np.diff(self.times_ms)):.9g}") if self.times_ms and len(self.times_ms) > 1 else None
 
 
@@ -136,24 +159,32 @@ UNSPACED = Spacing()
 
 @dataclass(frozen=True)
 class Container:
-    """A file's arrays, and its texts by name."""
+    """An opened file: its arrays, its texts by name, and what it states about the recording."""
 
     path: Path
     format: str
     arrays: list[Stored]
     texts: dict[str, str] = field(default_factory=dict)
     stated: Stated = Stated()
+    missing: dict[str, str] = field(default_factory=dict)  # By name, the message for each array that lacks a part.
+    is_growing: bool = False  # Its writer may add images while it is read, and leaves the earlier ones alone.
+
+    @property
+    def parts(self) -> set[Path]:
+        """These are the other files that hold its arrays' values."""
+        return {part for each in self.arrays for part in each.parts}
 
 
-def pictures(path: Path, count: int, picture: Callable[[int], Any]) -> Stored:
-    """A camera's images, read one by one. The last is read now, so that a file that was cut off fails at once."""
+def pictures(path: Path, count: int, picture: Callable[[int], Any], times_ms: Array | None = None) -> Stored:
+    """Describe a camera's images, which are read one by one. The last is read now, to find a file that is cut off."""
     last = np.asarray(picture(count - 1))
     shape = (count, *last.shape)
-    return Stored(path, "", shape, last.dtype, "pictures", functools.partial(from_pages, picture, shape, 1))
+    fetch = functools.partial(from_pages, picture, shape, 1)
+    return Stored(path, "", shape, last.dtype, "pictures", fetch, times_ms=times_ms)
 
 
 def from_pages(page: Callable[[int], Any], shape: tuple[int, ...], outer: int, index: Index) -> Array:
-    """Part of an array that is stored as one page for each entry of its first `outer` axes."""
+    """Read part of an array that is stored as one page for each entry of its first `outer` axes."""
     wanted = [np.arange(*each.indices(side)) for each, side in zip(index, shape[:outer], strict=False)]
     numbers = np.ravel_multi_index(np.ix_(*wanted), shape[:outer]) if outer else np.array(0)
     parts = [np.asarray(page(int(number))).reshape(shape[outer:])[index[outer:]] for number in np.ravel(numbers)]
@@ -161,7 +192,7 @@ def from_pages(page: Callable[[int], Any], shape: tuple[int, ...], outer: int, i
 
 
 def read_whole(shape: tuple[int, ...], subject: str, load: Callable[[], Array]) -> Callable[[Index], Array]:
-    """A `fetch` for formats that cannot be read in part."""
+    """Return a `fetch` for a format that cannot be read in part. It loads the array once, on first use."""
     load_once = functools.cache(load)
 
     def fetch(index: Index) -> Array:
@@ -169,6 +200,11 @@ def read_whole(shape: tuple[int, ...], subject: str, load: Callable[[], Array]) 
         return load_once()[index]
 
     return fetch
+
+
+def lacks_part(path: Path | str, part: str) -> str:
+    """Return the message for a file whose values are in another file that is not there."""
+    return f"{path} keeps some of its images in {part}, which is missing. Put it back, under that name."
 
 
 @contextmanager
@@ -181,6 +217,8 @@ def reading(path: Path) -> Iterator[None]:
     except PermissionError as error:
         raise ScitoolError(f"{path} cannot be read: permission denied. Change its permissions.") from error
     except Exception as error:
+        if isinstance(error, FileNotFoundError) and error.filename and path.exists():
+            raise ScitoolError(lacks_part(path, Path(error.filename).name)) from error
         detail = textwrap.shorten(str(error), 160, placeholder=" ...") or type(error).__name__
         raise ScitoolError(
             f"{path} is cut off, damaged or not what its ending says ({detail}). Copy or save it again."

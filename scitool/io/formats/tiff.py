@@ -1,24 +1,29 @@
-"""Reading TIFF: plain stacks, ImageJ, OME and BigTIFF."""
+"""Reading TIFF: plain stacks, ImageJ, BigTIFF, and the sets of files that OME and Micro-Manager write."""
 
-import functools
-import itertools
 import logging
 import math
-import operator
-import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import tifffile
 
-from scitool.core.arrays import Array
-from scitool.io.formats.stored import RECORD_NAME, Container, Index, Stored, from_pages, read_whole
+from scitool.camera.stack import Stack
+from scitool.core.errors import warn
+from scitool.io.discovery.contents import is_mask_like
+from scitool.io.formats import ome, tiff_pages, tiff_sets
+from scitool.io.formats.assembled import joined
+from scitool.io.formats.stored import RECORD_NAME, Container, Stated, Stored
 from scitool.io.formats.tiff_colour import as_pictures
+from scitool.io.formats.time_stamps import frame_rate_of
 
 RECORD_TAG = 65_000  # In the range that TIFF leaves to private use.
+_MAX_UNLIKE_SERIES = 4  # A file may hold a measurement, a mask, a truth and a dark frame. More are appended blocks.
+_IMAGEJ_UNITS = {"sec": "s", "second": "s", "seconds": "s", "msec": "ms", "usec": "us", "\\u00B5s": "us", "hr": "h"}
 
 
 @contextmanager
@@ -27,7 +32,8 @@ def _strict() -> Iterator[None]:
     faults: list[str] = []
 
     def note(entry: logging.LogRecord) -> bool:
-        if entry.levelno >= logging.ERROR or "missing" in entry.getMessage():
+        is_page_count = "ImageJ series metadata" in entry.getMessage()  # See `_by_page_count`.
+        if entry.levelno >= logging.ERROR and not is_page_count:
             faults.append(entry.getMessage())
         return False
 
@@ -41,57 +47,118 @@ def _strict() -> Iterator[None]:
 
 
 def read(path: Path) -> Container:
+    """Open a TIFF file, with the other files of its set if it belongs to one."""
     with _strict(), tifffile.TiffFile(path) as file:
-        series = file.series
-        first = series[0]
-        record = file.pages.first.tags.valueof(RECORD_TAG)
-        if len(series) > 1 and all(len(each) == 1 and each.shape == first.shape for each in series):
-            # Frames appended one by one each start a series of their own.
-            pages, shape = [each.keyframe.index for each in series], (len(series), *first.shape)
-            arrays = [as_pictures(_paged(path, "", pages, shape, first, f"I{first.axes}"), first.keyframe)]
-        else:
-            names = [f"series{number}" for number in range(len(series))] if len(series) > 1 else [""]
-            arrays = [
-                as_pictures(_series(path, name, number, series[number]), series[number].keyframe, bool(record))
-                for number, name in enumerate(names)
-            ]
-        kind = "OME-TIFF" if file.is_ome else "ImageJ TIFF" if file.is_imagej else "TIFF"
-        if file.is_bigtiff:
-            kind += " (BigTIFF)"
-    return Container(path, kind, arrays, {RECORD_NAME: record} if isinstance(record, str) and record[:1] == "{" else {})
+        described_in = ome.metadata_file(file.ome_metadata or "")
+        if not described_in:
+            return _container(path, file)
+    master = path.parent / described_in
+    is_companion = master.suffix.lower() in (".ome", ".xml")
+    xml = master.read_text("utf-8") if is_companion else None
+    with _strict(), tifffile.TiffFile(path if is_companion else master, omexml=xml) as file:
+        return _container(path, file)
 
 
-def _paged(path: Path, name: str, pages: list[Any], shape: tuple[int, ...], series: Any, axes: str) -> Stored:
-    """One page for each entry of the leading axes. The file stays open, since finding a page means walking to it."""
+def _container(path: Path, file: Any) -> Container:
+    name = "NDTiff" if file.is_ndtiff else "OME-TIFF" if file.is_ome else "ImageJ TIFF" if file.is_imagej else "TIFF"
+    name += " (BigTIFF)" if file.is_bigtiff else ""
+    record = file.pages.first.tags.valueof(RECORD_TAG)
+    if isinstance(record, str) and record.startswith("{"):
+        stored = as_pictures(tiff_pages.from_series(path, file.series[0]), file.pages.first, is_result=True)
+        return Container(path, name, [stored], {RECORD_NAME: record})
+    described = ome.series_in(file.ome_metadata) if file.is_ome else []
+    missing: dict[str, str] = {}
+    if not tiff_sets.is_set(path, file, described):
+        arrays = _single_file(path, file)
+    elif _is_one_ome_stack(path, file, described) and (whole := _by_page_count(path, file)):
+        arrays = [whole]
+    else:
+        arrays, missing = tiff_sets.positions(path, file, described)
+    stated = _stated(file, described, arrays[0]) if arrays else Stated()
+    return Container(path, name, arrays, stated=stated, missing=missing)
 
-    @functools.cache
-    def opened() -> tifffile.TiffFile:
-        file = tifffile.TiffFile(path)
-        weakref.finalize(fetch, file.close)
-        return file
 
-    outer = next(n for n in range(1, len(shape) + 1) if math.prod(shape[:n]) == len(pages))
-
-    def fetch(index: Index) -> Array:
-        with _strict():
-            return from_pages(lambda number: opened().pages[pages[number]].asarray(), shape, outer, index)
-
-    return Stored(path, name, shape, series.dtype, "time first", fetch, axes=axes)
+def _is_one_ome_stack(path: Path, file: Any, described: list[ome.Series]) -> bool:
+    """Only then can pages beyond the XML's count be added to its series."""
+    is_alone = len(described) == 1 and set(described[0].other_files) <= {path.name}
+    return is_alone and len(file.pages) > len(file.series[0])
 
 
-def _series(path: Path, name: str, number: int, series: Any) -> Stored:
-    shape, offset = series.shape, series.dataoffset
-    is_paged = offset is None and len(series) > 1 and len(series) in itertools.accumulate(shape, operator.mul)
-    if is_paged and not series.is_multifile:
-        return _paged(path, name, [page.index for page in series], shape, series, series.axes)
-    stored_type = series.dtype.newbyteorder(series.parent.byteorder)
+def _single_file(path: Path, file: Any) -> list[Stored]:
+    if whole := _by_page_count(path, file):
+        return [whole]
+    arrays = [tiff_pages.from_series(path, each) for each in file.series]
+    if len(arrays) > 1 and (blocks := _as_appended_blocks(arrays, file.series)):
+        return [as_pictures(joined(blocks, ""), file.pages.first)]
+    return [
+        as_pictures(replace(stored, name=f"series{number}" if len(arrays) > 1 else ""), series.keyframe)
+        for number, (stored, series) in enumerate(zip(arrays, file.series, strict=True))
+    ]
 
-    def mapped(index: Index) -> Array:
-        return np.array(np.memmap(path, stored_type, "r", offset, shape)[index])
 
-    def load() -> Array:
-        with _strict():
-            return tifffile.imread(path, series=number)
+def _by_page_count(path: Path, file: Any) -> Stored | None:
+    """Return all pages as one stack if the header counts another number, as after an interrupted or appended save."""
+    series, first, present = file.series[0], file.pages.first, len(file.pages)
+    if len(file.series) > 1:
+        return None
+    axes, shape = series.axes[: -len(first.shape)], series.shape[: -len(first.shape)]
+    counted = math.prod(shape)
+    if file.is_imagej and series.kind != "imagej":  # tifffile found the header to count more than the file holds.
+        counted = file.imagej_metadata.get("images", 1)
+        sides = [file.imagej_metadata.get(key, 1) for key in ("frames", "slices", "channels")]
+        axes = "".join(axis for axis, side in zip("TZC", sides, strict=True) if side > 1)
+        shape = tuple(side for side in sides if side > 1)
+        if present == 1:
+            raise ValueError(f"it has room for fewer than the {counted} images that its header counts")
+    if present in (1, counted) or series.kind not in ("imagej", "ome", "generic", "uniform"):
+        return None
+    file.pages.useframes = file.pages.cache = False  # A frame would take the first page's size on trust.
+    pages = [page for page in (file.pages.get(n).aspage() for n in range(present)) if page.shape == first.shape]
+    if len(pages) == counted:
+        return None
+    warn(f"{path} has {len(pages)} pages, but its header counts {counted}. All {len(pages)} are read.")
+    inner = shape[1:] if axes[:1] == "T" or len(shape) > 1 else ()
+    if axes == "C" and len(pages) > counted and file.is_imagej and file.imagej_metadata.get("mode") == "composite":
+        axes, inner = "TC", shape
+    count = len(pages) // math.prod(inner)
+    axes = axes if inner else "T"
+    grid = tiff_pages.PageGrid.of(pages[: count * math.prod(inner)], (count, *inner), axes, first)
+    return as_pictures(grid.stored(path), first)
 
-    fetch = read_whole(shape, str(path), load) if offset is None else mapped
-    return Stored(path, name, shape, series.dtype, "time first", fetch, axes=series.axes)
+
+def _as_appended_blocks(arrays: list[Stored], series: list[Any]) -> list[Stored] | None:
+    """Each call that appends to a file starts a series. Return them with a time axis, unless they differ in kind."""
+    page = series[0].keyframe
+    if len({(each.keyframe.shape, each.dtype, each.name) for each in series}) > 1:
+        return None
+    blocks = [each if len(each.shape) > len(page.shape) else _with_time_axis(each) for each in arrays]
+    if len({each.shape[1:] for each in blocks}) > 1:
+        return None
+    if len(blocks) <= _MAX_UNLIKE_SERIES and len(blocks[0].shape) == 3:
+        stacks = [Stack(each.label, each.shape, partial(each.read, 0)) for each in blocks]
+        if len({is_mask_like(each) for each in stacks}) > 1 and not _is_one_mask(stacks):
+            return None
+    return blocks
+
+
+def _is_one_mask(stacks: list[Stack]) -> bool:
+    """A block of one pattern is never mask-like alone, so compare the very first image with the very last."""
+    ends = np.stack([stacks[0].read(0, 1)[0], stacks[-1].read(len(stacks[-1]) - 1)[0]])
+    return len(np.unique(ends)) == 2
+
+
+def _with_time_axis(stored: Stored) -> Stored:
+    return replace(stored, shape=(1, *stored.shape), axes=f"I{stored.axes}", fetch=lambda i: stored.fetch(i[1:])[None])
+
+
+def _stated(file: Any, described: list[ome.Series], stored: Stored) -> Stated:
+    """Time stamps are believed over the interval in the header, which is only what was asked for."""
+    interval_ms, exposure_ms = (described[0].interval_ms, described[0].exposure_ms) if described else (None, None)
+    if file.is_imagej and not described and not file.is_micromanager:
+        unit = str(file.imagej_metadata.get("tunit", "s"))
+        interval_ms = file.imagej_metadata.get("finterval", 0) * ome.MS_PER_UNIT.get(_IMAGEJ_UNITS.get(unit, unit), 0)
+    rate = None
+    if stored.times_ms is not None and "T" in stored.axes[: stored.times_ms.ndim]:
+        times = np.moveaxis(stored.times_ms, stored.axes.index("T"), 0)
+        rate = frame_rate_of(times.reshape(len(times), -1)[:, 0])
+    return Stated(frame_rate=rate or (interval_ms and 1000 / interval_ms), exposure_ms=exposure_ms)

@@ -13,7 +13,10 @@ from scitool.io.formats.stored import Index, Stored
 
 
 def as_pictures(stored: Stored, page: Any, is_result: bool = False) -> Stored:
-    """`page` is the first of the array's. A colour result in OME-TIFF has a page for each colour."""
+    """Return the array as gray or RGB pictures, going by its first `page`.
+
+    A colour result in OME-TIFF has a page for each colour, which `is_result` says.
+    """
     axes = stored.axes.replace("C", "S") if is_result else stored.axes
     if page.photometric == PHOTOMETRIC.PALETTE and not page.parent.is_imagej:  # ImageJ's palette only shows values.
         return _through_palette(stored, page.colormap)

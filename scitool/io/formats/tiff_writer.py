@@ -1,6 +1,7 @@
 """Writing float32 TIFF, with the times and the pixel size where Fiji reads them. `.ome.tif` gives OME-TIFF."""
 
 import math
+import warnings
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
@@ -21,11 +22,12 @@ _UM_PER_CM = 1e4
 
 
 def reserve(path: Path, shape: tuple[int, ...], spacing: Spacing) -> int:
-    """For a result: (T, H, W) or (T, H, W, 3). ImageJ's own format has no float RGB."""
+    """Lay out a result of (T, H, W) or (T, H, W, 3), and return the byte at which its values go."""
     return _write_pages(path, None, shape, "TYXS"[: len(shape)], spacing, {}, "unfinished")
 
 
 def add_record(path: Path, record: str) -> None:
+    """Put the record into a file that `reserve` laid out."""
     with tifffile.TiffFile(path, mode="r+") as file:
         file.pages.first.tags[RECORD_TAG].overwrite(record)
 
@@ -40,7 +42,7 @@ def write_for_fiji(
     fps: float = 10.0,
     display: tuple[float, float] = (0, 1),
 ) -> None:
-    """A hyperstack with the values unchanged, colour as a composite of three channels."""
+    """Write a hyperstack with the values unchanged. ImageJ has no float RGB, so colour becomes three channels."""
     axes, look = "TYX", {"fps": fps, "min": display[0], "max": display[1]}
     if len(shape) == 4:
         axes, shape = "TCYX", (shape[0], 3, *shape[1:3])
@@ -61,13 +63,17 @@ def _write_pages(
     """Without `pages`, room is left for them. Returns where the values start."""
     page_count = math.prod(side for side, axis in zip(shape, axes, strict=True) if axis in "TC")
     big = math.prod(shape) * 4 + page_count * _BYTES_PER_PAGE > _CLASSIC_MAX_BYTES
-    imagej = not (is_ome(path) or big or "S" in axes)
+    imagej = not (is_ome(path) or "S" in axes)
     metadata = _ome_metadata(spacing, page_count, "C" in axes) if is_ome(path) else look | _imagej_metadata(spacing)
     scale: dict[str, Any] = {}
     if spacing.pixel_size_um:  # ImageJ takes the unit from its own metadata.
         density = (1 if imagej else _UM_PER_CM) / spacing.pixel_size_um
         scale = {"resolution": (density, density), "resolutionunit": None if imagej else "centimeter"}
-    with tifffile.TiffWriter(path, bigtiff=big, imagej=imagej, ome=is_ome(path)) as writer:
+    with warnings.catch_warnings():
+        # Fiji opens BigTIFF through Bio-Formats, which reads the frame interval from ImageJ's description.
+        warnings.filterwarnings("ignore", ".*nonconformant BigTIFF ImageJ")
+        writer = tifffile.TiffWriter(path, bigtiff=big, imagej=imagej, ome=is_ome(path))
+    with writer:
         place = writer.write(
             pages,
             shape=shape,

@@ -15,7 +15,7 @@ from scitool.core.arrays import Array
 from scitool.core.errors import ScitoolError, warn
 from scitool.io import formats
 from scitool.io.discovery.source import open_frames
-from scitool.io.formats import images
+from scitool.io.formats import folders, images
 
 MIN_FRAMES = 8
 MIN_SIDE = 32
@@ -29,7 +29,7 @@ def find_clips(folder: Path) -> list[Path]:
     """Videos, array files and folders of images, at any depth."""
     found = []
     pictures = images.pictures_in(folder)
-    is_sequence = images.is_sequence(folder)
+    is_sequence = folders.is_one_recording(folder)
     for path in images.listing(folder):
         if path.is_dir() and not path.is_symlink():
             found += [] if (path / "checkpoint.safetensors").exists() else find_clips(path)

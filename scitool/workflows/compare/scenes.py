@@ -22,7 +22,7 @@ from scitool.io.discovery.batches import CALIBRATION_STEMS
 from scitool.io.discovery.contents import is_modulated_by
 from scitool.io.discovery.source import Source, open_frames, open_mask
 from scitool.io.discovery.truths import cropped, truth_beside, truth_inside
-from scitool.io.formats import images
+from scitool.io.formats import folders, images
 from scitool.simulation.recording import exposures
 from scitool.workflows.invocation import Invocation
 from scitool.workflows.simulate import Simulation
@@ -64,7 +64,7 @@ def _is_collection(path: Path) -> bool:
     if not path.is_dir():
         return False
     endings = {each.suffix.lower() for each in images.listing(path)} - set(images.SINGLE_OR_STACK_ENDINGS)
-    return bool(endings & set(_SCENE_ENDINGS)) or not images.is_sequence(path)
+    return bool(endings & set(_SCENE_ENDINGS)) or not folders.is_one_recording(path)
 
 
 def _in_folder(folder: Path, calibration: set[Path]) -> list[str]:
@@ -72,7 +72,7 @@ def _in_folder(folder: Path, calibration: set[Path]) -> list[str]:
     members = [
         path
         for path in images.listing(folder)
-        if (images.is_sequence(path) if path.is_dir() else path.suffix.lower() in _SCENE_ENDINGS)
+        if (folders.is_one_recording(path) if path.is_dir() else path.suffix.lower() in _SCENE_ENDINGS)
         and path.stem.lower() not in CALIBRATION_STEMS
         and path.resolve() not in calibration
     ]

@@ -13,7 +13,7 @@ from scitool.core.errors import ScitoolError, warn
 from scitool.io import formats
 from scitool.io.discovery.source import Found, Source
 from scitool.io.discovery.truths import cropped, truth_beside, truth_inside
-from scitool.io.formats import images
+from scitool.io.formats import folders, images
 from scitool.io.hashes import sha256_of
 from scitool.io.photographs import is_depth_output
 from scitool.io.records import ReconstructionRecord
@@ -25,7 +25,7 @@ def results_named(specs: list[str]) -> list[str]:
     found = []
     for spec in specs or ["."]:
         inside = _reconstructions_in(Path(spec)) if Path(spec).is_dir() else []
-        if Path(spec).is_dir() and not inside and not (specs and images.is_sequence(Path(spec))):
+        if Path(spec).is_dir() and not inside and not (specs and folders.is_one_recording(Path(spec))):
             raise ScitoolError(
                 f"{spec if specs else 'This folder'} holds no reconstruction. Run `scitool reconstruct` first, or name "
                 "the files to score. Depth maps need --protocol."
@@ -103,12 +103,12 @@ class VideoScorer:
 
 
 def _truth_for(result: Found, record: ReconstructionRecord | None) -> Found | None:
-    folders = [result.path.parent, Path()]
+    places = [result.path.parent, Path()]
     if record and (capture := _input_of(result.path, record)):
         if inside := truth_inside(capture, record.inputs["measurement"].name):
             return inside
-        folders.insert(0, capture.parent)
-    return truth_beside(folders, result.path)
+        places.insert(0, capture.parent)
+    return truth_beside(places, result.path)
 
 
 def _input_of(result: Path, record: ReconstructionRecord) -> Path | None:

@@ -65,7 +65,7 @@ class Tracing:
         traces = _relative(traces, regions) if self.relative else traces
         per_snapshot, names = opened.capture.camera.masks.frames, [each.name for each in regions]
         frames = range(numbers.start * per_snapshot, numbers.stop * per_snapshot)
-        times = opened.profile.coding.frame_times_ms(numbers, per_snapshot)
+        times = opened.capture.timing.frame_times_ms(numbers, per_snapshot)
         with staged(*outputs, force=self.invocation.force) as (table, *plots):
             with table.open("w", encoding="utf-8", newline="") as file:
                 file.writelines(tables.as_csv([row]) for row in _rows(traces, names, frames, times))

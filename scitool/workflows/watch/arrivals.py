@@ -3,6 +3,7 @@
 import os
 import time
 import zlib
+from collections import deque
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,8 +16,10 @@ from scitool.camera.stack import Stack
 from scitool.core.arrays import Floats, describe_shape
 from scitool.core.errors import ScitoolError
 from scitool.io import formats
+from scitool.io.discovery import timeline
 from scitool.io.discovery.batches import CALIBRATION_STEMS
 from scitool.io.discovery.source import Source
+from scitool.io.formats import numbering
 from scitool.io.formats.images import PICTURE_ENDINGS
 from scitool.io.formats.stored import Stamp, reading
 
@@ -25,6 +28,11 @@ _PATIENCE_SECONDS = 2  # For a file that has stopped changing, once a later one 
 _BLANK_PATIENCE_SECONDS = 10  # For one that ends in zeros, with no later one.
 _FILLED_SHARE = 0.5
 _FILES_A_POLL = 64
+_NAMES_COMPARED = 8
+_GAP_NOTICE = (
+    "The camera has skipped a snapshot, and `watch` counts them as they come. For the right times and masks after "
+    "the gap, run `scitool reconstruct` on the folder."
+)
 _LISTING_SHARE = 0.1  # Of the time, at most. A folder of very many files is listed less often.
 
 
@@ -65,6 +73,7 @@ class Arrivals:
         self._folder, self._sensor, self._notify = folder, sensor, notify
         self._known = {path.name for path in ignored if path.resolve().parent == folder.resolve()} | set(taken)
         self._waiting: list[str] = []
+        self._recent = deque(taken, maxlen=_NAMES_COMPARED)
         self._bad: dict[str, tuple[Stamp, float, str]] = {}  # As it was, since when, and why.
         self._last = _Reading(*list(taken.items())[-1]) if taken else None
         self._blank_ends_are_usual = False
@@ -76,7 +85,10 @@ class Arrivals:
         source = Source.open(str(path), self._sensor)
         if source.kind in ("reconstruction", "uncertainty", "depth"):
             raise ScitoolError(f"{path} is a result of scitool.")
-        stack = source.find("measurement").stack(self.size)
+        found = source.find("measurement")
+        stack = found.stack(self.size)
+        if timeline.exposure_numbers(found.stored) is not None:
+            self._notify(_GAP_NOTICE)
         if self.size not in (None, stack.size):
             raise ScitoolError(
                 f"{path} has images of {describe_shape(stack.size)}, not {describe_shape(self.size or ())}."
@@ -106,8 +118,22 @@ class Arrivals:
             new = set(os.listdir(self._folder)) - self._known  # noqa: PTH208 (names alone are far quicker)
         self._known |= new
         if wanted := [name for name in new if _is_wanted(Path(name))]:
-            self._waiting = natsorted(self._waiting + wanted, alg=ns.IGNORECASE)
+            self._waiting = self._in_order(natsorted(self._waiting + wanted, alg=ns.IGNORECASE))
         self._next_listing = started + (time.monotonic() - started) / _LISTING_SHARE
+
+    def _in_order(self, names: list[str]) -> list[str]:
+        """Order files by the numbers in their names, which must count time alone, and name a gap among them."""
+        earlier = [name for name in self._recent if name not in names]
+        arrangement = numbering.arranged([self._folder / name for name in earlier + names], lambda _: None)
+        if arrangement.axes != "T":
+            raise ScitoolError(
+                f"The names in {self._folder} count channels, positions or slices as well as time. Have the camera "
+                "save the one that you want in a folder of its own."
+            )
+        if arrangement.exposure_numbers is not None:
+            self._notify(_GAP_NOTICE)
+        ordered = [path.name for path in arrangement.files if path.name not in earlier]
+        return ordered if len(ordered) == len(names) else names
 
     def _growth(self) -> list[Arrival]:
         """Return what is new in the last file. Its writer may have paused, or may save each snapshot under one name."""
@@ -134,6 +160,8 @@ class Arrivals:
     def _take(self, whole: _Reading, start: int) -> Arrival:
         assert whole.stamp
         self._last = whole
+        if whole.name not in self._recent:
+            self._recent.append(whole.name)
         return Arrival(self._folder / whole.name, range(start, whole.count), whole.stamp.modified_ns / 1e9)
 
     def _if_whole(self, name: str) -> _Reading | None:

@@ -74,7 +74,7 @@ class Session:
 
     def _set_up(self, first: Arrival, stack: ExitStack) -> None:
         watch = self._watch
-        self._opened: OpenedCapture = open_capture(str(first.path), self._profile)
+        self._opened: OpenedCapture = open_capture(str(first.path), self._profile).counted_in_order()
         self._arrivals.size = self._opened.stored_size
         self._solver = LiveSolver(self._opened.capture, watch.settings, self._notify)
         method = self._solver.pipeline.method

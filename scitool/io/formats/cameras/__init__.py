@@ -22,6 +22,7 @@ ENDINGS = tuple(_MODULES)
 
 
 def read(path: Path) -> Container:
+    """Open a file in a camera's own format, with the reader that its ending names."""
     with warnings.catch_warnings(record=True) as caught:  # Libraries warn of what their readers here refuse.
         try:
             module = importlib.import_module(f"{__name__}.{_MODULES[path.suffix.lower()]}")
@@ -38,7 +39,7 @@ def read(path: Path) -> Container:
 
 
 def beside(path: Path, endings: tuple[str, ...]) -> Path:
-    """Photron saves a header and the pixels as two files of one stem."""
+    """Return the file of the same stem that has one of these endings, as Photron's header and pixels do."""
     names = {each.name.lower(): each for each in path.parent.iterdir()}
     for ending in endings:
         if found := names.get(path.stem.lower() + ending):

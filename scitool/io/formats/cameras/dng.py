@@ -12,6 +12,7 @@ from scitool.io.formats.stored import Container, Stated, pictures
 
 
 def read(path: Path) -> Container:
+    """Open a DNG file as a stack of one mosaic."""
     with path.open("rb") as file, rawpy.imread(file) as raw:
         mosaic, order = raw.raw_image_visible.copy(), None
         if mosaic.ndim == 3:

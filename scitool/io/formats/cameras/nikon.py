@@ -10,12 +10,14 @@ import numpy as np
 
 from scitool.core.arrays import Array
 from scitool.io.formats.stored import Container, Index, Stated, Stored, from_pages
+from scitool.io.formats.time_stamps import frame_rate_of
 
 _WITHIN_FRAME = "CYXS"
 _MS_PER_UNIT = {"ms": 1, "s": 1000}
 
 
 def read(path: Path) -> Container:
+    """Open an ND2 file, with its axes and time stamps."""
     file = nd2.ND2File(path)
     axes, shape = "".join(file.sizes), tuple(file.sizes.values())
     outer = len(axes.rstrip(_WITHIN_FRAME))
@@ -27,20 +29,22 @@ def read(path: Path) -> Container:
     fetch(tuple(slice(side - 1, side) for side in shape))  # A file that was cut off fails here.
     exposure = re.search(r"Exposure: *([\d.]+) *(m?s)", file.text_info.get("capturing", ""))
     pixel_size = file.voxel_size().x
+    times_ms = _times_ms(file, shape[:outer]) if "T" in axes and not file.is_legacy else None
+    first_series = (
+        None if times_ms is None else times_ms[tuple(slice(None) if each == "T" else 0 for each in axes[:outer])]
+    )
     stated = Stated(
-        frame_rate=_frame_rate(file, axes[:outer]),
+        frame_rate=frame_rate_of(first_series),
         exposure_ms=float(exposure[1]) * _MS_PER_UNIT[exposure[2]] if exposure else None,
         white_level=2**file.attributes.bitsPerComponentSignificant - 1 if file.dtype.kind == "u" else None,
         pixel_size_um=None if pixel_size == 1 else pixel_size,  # 1 stands for no calibration.
     )
-    stored = Stored(path, "", shape, file.dtype, "time first", fetch, axes=axes)
+    stored = Stored(
+        path, "", shape, file.dtype, "time first", fetch, axes=axes, has_true_channels=True, times_ms=times_ms
+    )
     return Container(path, "Nikon ND2", [stored], stated=stated)
 
 
-def _frame_rate(file: nd2.ND2File, loops: str) -> float | None:
-    if "T" not in loops or file.is_legacy:
-        return None
-    steps = file.sizes["T"] - 1
-    stride = math.prod(file.sizes[axis] for axis in loops.partition("T")[2])
-    first, last = (file.frame_metadata(n).channels[0].time.relativeTimeMs for n in (0, steps * stride))  # type: ignore[union-attr]
-    return 1000 * steps / (last - first) if last > first else None
+def _times_ms(file: nd2.ND2File, loops: tuple[int, ...]) -> Array:
+    stamped = {each["Index"]: 1000 * each["Time [s]"] for each in file.events() if {"Index", "Time [s]"} <= each.keys()}
+    return np.array([stamped.get(number) for number in range(math.prod(loops))], float).reshape(loops)

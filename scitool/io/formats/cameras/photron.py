@@ -16,6 +16,7 @@ from scitool.io.formats.stored import Container, Stated, pictures
 
 
 def read(path: Path) -> Container:
+    """Open an MRAW file, with the header that lies beside it."""
     header = _header(cameras.beside(path, cameras.PHOTRON_HEADER_ENDINGS))
     count, height, width, bits = (header[key] for key in ("Total Frame", "Image Height", "Image Width", "Color Bit"))
     if bits not in (8, 12, 16):
@@ -40,7 +41,7 @@ def read(path: Path) -> Container:
 
 
 def _header(path: Path) -> dict[str, Any]:
-    """From a copy, since pyMRAW needs a lower-case ending, and text in this machine's encoding."""
+    """Read the header from a copy, since pyMRAW needs a lower-case ending, and text in this machine's encoding."""
     text = path.read_text("ascii", errors="ignore")
     with tempfile.TemporaryDirectory() as folder:
         copy = Path(folder, f"header{path.suffix.lower()}")
@@ -51,6 +52,6 @@ def _header(path: Path) -> dict[str, Any]:
 
 
 def _unpacked(data: Array) -> Array:
-    """pyMRAW would unpack the whole file at once."""
+    """Unpack one image of 12-bit pixels. pyMRAW would unpack the whole file at once."""
     first, middle, last = data.reshape(-1, 3).astype(np.uint16).T
     return np.stack([first << 4 | middle >> 4, (middle & 15) << 8 | last], 1)
