@@ -57,7 +57,7 @@ def _fault_of(device: str) -> str | None:
 
 
 def without_tf32(device: str) -> AbstractContextManager[object]:
-    """Return a context in which float32 convolutions keep all their bits. On newer GPUs, cuDNN rounds them by default."""
+    """Return a context in which float32 convolutions keep all their bits. On newer GPUs, cuDNN would round them."""
     if device == "cpu":
         return nullcontext()
 

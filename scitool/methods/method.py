@@ -85,10 +85,6 @@ class MethodSettings(Protocol):
         """What it reads, and so must not be overwritten."""
 
     @property
-    def models_noise(self) -> bool:
-        """Whether it takes noise that grows with the signal. If not, it gets one level, estimated as in 0.1.0."""
-
-    @property
     def joins_snapshots(self) -> bool:
         """Return whether adjacent snapshots help one another. If so, the method is given a window of them at a time."""
 

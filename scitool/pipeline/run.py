@@ -97,8 +97,8 @@ class Pipeline:
     def stream(self) -> Stream:
         """Return what is done to each snapshot, with the capture's white value and noise settled."""
         capture, settings = self.prepared.capture, self.settings
-        levels = estimate_levels(capture, settings.peak, settings.noise, self.method.models_noise)
-        alone = Stream(capture.camera, levels, self.prepared.flicker, self.method.warnings, Windows(), capture.timing)
+        levels = estimate_levels(capture, settings.peak, settings.noise)
+        alone = Stream(capture.camera, levels, settings.deflicker, self.method.warnings, Windows(), capture.timing)
         if not self.method.joins_snapshots:
             return alone
         return replace(alone, windows=Windows.for_snapshots(alone.snapshot_shape))

@@ -5,13 +5,13 @@ from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing
 from dataclasses import dataclass, replace
 from itertools import islice
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import cv2
 import numpy as np
 
 from scitool.calibration.exposure_checks import clipped_share
-from scitool.calibration.gains import gains_of_exposure
+from scitool.calibration.gains import gains_of_exposure, removable
 from scitool.calibration.levels.estimate import Levels
 from scitool.camera import bayer
 from scitool.camera.capture import Camera
@@ -27,8 +27,6 @@ from scitool.pipeline.scaling import scale_snapshot, white_for
 from scitool.pipeline.windows import Windows, blend, later_shares
 
 Numbered = tuple[int, Floats]  # A snapshot's number in its capture, and its raw image.
-# What becomes of the gains of a snapshot's frames. Unless they are ignored, the solver allows for them.
-Flicker = Literal["ignored", "kept", "taken out"]
 
 
 class Statistics(NamedTuple):
@@ -58,6 +56,7 @@ class Solved:
 
     frames: Floats
     statistics: Statistics
+    gains: Floats  # Each frame's brightness over the median frame's, where that holds all over the picture.
     uncertainty: Floats | None = None
 
 
@@ -69,6 +68,7 @@ class _Scaled:
     snapshot: Snapshot
     peak: float
     statistics: Statistics  # Those of the measurement.
+    gains: Floats
     brightness: Floats  # Each frame is multiplied by this, and by the peak.
 
 
@@ -92,7 +92,7 @@ class Stream:
 
     camera: Camera
     levels: Levels
-    flicker: Flicker
+    deflicker: bool  # Whether the frames' gains are taken out. The solver allows for them either way.
     warnings: tuple[MethodWarning, ...]  # Those that the method can give.
     windows: Windows
     timing: Timing
@@ -104,7 +104,7 @@ class Stream:
         return (masks.frames, *masks.size, 3) if self.camera.bayer else (masks.frames, *masks.size)
 
     def solve(self, method: Method, raw: Stack, numbers: range) -> Generator[Solved, None, None]:
-        """Read the snapshots with these numbers from `raw`, with any that help them, and yield their frames in order."""
+        """Read these snapshots from `raw`, with any that help them, and yield their frames in order."""
         images = read_windows(raw, self.windows.covering(numbers, len(raw)))
         return self.merged(self.solve_windows(method, images), numbers, len(raw))
 
@@ -139,30 +139,36 @@ class Stream:
         """Return the frames of a snapshot that ends one window and starts the next."""
         if bool(earlier.statistics.warning) != bool(later.statistics.warning):
             return later if earlier.statistics.warning else earlier
-        frames = blend(earlier.frames, later.frames, self.camera.masks.of(number), self.camera.bayer)
+        mask = self.camera.masks.of(number)
+        if self.deflicker and later.gains is not None:
+            mask = mask * removable(later.gains)[:, None, None]
+        frames = blend(earlier.frames, later.frames, mask, self.camera.bayer)
         residual = (earlier.statistics.squared_residual + later.statistics.squared_residual) / 2
         uncertainty = None
         if earlier.uncertainty is not None and later.uncertainty is not None:
             uncertainty = (
                 earlier.uncertainty + ((later.uncertainty - earlier.uncertainty).T * later_shares(len(frames))).T
             )
-        return Solved(frames, later.statistics._replace(squared_residual=residual), uncertainty)
+        statistics = later.statistics._replace(squared_residual=residual)
+        return replace(later, frames=frames, statistics=statistics, uncertainty=uncertainty)
 
     def _correct_and_scale(self, window: list[Numbered]) -> list[_Scaled]:
         exposures = [self.camera.correct(raw, number) for number, raw in window]
         peak = max(white_for(meas, mask, self.camera, self.levels) for meas, mask, _ in exposures)
         scaled: list[_Scaled] = []
         for (number, raw), (meas, mask, saturated) in zip(window, exposures, strict=True):
-            brightness = np.ones(len(mask), np.float32)
-            if self.flicker != "ignored":
-                gains = gains_of_exposure(meas, mask, self.camera)
-                mask, brightness = mask * gains[:, None, None], gains if self.flicker == "kept" else brightness
+            clipped = clipped_share(raw, mask.sum(0), self.camera)
+            gains = brightness = gains_of_exposure(meas, mask, self.camera)
+            if np.any(gains != 1):
+                # With the gains in the mask, the method sees a steady scene, and cannot smooth them away.
+                in_mask = gains / np.sqrt(np.square(gains).mean())
+                mask = mask * in_mask[:, None, None]
+                brightness = in_mask / removable(gains) if self.deflicker else in_mask
             snapshot = scale_snapshot(meas, mask, self.camera.masks.gain_of(number), peak, self.camera, self.levels)
             if scaled:
                 snapshot = replace(snapshot, gap=len(mask) * self.timing.dead_time_before(number))
-            clipped = clipped_share(raw, mask.sum(0), self.camera)
             found = Statistics(saturated=saturated, clipped_share=clipped, highest=float(raw.max()))
-            scaled.append(_Scaled(number, snapshot, peak, found, brightness))
+            scaled.append(_Scaled(number, snapshot, peak, found, gains, brightness))
         return scaled
 
 
@@ -184,4 +190,5 @@ def _scale_back(solution: Solution, scaled: _Scaled, warnings: tuple[MethodWarni
         squared_signal=(cv2.norm(snapshot.meas) * scale) ** 2,
         warning=warnings.index(solution.warning) + 1 if solution.warning else 0,
     )
-    return Solved(frames, statistics, None if solution.uncertainty is None else solution.uncertainty * factors)
+    uncertainty = None if solution.uncertainty is None else solution.uncertainty * factors
+    return Solved(frames, statistics, scaled.gains, uncertainty)

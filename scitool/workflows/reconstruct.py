@@ -75,7 +75,6 @@ class Outcome:
     written: list[Path]
     record: ReconstructionRecord
     corrections: Sequence[str] = ()
-    may_be_oversmoothed: bool = False  # Texture seems to have been taken for noise.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -119,7 +118,7 @@ class Reconstruction:
             if is_done:
                 return Outcome(spec, [], _finished_record(outputs[0], recipe))
             shape = pipeline.stream.snapshot_shape
-            times_ms = opened.profile.coding.frame_times_ms(numbers, shape[0])
+            times_ms = opened.capture.timing.frame_times_ms(numbers, shape[0])
             spacing = Spacing(times_ms, opened.profile.sensor.pixel_size_um)
             files = ResultFiles(outputs, self.destination.uncertainty, len(numbers), shape, spacing)
             with self._noting_progress(spec, files.frames), files.opened(recipe, self.resume, force):
@@ -128,7 +127,7 @@ class Reconstruction:
                 record, diagnostics = files.record(recipe, pipeline, self.invocation.command, started)
                 files.publish(record, force)
         diagnostics.warn(spec)
-        return Outcome(spec, outputs, record, pipeline.prepared.corrections, diagnostics.may_be_oversmoothed)
+        return Outcome(spec, outputs, record, pipeline.prepared.corrections)
 
     def _solve_remaining(self, spec: str, pipeline: Pipeline, files: ResultFiles, numbers: range) -> None:
         """Solve the snapshots that the journal lacks, and add them to it."""

@@ -29,10 +29,10 @@ def recipe_of(
     """Return all that decides the frames of these snapshots. `inputs` are the files' hashes, if already taken."""
     files = {} if inputs else {path: Fingerprint.of(path) for path in set(opened.paths)}
     camera, levels = pipeline.stream.camera, pipeline.stream.levels
+    timing = opened.capture.timing
     rig = asdict(pipeline.prepared.rig) if pipeline.prepared.rig else {}
     return Recipe(
-        inputs=inputs
-        or {role: ArrayFingerprint(**dict(files[each.path]), name=each.name) for role, each in opened.inputs.items()},
+        inputs=inputs or {role: ArrayFingerprint.of_array(each, files) for role, each in opened.inputs.items()},
         method=pipeline.method.name,
         settings=pipeline.executor.describe(),
         profile=opened.profile.stated(),
@@ -40,13 +40,14 @@ def recipe_of(
         frames_per_snapshot=camera.masks.frames,
         snapshots=(numbers.start, numbers.stop),
         capture_snapshots=len(opened.capture),
+        exposure_numbers=list(map(timing.exposure_number, numbers)) if timing.exposure_numbers else None,
         peak=levels.peak,
         noise=levels.noise,
         noise_model=asdict(levels.noise_model) if levels.noise_model else None,
         alignment=rig.pop("alignment", None),
         rig=rig or None,
         scrutiny=SCRUTINY[pipeline.settings.align],
-        flicker=pipeline.stream.flicker,
+        flicker="taken out" if pipeline.settings.deflicker else "kept",
     )
 
 
@@ -66,7 +67,7 @@ class ResultFiles:
     ) -> None:
         self._outputs = outputs
         self._journals = {
-            path: Journal(path, snapshots, shape, len(Statistics._fields), spacing)
+            path: Journal(path, snapshots, shape, len(Statistics._fields) + shape[0], spacing)
             for path in (outputs[0], uncertainty)
             if path
         }
@@ -92,15 +93,15 @@ class ResultFiles:
         """Add the next snapshot to the journals."""
         for journal, values in zip(self._journals.values(), (solved.frames, solved.uncertainty), strict=False):
             assert values is not None
-            journal.append(values, solved.statistics)
+            journal.append(values, (*solved.statistics, *solved.gains.tolist()))
 
     def record(
         self, recipe: Recipe, pipeline: Pipeline, command: str, started: float
     ) -> tuple[ReconstructionRecord, Diagnostics]:
         """Return the record and the diagnostics of the journalled snapshots. `started` is by `time.perf_counter`."""
-        diagnostics = pipeline.diagnose(
-            range(*recipe.snapshots), [Statistics(*each) for each in self.frames.statistics]
-        )
+        rows, count = self.frames.statistics, len(Statistics._fields)  # The frames' gains follow the statistics.
+        diagnostics = pipeline.diagnose(range(*recipe.snapshots), [Statistics(*row[:count]) for row in rows])
+        gains = [round(gain, 4) for row in rows for gain in row[count:]]
         totals = diagnostics.totals
         times_ms = self.frames.spacing.times_ms
         fields: dict[str, Any] = {
@@ -117,6 +118,7 @@ class ResultFiles:
             relative_residual=totals.relative_residual,
             saturated_pixels=int(totals.saturated),
             dead_pixels=pipeline.stream.camera.dead_count,
+            frame_gains=gains if any(each != 1 for each in gains) else None,
             seconds=round(time.perf_counter() - started, 3),
             frame_times_ms=list(times_ms) if times_ms else None,
         )

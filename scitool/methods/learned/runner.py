@@ -32,7 +32,7 @@ _BRIGHTEST_FOR_HALF = 8  # Times white. A network's features grow with its input
 
 
 class Learned:
-    """Solves snapshots with a network. Large ones go in tiles. On a GPU, small ones go in batches and half precision."""
+    """Solves snapshots with a network, large ones in tiles. A GPU takes small ones in batches and half precision."""
 
     def __init__(self, network: VideoNetwork, device: str) -> None:
         self.device = device

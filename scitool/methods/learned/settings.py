@@ -42,7 +42,6 @@ class LearnedSettings:
     weights: Checkpoint
     load: Loader
     options: MethodOptions
-    models_noise: bool
     can_join: bool  # Whether the weights were trained on adjacent snapshots.
     uses_int8: Callable[[], bool] = bool  # Whether `load` gives 8-bit layers on the CPU that asks.
     warnings = DIVERGENCE_WARNINGS

@@ -31,7 +31,6 @@ def choose(options: MethodOptions, camera: Camera) -> LearnedSettings:
         weights=weights,
         load=load_in_int8 if allows_int8 else load_for_solving,
         options=options,
-        models_noise=stored.linked,
         can_join=stored.joint,
         uses_int8=partial(with_kernels.suits_int8, stored) if allows_int8 else bool,
     )
@@ -61,7 +60,7 @@ def new_network(colour: bool, stages: int | None = None, light: bool = False) ->
 def load_network(weights: Checkpoint, add_colour: bool = False, upgrade: bool = False) -> VideoNetwork:
     """Return the plain network that a checkpoint holds.
 
-    For training, `add_colour` gives gray weights a colour head, and `upgrade` gives older ones the parts that they lack.
+    For training, `add_colour` gives gray weights a colour head, and `upgrade` gives older ones the parts they lack.
     """
     stored = architecture_of(weights)
     wanted = replace(stored, colour=stored.colour or add_colour)

@@ -113,7 +113,7 @@ class Correspondences:
         return frames
 
     def _smoothness_gradient(self, frames: Tensor, weights: Tensor, side: int) -> Tensor:
-        """Return the gradient of sum(weight * difference^2) / 2, over the neighbours in space and to one side in time."""
+        """Return the gradient of sum(weight * difference^2) / 2, over space and to one side in time."""
         across = weights[:, :, -2, :, :-1] * frames.diff(dim=3)
         down = weights[:, :, -1, :-1] * frames.diff(dim=2)
         total = -functional.pad(across, (1, 1)).diff(dim=3) - functional.pad(down, (0, 0, 1, 1)).diff(dim=2)

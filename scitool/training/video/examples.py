@@ -118,7 +118,7 @@ class Examples:
         return run, as_floats((truth - scale.black) / scale.span)
 
     def _exposed(self, truth: Floats, is_lab: bool, rng: Rng) -> list[Snapshot]:
-        """Return the snapshots of one rig. They are exposed side by side, as one picture, so that they share its errors."""
+        """Return the snapshots. They are exposed side by side, as one picture, to share the rig's errors."""
         (count, frames, side), order = truth.shape[:3], self.rig.bayer and "RGGB"
         seen = np.concatenate(bayer.to_mosaic(truth, order) if order else truth, 2)
         mask, gain, is_gray = self._masks(count, frames, side, rng)

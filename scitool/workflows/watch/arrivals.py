@@ -3,6 +3,7 @@
 import os
 import time
 import zlib
+from collections import deque
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,8 +16,10 @@ from scitool.camera.stack import Stack
 from scitool.core.arrays import Floats, describe_shape
 from scitool.core.errors import ScitoolError
 from scitool.io import formats
+from scitool.io.discovery import timeline
 from scitool.io.discovery.batches import CALIBRATION_STEMS
 from scitool.io.discovery.source import Source
+from scitool.io.formats import numbering
 from scitool.io.formats.images import PICTURE_ENDINGS
 from scitool.io.formats.stored import Stamp, reading
 
@@ -25,12 +28,17 @@ _PATIENCE_SECONDS = 2  # For a file that has stopped changing, once a later one 
 _BLANK_PATIENCE_SECONDS = 10  # For one that ends in zeros, with no later one.
 _FILLED_SHARE = 0.5
 _FILES_A_POLL = 64
+_NAMES_COMPARED = 8
+_GAP_NOTICE = (
+    "The camera has skipped a snapshot, and `watch` counts them as they come. For the right times and masks after "
+    "the gap, run `scitool reconstruct` on the folder."
+)
 _LISTING_SHARE = 0.1  # Of the time, at most. A folder of very many files is listed less often.
 
 
 @dataclass(frozen=True)
 class Arrival:
-    """Some snapshots of a file."""
+    """An arrival names the snapshots of one file that have not been taken before."""
 
     path: Path
     snapshots: range
@@ -49,7 +57,10 @@ class _Reading:
 
 
 class Arrivals:
-    """`taken` is how many snapshots each file has already given, by name. The last of them may still grow."""
+    """This class follows a folder, and finds the snapshots that are new in it.
+
+    `taken` is how many snapshots each file has already given, by name. The last of those files may still grow.
+    """
 
     def __init__(
         self,
@@ -62,6 +73,7 @@ class Arrivals:
         self._folder, self._sensor, self._notify = folder, sensor, notify
         self._known = {path.name for path in ignored if path.resolve().parent == folder.resolve()} | set(taken)
         self._waiting: list[str] = []
+        self._recent = deque(taken, maxlen=_NAMES_COMPARED)
         self._bad: dict[str, tuple[Stamp, float, str]] = {}  # As it was, since when, and why.
         self._last = _Reading(*list(taken.items())[-1]) if taken else None
         self._blank_ends_are_usual = False
@@ -69,10 +81,14 @@ class Arrivals:
         self.size = sensor.size
 
     def open(self, path: Path) -> Stack:
+        """Open a file's snapshots, and refuse a result or a file whose images have another size."""
         source = Source.open(str(path), self._sensor)
         if source.kind in ("reconstruction", "uncertainty", "depth"):
             raise ScitoolError(f"{path} is a result of scitool.")
-        stack = source.find("measurement").stack(self.size)
+        found = source.find("measurement")
+        stack = found.stack(self.size)
+        if timeline.exposure_numbers(found.stored) is not None:
+            self._notify(_GAP_NOTICE)
         if self.size not in (None, stack.size):
             raise ScitoolError(
                 f"{path} has images of {describe_shape(stack.size)}, not {describe_shape(self.size or ())}."
@@ -80,6 +96,7 @@ class Arrivals:
         return stack
 
     def poll(self) -> list[Arrival]:
+        """Return what has arrived whole since the last call, in order."""
         self._list()
         found = self._growth()
         while self._waiting and len(found) < _FILES_A_POLL:
@@ -101,11 +118,25 @@ class Arrivals:
             new = set(os.listdir(self._folder)) - self._known  # noqa: PTH208 (names alone are far quicker)
         self._known |= new
         if wanted := [name for name in new if _is_wanted(Path(name))]:
-            self._waiting = natsorted(self._waiting + wanted, alg=ns.IGNORECASE)
+            self._waiting = self._in_order(natsorted(self._waiting + wanted, alg=ns.IGNORECASE))
         self._next_listing = started + (time.monotonic() - started) / _LISTING_SHARE
 
+    def _in_order(self, names: list[str]) -> list[str]:
+        """Order files by the numbers in their names, which must count time alone, and name a gap among them."""
+        earlier = [name for name in self._recent if name not in names]
+        arrangement = numbering.arranged([self._folder / name for name in earlier + names], lambda _: None)
+        if arrangement.axes != "T":
+            raise ScitoolError(
+                f"The names in {self._folder} count channels, positions or slices as well as time. Have the camera "
+                "save the one that you want in a folder of its own."
+            )
+        if arrangement.exposure_numbers is not None:
+            self._notify(_GAP_NOTICE)
+        ordered = [path.name for path in arrangement.files if path.name not in earlier]
+        return ordered if len(ordered) == len(names) else names
+
     def _growth(self) -> list[Arrival]:
-        """A writer may have paused just where the file read whole, or may save each snapshot under one name."""
+        """Return what is new in the last file. Its writer may have paused, or may save each snapshot under one name."""
         last = self._last
         if not last or _stamp(self._folder / last.name) == last.stamp or not (now := self._if_whole(last.name)):
             return []
@@ -118,7 +149,7 @@ class Arrivals:
         return [arrival] if arrival.snapshots else []
 
     def _may_be_unfilled(self, whole: _Reading) -> bool:
-        """Some writers make a file of zeros at its full size, and then fill it."""
+        """Tell whether to wait longer: some writers make a file of zeros at its full size, and then fill it."""
         if not (whole.ends_blank and whole.stamp) or self._blank_ends_are_usual:
             return False
         has_later_file = any(name != whole.name and self._if_whole(name) for name in self._waiting[:2])
@@ -129,6 +160,8 @@ class Arrivals:
     def _take(self, whole: _Reading, start: int) -> Arrival:
         assert whole.stamp
         self._last = whole
+        if whole.name not in self._recent:
+            self._recent.append(whole.name)
         return Arrival(self._folder / whole.name, range(start, whole.count), whole.stamp.modified_ns / 1e9)
 
     def _if_whole(self, name: str) -> _Reading | None:
@@ -160,7 +193,7 @@ class Arrivals:
 
 
 def _ends_blank(image: Floats) -> bool:
-    """Its last row is all zeros, unlike the rows that are not. A dark scene has zeros everywhere."""
+    """Tell whether the last row is all zeros, unlike the filled rows. A dark scene has zeros everywhere."""
     filled = image[image.any(1)]
     return bool(not image[-1].any() and np.count_nonzero(filled) >= _FILLED_SHARE * filled.size)
 
