@@ -57,6 +57,6 @@ def _detail(snapshot: Snapshot, own: Scale) -> Array:
     for site in bayer.sites(snapshot.bayer) if snapshot.bayer else [np.s_[:, :]]:
         still[site] = still_image(as_floats(meas[site]), as_floats(exposure[site]))
     height, width = (side // _SHRINK for side in still.shape)
-    still = cv2.resize(still[: _SHRINK * height, : _SHRINK * width], (width, height), interpolation=cv2.INTER_AREA)
-    fine, coarse = (cv2.GaussianBlur(still, (0, 0), sigma) for sigma in _DETAIL_SIGMAS)
+    small = cv2.resize(still[: _SHRINK * height, : _SHRINK * width], (width, height), interpolation=cv2.INTER_AREA)
+    fine, coarse = (cv2.GaussianBlur(small, (0, 0), sigma) for sigma in _DETAIL_SIGMAS)
     return as_floats(fine - coarse)

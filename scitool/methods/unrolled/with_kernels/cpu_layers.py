@@ -135,7 +135,7 @@ class _Stage(nn.Module):
 
     def __init__(self, plain: Stage) -> None:
         super().__init__()
-        self.plain = plain
+        self.plain, self.follows_motion = plain, plain.follows_motion
 
     def forward(self, seen: StageInput, features: Tensor, timeline: Timeline) -> tuple[Proposal, Tensor]:
         features = features.expand(-1, seen.frames.shape[1], -1, -1, -1).contiguous()
