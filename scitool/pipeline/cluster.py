@@ -12,7 +12,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from typing import Any, NamedTuple
 
 import dask
-from distributed import Client, LocalCluster, WorkerPlugin, get_worker
+from distributed import Client, LocalCluster, Security, WorkerPlugin, get_worker
 
 from scitool import __version__
 from scitool.camera.stack import Stack
@@ -71,22 +71,30 @@ def connect(scheduler: str | None, workers: int | None) -> Iterator[Client]:
         # Its log is tracebacks of what is reported here in one message.
         logging.disable(logging.CRITICAL)
         stack.callback(logging.disable, logging.NOTSET)
+        security = None
         if workers:
+            security = _one_time_certificate()
             threads = os.environ.get("OMP_NUM_THREADS") or str(max(1, dask.system.CPU_COUNT // workers))
             limits = {f"{library}_NUM_THREADS": threads for library in ("OMP", "MKL", "NUMBA")}
             limits["MALLOC_TRIM_THRESHOLD_"] = str(2**26)  # Dask's own value costs a page fault for every array.
             stack.enter_context(dask.config.set({"distributed.nanny.pre-spawn-environ": limits}))
+            # Dask always opens HTTP ports, which ask for no certificate. With no routes, they serve nothing.
+            stack.enter_context(
+                dask.config.set({f"distributed.{role}.http.routes": [] for role in ("scheduler", "worker")})
+            )
             cluster = LocalCluster(
                 n_workers=workers,
                 threads_per_worker=1,
                 host="127.0.0.1",
-                dashboard_address="127.0.0.1:0",
+                security=security,
+                dashboard_address=None,
+                scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},
                 memory_limit=0,
                 silence_logs=logging.CRITICAL,
             )
             scheduler = stack.enter_context(cluster).scheduler_address
         try:
-            client = Client(scheduler, timeout=_CONNECT_SECONDS, set_as_default=False)
+            client = Client(scheduler, security=security, timeout=_CONNECT_SECONDS, set_as_default=False)
         except (OSError, ValueError) as error:
             raise UnfinishedError(
                 f"No Dask scheduler answers at {scheduler} ({error}). Start one with `dask scheduler`, "
@@ -96,6 +104,14 @@ def connect(scheduler: str | None, workers: int | None) -> Iterator[Client]:
         with _cluster_faults():
             _check_installed(client)
         yield client
+
+
+def _one_time_certificate() -> Security:
+    """Return a new key for local workers. Without one, any user of the machine could run code through their ports."""
+    try:
+        return Security.temporary()
+    except ImportError:
+        raise ScitoolError("Local workers need a key to keep other users out. Run: pip install cryptography") from None
 
 
 def _quietly(call: Callable[..., object], *arguments: object) -> None:

@@ -75,7 +75,7 @@ class Pipeline:
         except ImportError:
             raise ScitoolError(
                 f"{option('workers')} and {option('scheduler')} need Dask. Install it with: "
-                'pip install "dask[distributed]"'
+                'pip install "dask[distributed]" cryptography'
             ) from None
         with ExitStack() as resources:
             client = resources.enter_context(cluster.connect(self.settings.scheduler, self.settings.workers))

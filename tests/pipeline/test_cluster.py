@@ -5,11 +5,13 @@ import signal
 import subprocess
 import sys
 import threading
+import urllib.error
+import urllib.request
 from pathlib import Path
 
 import numpy as np
 import pytest
-from distributed import Client, LocalCluster
+from distributed import Client, LocalCluster, Security
 from scenes import record
 from slow_runs import SLOW, wait_for_progress
 
@@ -33,6 +35,18 @@ def test_local_workers_give_the_frames_of_one_process(spawn):
     assert (process.returncode, said) == (0, "c.npz: unrolled on a Dask cluster\n")
     np.testing.assert_allclose(np.load("out.npy"), whole(device="cpu")[:40], atol=0.05)
     assert record("out.npy")["device"] == "cpu"
+
+
+def test_local_workers_take_no_client_without_their_key_and_serve_no_page():
+    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    with clusters.connect(None, 1) as client:
+        address = client.scheduler.address
+        assert all(each.startswith("tls://127.0.0.1:") for each in (address, *client.nthreads()))
+        with pytest.raises(OSError, match="certificate"):
+            Client(address, security=Security.temporary(), timeout=1, set_as_default=False)
+        port = client.run_on_scheduler(lambda dask_scheduler: dask_scheduler.http_server.port)
+        with pytest.raises(urllib.error.HTTPError, match="404"):
+            opener.open(f"http://127.0.0.1:{port}/json/identity.json")
 
 
 class WhereItRuns(GapTV):
