@@ -2,6 +2,7 @@
 
 import asyncio
 import threading
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -9,7 +10,7 @@ import numpy as np
 from aiohttp import web
 
 from scitool.camera.stack import Stack
-from scitool.core.arrays import Floats
+from scitool.core.arrays import Floats, as_floats
 from scitool.io.formats.stored import Spacing
 
 _MAX_TRACE_FRAMES = 512
@@ -18,32 +19,42 @@ _MAX_LISTED = 16  # Of a record's list.
 
 @dataclass(frozen=True, kw_only=True)
 class Recording:
-    """One input of the page."""
+    """A recording is one input of the page."""
 
     name: str
     stack: Stack
     spacing: Spacing
-    first_frame: int  # In its capture, so that a result of some snapshots lines up with the whole truth.
-    is_uncertainty: bool
+    # These three place it in its capture, so that the inputs line up.
+    first_frame: int = 0
+    frames_per_image: int = 1  # More than 1 for a measurement, whose image stays up for all its frames.
+    origin: tuple[int, int] = (0, 0)  # The sensor's x and y at its top-left pixel.
+    uncertainty_of: int | None = None  # For an overlay, the number of the input that it lies over.
+    why_no_times: str = ""
     record: dict[str, Any]
     _reading: threading.Lock = field(default_factory=threading.Lock, init=False)
 
     def frame(self, number: int) -> Floats:
+        """Read one image. NaN and infinite values are kept, for the page to point out."""
         with self._reading:
-            return self.stack.read(number, number + 1)[0]
+            return as_floats(self.stack.fetch(number, number + 1)[0])
 
     def describe(self) -> dict[str, Any]:
+        """Return what the page needs to know besides the frames' values."""
         return {
             "name": self.name,
             "shape": self.stack.shape,
             "first_frame": self.first_frame,
-            "is_uncertainty": self.is_uncertainty,
+            "frames_per_image": self.frames_per_image,
+            "origin": self.origin,
+            "uncertainty_of": self.uncertainty_of,
+            "why_no_times": self.why_no_times,
             "pixel_size_um": self.spacing.pixel_size_um,
             "record": shortened(self.record),
         }
 
 
 def shortened(value: Any) -> Any:
+    """Return a record with each long list replaced by its ends and its length."""
     if isinstance(value, dict):
         return {key: shortened(each) for key, each in value.items()}
     if isinstance(value, list) and len(value) > _MAX_LISTED:
@@ -51,7 +62,10 @@ def shortened(value: Any) -> Any:
     return value
 
 
-def recording_routes(recordings: list[Recording]) -> list[web.RouteDef]:
+def recording_routes(current: Callable[[], list[Recording]]) -> list[web.RouteDef]:
+    """Return the routes that serve the inputs. `current` gives the same list until one of their files changes."""
+    recordings, version = current(), 0
+
     def number(text: str | None, count: int) -> int:
         if not (text and text.isdecimal() and len(text) < 10 and int(text) < count):
             raise web.HTTPNotFound
@@ -61,7 +75,11 @@ def recording_routes(recordings: list[Recording]) -> list[web.RouteDef]:
         return recordings[number(request.match_info["input"], len(recordings))]
 
     async def about(_: web.Request) -> web.Response:
-        return web.json_response({"live": False, "inputs": [each.describe() for each in recordings]})
+        nonlocal recordings, version
+        if (now := await asyncio.to_thread(current)) is not recordings:
+            recordings, version = now, version + 1
+        inputs = [each.describe() for each in recordings]
+        return web.json_response({"live": False, "version": version, "inputs": inputs})
 
     async def frame(request: web.Request) -> web.Response:
         recording = chosen(request)
@@ -76,7 +94,7 @@ def recording_routes(recordings: list[Recording]) -> list[web.RouteDef]:
         )
         numbers = range(start, len(recording.stack))[: number(request.query.get("count"), _MAX_TRACE_FRAMES + 1)]
         values = await asyncio.to_thread(lambda: [float(np.mean(recording.frame(n)[row, column])) for n in numbers])
-        return web.json_response(values)
+        return web.json_response([each if np.isfinite(each) else None for each in values])
 
     return [
         web.get("/api/about", about),

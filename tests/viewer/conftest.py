@@ -12,7 +12,9 @@ def page():
     if not browser_path:
         pytest.skip("needs Chromium on PATH, or its path in CHROMIUM")
     with sync_api.sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=browser_path, args=["--disable-gpu"])
+        browser = playwright.chromium.launch(
+            executable_path=browser_path, args=["--disable-gpu", "--disable-background-networking"]
+        )
         tab, faults = browser.new_page(viewport={"width": 1100, "height": 720}), []
         tab.on("pageerror", lambda error: faults.append(error))
         tab.on("request", lambda request: request.url.startswith("http://127.0.0.1:") or faults.append(request.url))

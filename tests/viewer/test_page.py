@@ -1,9 +1,13 @@
 """The page in a real browser."""
 
 import io
+import os
+import queue
+import re
 import signal
 import urllib.error
 import urllib.request
+import webbrowser
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +17,7 @@ from PIL import Image
 from scenes import capture
 
 import scitool
+from scitool.workflows.page import Page
 
 
 def expect(locator):
@@ -37,7 +42,7 @@ def test_stepping_reading_values_and_losing_the_server(cli, serve, page):
     cli("reconstruct raw.mat --mask mask.mat --profile rig.toml -o x.tif --uncertainty sd.tif --snapshots 1:")
     process, address = serve("view x.tif sd.tif truth.mat")
     page.goto(address)
-    expect(page.locator("#position")).to_have_text("frame 8 (8\u201323) · 8.5 ms")
+    expect(page.locator("#position")).to_have_text("frame 8 (0\u201323) · 8.5 ms")
     for key in ("ArrowRight", "l", ","):
         page.keyboard.press(key)
     expect(page.locator("#position")).to_contain_text("frame 18 ")
@@ -58,7 +63,8 @@ def test_stepping_reading_values_and_losing_the_server(cli, serve, page):
     expect(page.locator("#record")).to_contain_text("<img src=x>")
     process.send_signal(signal.SIGINT)
     assert process.wait(30) == 0
-    expect(page.locator("#alert")).to_contain_text("server has stopped")
+    expect(page.locator("#alert")).to_contain_text("Viewing has finished")
+    expect(page.locator("body")).to_have_class("finished")
 
 
 def test_a_wipe_zoom_and_an_odd_name(serve, page):
@@ -84,22 +90,86 @@ def test_a_watched_folder_waits_and_then_shows_its_gauges(serve, page):
     meas, mask, _ = capture(size=(128, 128))
     Path("camera").mkdir()
     np.save("mask.npy", np.roll(mask, 2, 2))
-    page.goto(serve("watch camera --mask mask.npy --method gap-tv")[1])
+    process, address = serve("watch camera --mask mask.npy --method gap-tv")
+    page.goto(address)
     expect(page.locator("#waiting")).to_be_visible()
     tifffile.imwrite("camera/one.tif", meas)
     expect(page.locator("#waiting")).to_be_hidden()
     expect(page.locator(".gauge output").nth(1)).to_contain_text("\u22122.0")
     assert float(page.locator(".gauge output").first.text_content()) > 0.9
+    expect(page.locator("#status")).to_contain_text(re.compile(r"1 arrived, last file [1-9]\d* s ago"))
+    process.kill()
+    expect(page.locator("#alert")).to_contain_text("See the terminal")
 
 
-def test_the_server_gives_only_its_inputs_and_only_to_its_own_name(serve):
+def test_a_region_and_a_measurement_line_up_and_an_uncertainty_shows_on_the_right(cli, serve, page):
+    cli("simulate --size 64x48 --snapshots 3")
+    cli("reconstruct raw.mat --mask mask.mat --roi 20,10,32,32 --snapshots 1:2 -o x.tif --uncertainty sd.tif")
+    page.set_viewport_size({"width": 720, "height": 720})
+    page.goto(serve("view truth.mat x.tif sd.tif raw.mat")[1])
+    expect(page.locator("#no-times")).to_contain_text("the file states none")
+    assert (
+        page.evaluate("document.documentElement.scrollWidth") == page.locator("#stage").bounding_box()["width"] == 720
+    )
+    page.locator("#gamma").click()
+    page.keyboard.press("l")
+    page.mouse.move(*middle_of_stage(page, 0.25))
+    truth, value, error = (
+        scitool.load(name)[at]
+        for name, at in (("truth.mat", (10, 24, 32)), ("x.tif", (2, 14, 12)), ("sd.tif", (2, 14, 12)))
+    )
+    expect(page.locator("#readout")).to_have_text(f"x 32 y 24 {truth:.7g} | {value:.7g} ± {float(f'{error:.2g}'):g}")
+    expect(page.locator("#overlay")).to_be_visible()
+    page.select_option("#left", label="x.tif")
+    page.select_option("#right", label="raw.mat")
+    page.mouse.move(*middle_of_stage(page, 0.25))
+    expect(page.locator("#readout")).to_contain_text(f"| {scitool.load('raw.mat', 'measurement')[1, 26, 36]:.7g}")
+    expect(page.locator("#no-times")).to_contain_text("exposure_ms")
+    page.keyboard.press("End")
+    expect(page.locator("#position")).to_have_text("frame 23 (0\u201323)")
+
+
+def test_a_pedestal_a_nan_a_long_trace_and_a_replaced_file(serve, page):
+    frames = np.broadcast_to(np.linspace(1000, 1004, 41), (600, 40, 41)).copy()
+    frames[1, 0, 0] = np.nan
+    np.save("x.npy", frames)
+    page.goto(serve("view x.npy")[1])
+    expect(page.locator("#position")).to_have_text("frame 0 (0\u2013599)")
+    assert shade_at(page, *middle_of_stage(page))[0] == pytest.approx(128, abs=2)
+    page.keyboard.press("ArrowRight")
+    expect(page.locator("#alert")).to_contain_text("NaN")
+    page.keyboard.press("ArrowRight")
+    expect(page.locator("#alert")).to_be_hidden()
+    page.mouse.click(*middle_of_stage(page))
+    expect(page.locator("#trace-about")).to_have_text("x 20, y 20")
+    page.locator("#trace").click(position={"x": page.locator("#trace").bounding_box()["width"] - 2, "y": 50})
+    expect(page.locator("#position")).to_contain_text("frame 599 ")
+    np.save("new.npy", np.full((3, 40, 41), 7.0))
+    Path("new.npy").replace("x.npy")
+    expect(page.locator("#position")).to_have_text("frame 2 (0\u20132)")
+    expect(page.locator("#high")).to_have_value("7")
+
+
+def test_the_browser_is_started_without_the_token_on_its_command_line(monkeypatch):
+    links, said = queue.Queue(), []
+    monkeypatch.setenv("DISPLAY", ":0")
+    monkeypatch.setattr(webbrowser, "open", links.put)
+    with Page(0, True, said.append).open([], str):
+        link, address = links.get(timeout=30), re.search(r"http://\S+", said[0])[0]
+        file = Path(urllib.request.url2pathname(link.removeprefix("file://")))
+        assert address in file.read_text()
+        assert os.name == "nt" or not file.parent.stat().st_mode & 0o077
+    assert not file.exists()
+
+
+def test_the_server_gives_only_its_inputs_and_only_to_its_own_name_with_its_token(serve):
     np.save("x.npy", np.ones((2, 8, 8)))
     address = serve("view x.npy")[1]
     opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
-    def status(path, **headers):
+    def status(path, start=address, **headers):
         try:
-            return opener.open(urllib.request.Request(address + path, headers=headers)).status
+            return opener.open(urllib.request.Request(start + path, headers=headers)).status
         except urllib.error.HTTPError as error:
             return error.code
 
@@ -107,4 +177,7 @@ def test_the_server_gives_only_its_inputs_and_only_to_its_own_name(serve):
     assert {
         status(path) for path in ("x.npy", "../server.py", "api/frame/0/2", "api/frame/1/0", "api/trace/0?x=-1")
     } == {404}
+    bare = re.match(r"http://[^/]+/", address)[0]
+    assert {status(path, bare) for path in ("", "main.js", "api/about", "api/frame/0/0", "0123/api/about")} == {403}
+    assert status("", address.removesuffix("/")) == 200
     assert {status("api/about", Host=name) for name in ("example.test", "127.0.0.1.example.test:80")} == {403}

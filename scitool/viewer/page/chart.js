@@ -1,8 +1,8 @@
 // Small line charts. A series is a list of [x, y], with null for an unknown y.
-import { rounded, surfaceOf } from "./dom.js";
+import { roundedWithin, surfaceOf } from "./dom.js";
 
 const COLOURS = ["#4cc2ff", "#ffb454"];
-export const AXIS_WIDTH = 46;
+export const AXIS_WIDTH = 54;
 
 export function drawChart(canvas, series, { from, to, leastSpan = 0, hasAxes = false, cursor = null }) {
   const { context, width, height } = surfaceOf(canvas);
@@ -18,7 +18,7 @@ export function drawChart(canvas, series, { from, to, leastSpan = 0, hasAxes = f
     for (const y of [low, high]) context.fillRect(left, down(y), width, 1);
     context.fillStyle = "#8c98a8";
     context.textAlign = "right";
-    for (const y of [low, high]) context.fillText(rounded(y, 3), left - 5, down(y) + 4);
+    for (const y of [low, high]) context.fillText(roundedWithin(y, high - low, 3), left - 5, down(y) + 4, left - 6);
     context.fillText(to, width - 1, height - 3);
     context.textAlign = "left";
     context.fillText(`frame ${from}`, left, height - 3);

@@ -9,6 +9,12 @@ export function element(tag, text = "") {
 
 export const rounded = (value, digits = 4) => String(Number(value.toPrecision(digits)));
 
+// With enough digits to tell apart values that are `span` apart, however far from zero they lie.
+export function roundedWithin(value, span, digits) {
+  const more = Math.ceil(Math.log10(Math.abs(value) / span));
+  return rounded(value, digits + (more > 0 ? Math.min(more, 12) : 0));
+}
+
 // A canvas's context at the screen's own resolution, with its size in CSS pixels.
 export function surfaceOf(canvas) {
   const { clientWidth: width, clientHeight: height } = canvas;

@@ -1,6 +1,8 @@
 // The keys of a video player.
 import { byId } from "./dom.js";
 
+const FOR_NUMBERS = /^([\d.,+-]|Arrow.*|Home|End)$/; // These stay with a number field until Enter leaves it.
+
 export function bindKeys(player, stage) {
   const toggleWipe = () => {
     byId("layout").selectedIndex ^= 1;
@@ -15,8 +17,8 @@ export function bindKeys(player, stage) {
     ".": () => player.step(1),
     j: () => player.seek(player.number - 10),
     l: () => player.seek(player.number + 10),
-    home: () => player.seek(0),
-    end: () => player.seek(player.length - 1),
+    home: () => player.seek(player.first),
+    end: () => player.seek(Infinity),
     "+": () => stage.zoomBy(2),
     "=": () => stage.zoomBy(2),
     "-": () => stage.zoomBy(0.5),
@@ -25,11 +27,13 @@ export function bindKeys(player, stage) {
     u: () => byId("overlay").click(),
     w: toggleWipe,
   };
-  for (let tenth = 0; tenth < 10; tenth++) actions[tenth] = () => player.seek(Math.floor((player.length * tenth) / 10));
+  for (let tenth = 0; tenth < 10; tenth++) actions[tenth] = () => player.seek(player.first + Math.floor((player.length * tenth) / 10));
 
   addEventListener("keydown", (event) => {
     const action = actions[event.key.toLowerCase()];
-    const isTyping = event.target.matches("input[type=number], #gamma");
+    const isInField = event.target.matches("input[type=number]");
+    if (isInField && ["Enter", "Escape"].includes(event.key)) event.target.blur();
+    const isTyping = isInField && FOR_NUMBERS.test(event.key);
     if (!action || isTyping || event.ctrlKey || event.metaKey || event.altKey) return;
     event.preventDefault();
     document.activeElement.blur(); // Or a space would also press the button that was clicked last.

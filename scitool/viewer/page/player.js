@@ -3,6 +3,7 @@ import { byId } from "./dom.js";
 
 export class Player {
   number = 0;
+  first = 0;
   length = 1;
   isPlaying = false;
   #isShowing = false;
@@ -22,10 +23,15 @@ export class Player {
     requestAnimationFrame(tick);
   }
 
-  setLength(length) {
-    this.length = length;
-    byId("scrub").max = length - 1;
+  setFrames(first, length) {
+    Object.assign(this, { first, length });
+    Object.assign(byId("scrub"), { min: first, max: first + length - 1 });
     this.seek(this.number);
+  }
+
+  // Playing wraps round from the last frame to the first.
+  after(number, frames) {
+    return this.first + ((number - this.first + frames) % this.length);
   }
 
   toggle(isPlaying = !this.isPlaying) {
@@ -39,7 +45,7 @@ export class Player {
   }
 
   seek(number) {
-    this.number = Math.min(Math.max(number, 0), this.length - 1);
+    this.number = Math.min(Math.max(number, this.first), this.first + this.length - 1);
     byId("scrub").value = this.number;
     this.refresh();
   }
@@ -60,6 +66,6 @@ export class Player {
     if (!this.isPlaying || this.#isShowing || now < this.#due - 2) return;
     const interval = 1000 / Math.max(Number(byId("fps").value) || 10, 0.5);
     this.#due = Math.max(this.#due + interval, now);
-    this.seek((this.number + 1) % this.length);
+    this.seek(this.after(this.number, 1));
   }
 }

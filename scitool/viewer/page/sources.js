@@ -1,11 +1,13 @@
-// Where frames come from. A frame is { values, width, height, channels, timeMs }.
+// Where frames come from. A frame is { values, width, height, channels, timeMs, origin }.
 import { json, request } from "./server.js";
 
 const CACHED_FRAMES = 24;
 
-const frameOf = (values, [, height, width, channels = 1], timeMs) => ({ values, width, height, channels, timeMs });
+const frameOf = (values, [, height, width, channels = 1], timeMs, origin) => ({ values, width, height, channels, timeMs, origin });
 
-export function valuesAt(frame, x, y) {
+// The pixel is given on the sensor, of which the frame may be a part.
+export function valuesAt(frame, pixel) {
+  const [x, y] = frame ? [pixel.x - frame.origin[0], pixel.y - frame.origin[1]] : [];
   if (!frame || x < 0 || y < 0 || x >= frame.width || y >= frame.height) return [];
   const start = (y * frame.width + x) * frame.channels;
   return [...frame.values.subarray(start, start + frame.channels)];
@@ -14,13 +16,25 @@ export function valuesAt(frame, x, y) {
 export class Recording {
   #cache = new Map();
 
-  // Frames are counted as in the first input, which starts `offset` frames into this one.
-  constructor(about, index, offset) {
-    Object.assign(this, about, { index, offset, length: about.shape[0] });
+  // Frames are counted from the start of the capture, whichever part of it this input holds.
+  constructor(about, index) {
+    Object.assign(this, about, { index, length: about.shape[0] });
+    this.end = this.first_frame + this.length * this.frames_per_image;
+  }
+
+  #imageOf(frame) {
+    return Math.floor((frame - this.first_frame) / this.frames_per_image);
+  }
+
+  // Up to `count` evenly spread frames.
+  async sample(count, end = this.end) {
+    const length = Math.min(end, this.end) - this.first_frame;
+    const numbers = new Set(Array.from({ length: count }, (_, n) => this.first_frame + Math.floor((n * length) / count)));
+    return Promise.all([...numbers].map((number) => this.frame(number)));
   }
 
   async frame(shown) {
-    const number = shown + this.offset;
+    const number = this.#imageOf(shown);
     if (number < 0 || number >= this.length) return null;
     if (!this.#cache.has(number)) {
       this.#cache.set(number, this.#fetch(number));
@@ -33,20 +47,20 @@ export class Recording {
   async #fetch(number) {
     const response = await request(`api/frame/${this.index}/${number}`);
     const time = response.headers.get("X-Time-Ms");
-    return frameOf(new Float32Array(await response.arrayBuffer()), this.shape, time && Number(time));
+    return frameOf(new Float32Array(await response.arrayBuffer()), this.shape, time && Number(time), this.origin);
   }
 
-  async trace(x, y, start, count) {
-    const first = Math.max(start + this.offset, 0);
-    const missing = first - start - this.offset;
-    if (x >= this.shape[2] || y >= this.shape[1] || first >= this.length || missing >= count) return [];
-    const values = await json(`api/trace/${this.index}?x=${x}&y=${y}&start=${first}&count=${count - missing}`);
-    return [...Array(missing).fill(null), ...values];
+  async trace(pixel, start, count) {
+    const [x, y] = [pixel.x - this.origin[0], pixel.y - this.origin[1]];
+    const [first, last] = [Math.max(this.#imageOf(start), 0), Math.min(this.#imageOf(start + count - 1), this.length - 1)];
+    if (x < 0 || y < 0 || x >= this.shape[2] || y >= this.shape[1] || first > last) return [];
+    const values = await json(`api/trace/${this.index}?x=${x}&y=${y}&start=${first}&count=${last - first + 1}`);
+    return Array.from({ length: count }, (_, n) => values[this.#imageOf(start + n) - first] ?? null);
   }
 }
 
 export class Snapshot {
-  first_frame = 0;
+  origin = [0, 0];
 
   constructor(about, values) {
     Object.assign(this, about, { name: `snapshot ${about.number}, ${about.file}`, values, length: about.shape[0] });
@@ -54,15 +68,15 @@ export class Snapshot {
 
   #frame(number) {
     const size = this.values.length / this.length;
-    return frameOf(this.values.subarray(number * size, (number + 1) * size), this.shape, this.times_ms?.[number] ?? null);
+    return frameOf(this.values.subarray(number * size, (number + 1) * size), this.shape, this.times_ms?.[number] ?? null, this.origin);
   }
 
   async frame(number) {
     return this.#frame(number);
   }
 
-  async trace(x, y) {
+  async trace(pixel, start, count) {
     const mean = (values) => values.reduce((sum, each) => sum + each, 0) / values.length;
-    return Array.from({ length: this.length }, (_, number) => mean(valuesAt(this.#frame(number), x, y)));
+    return Array.from({ length: count }, (_, n) => mean(valuesAt(this.#frame(start + n), pixel)));
   }
 }

@@ -4,7 +4,7 @@ import { surfaceOf } from "./dom.js";
 const GRAB = 8; // Screen pixels, for the wipe's handle and for telling a click from a drag.
 
 export class Stage {
-  panes = []; // Each { label, layers }, where a layer is a canvas.
+  panes = []; // Each { label, layers, offset }: a layer is a canvas, and the offset is from the first pane's corner.
   isWipe = false;
   mark = null;
   #size = null;
@@ -73,7 +73,11 @@ export class Stage {
   #pixelAt(event) {
     if (!this.#size) return null;
     const [x, y] = Object.values(this.#pointAt(event)).map(Math.floor);
-    return x >= 0 && y >= 0 && x < this.#size.width && y < this.#size.height ? { x, y } : null;
+    const covers = ({ layers: [picture], offset: [left, top] }) => {
+      const { width, height } = picture ?? this.#size;
+      return x >= left && y >= top && x < left + width && y < top + height;
+    };
+    return this.panes.some(covers) ? { x, y } : null;
   }
 
   #isOnWipe(event) {
@@ -94,14 +98,14 @@ export class Stage {
     const [{ x, y, zoom }, paneWidth] = [this.#current(), this.#paneWidth()];
     const border = this.panes.length > 1 ? width * (this.isWipe ? this.#wipe : 0.5) : width;
     context.imageSmoothingEnabled = zoom < 1;
-    this.panes.forEach(({ label, layers }, side) => {
+    this.panes.forEach(({ label, layers, offset }, side) => {
       const left = Math.round((this.isWipe ? 0 : side * paneWidth) + paneWidth / 2 - x * zoom);
       const top = Math.round(height / 2 - y * zoom);
       context.save();
       context.beginPath();
       context.rect(side ? border : 0, 0, side ? width : border, height);
       context.clip();
-      for (const layer of layers) context.drawImage(layer, left, top, layer.width * zoom, layer.height * zoom);
+      for (const layer of layers) context.drawImage(layer, left + offset[0] * zoom, top + offset[1] * zoom, layer.width * zoom, layer.height * zoom);
       context.strokeStyle = "#4cc2ff";
       if (this.mark) context.strokeRect(left + this.mark.x * zoom - 3, top + this.mark.y * zoom - 3, zoom + 6, zoom + 6);
       context.fillStyle = "#000c";

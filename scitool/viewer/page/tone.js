@@ -1,14 +1,24 @@
 // Values to pixels.
 const STEPS = 4096;
 
-// From zero, unless the scene is signed, to a white that a few hot pixels cannot set.
+// From zero to a white that a few hot pixels cannot set. A signed scene, or one on a high pedestal, has its own black.
 export function rangeOf(values) {
   const stride = Math.ceil(values.length / 50000) | 1;
-  const sample = Float32Array.from({ length: Math.ceil(values.length / stride) }, (_, n) => values[n * stride]).sort();
-  const [dark, bright] = [0.05, 0.999].map((share) => sample[Math.floor(share * (sample.length - 1))]);
+  const spread = Float32Array.from({ length: Math.ceil(values.length / stride) }, (_, n) => values[n * stride]);
+  const sample = spread.filter(Number.isFinite).sort();
+  if (!sample.length) return [0, 1];
+  const [darkest, dark, bright] = [0.001, 0.05, 0.999].map((share) => sample[Math.floor(share * (sample.length - 1))]);
   const high = bright > dark ? bright : sample.at(-1);
-  const low = dark < -0.25 * high ? dark : 0;
+  const low = dark < -0.25 * high ? dark : darkest > 0.75 * high && darkest < high ? darkest : 0;
   return [low, high > low ? high : low + 1];
+}
+
+// One range for several frames. A blank frame counts by its one value.
+export function rangeOfAll(frames) {
+  const ranges = frames.map((frame) => rangeOf(frame.values));
+  const ends = frames.map((frame, n) => (frame.values.every((each) => each === ranges[n][1]) ? [ranges[n][1], ranges[n][1]] : ranges[n]));
+  const [low, high] = [Math.min(...ends.map(([each]) => each)), Math.max(...ends.map(([, each]) => each))];
+  return low < high ? [low > 0.75 * high ? low : Math.min(low, 0), high] : (ranges[0] ?? [0, 1]);
 }
 
 export class Painter {

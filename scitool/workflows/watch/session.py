@@ -94,7 +94,7 @@ class Session:
     def _enqueue(self, arrivals: list[Arrival]) -> None:
         for arrival in arrivals:
             self._queue.append((self._live.arrived, arrival))
-            self._live.arrived += len(arrival.snapshots)
+            self._live.note_arrival(len(arrival.snapshots))
 
     def _read(self, arrival: Arrival, index: int) -> Floats:
         image = self._arrivals.open(arrival.path).read(index, index + 1)[0]
