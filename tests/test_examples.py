@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import runpy
 import subprocess
 import sys
@@ -27,6 +28,16 @@ def test_rig_to_movie():
     assert (done.returncode, "warning" in done.stderr) == (0, False), done.stderr
     assert record("frames.tif")["frame_times_ms"][10] == 26
     assert len(scitool.load("movie.mp4")) == 20
+
+
+def test_the_walk_through_runs_as_written(cli):
+    text = (EXAMPLES.with_name("docs") / "walkthrough.md").read_text("utf-8")
+    Path("rig.toml").write_text(re.findall(r"```toml\n(.*?)```", text, re.S)[0])
+    for command in re.findall(r"^scitool (\w+ .*|eval)$", text, re.M):
+        assert "warning" not in cli(command).err, command
+    first_cell = np.loadtxt("raw.traces.csv", delimiter=",", skiprows=1)[:16, 1:3]
+    assert first_cell[first_cell[:, 1].argmax(), 0] == 9.5
+    assert Path("figure.pdf").exists()
 
 
 def test_plug_and_play_is_in_the_table_and_beats_a_still_picture(cli):
