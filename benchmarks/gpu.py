@@ -13,7 +13,7 @@ from benchmarks.measure import hardware, publish
 
 _CHECKOUT = Path(__file__).parents[1]
 _REHEARSAL_SIDE = 32
-_KERNEL_TESTS = "tests/methods/test_triton.py"  # On a CPU, the usual suite has already interpreted these.
+_KERNEL_TESTS = "tests/kernels/test_triton.py"  # On a CPU, the usual suite has already interpreted these.
 
 
 def main() -> None:

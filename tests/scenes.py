@@ -1,6 +1,8 @@
 """Small captures with known frames."""
 
+import cv2
 import numpy as np
+import torch
 
 import scitool
 from scitool.camera.masks import seeded_mask
@@ -35,3 +37,12 @@ def record(path):
     from scitool.io.discovery.source import Source  # The CUDA tests run where its libraries may be missing.
 
     return Source.open(str(path)).record.model_dump(mode="json")
+
+
+def drifting(right, down, frames=6, blur=2.0):
+    """A texture that moves this many pixels a frame."""
+    texture = cv2.GaussianBlur(np.random.default_rng(0).normal(size=(128, 160)), (0, 0), blur)
+    spectrum = np.fft.fft2(0.5 + 0.15 * texture / texture.std())
+    phase = -2j * np.pi * (down * np.fft.fftfreq(128)[:, None] + right * np.fft.fftfreq(160))
+    images = [np.fft.ifft2(spectrum * np.exp(phase * time)).real[:64, :80] for time in range(frames)]
+    return torch.tensor(np.array([images]), dtype=torch.float32)

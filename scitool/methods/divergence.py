@@ -2,7 +2,8 @@
 
 A small residual proves little, since a projection makes any frames fit. So the frames are also put through a second
 mask, the real one moved by a few pixels. A true scene looks as rough through that as it did through the real one.
-Frames that have diverged hide their wildness from the real mask alone.
+Frames that have diverged hide their wildness from the real mask alone. A fault of only a few pixels is too small
+for that test, so the frames are searched for ringing too.
 """
 
 from collections import deque
@@ -22,9 +23,11 @@ from scitool.methods.own_scale import own_scale
 
 _MOVE = 5, 7  # Rows and columns: past a blurred mask's features, and along neither axis of a translation stage.
 _BLOCK = 16
+_MAX_SWING, _MAX_NOISE_SWING = 0.3, 3  # As a share of the scene's range, and in deviations of the noise.
 # Each is a ratio of squares.
 _MAX_RESIDUAL, _MAX_ROUGHNESS, _MAX_LOCAL_ROUGHNESS = 2, 3, 12
-_HARMLESS, _HARMLESS_LOCALLY = 0.02, 0.1  # Errors this small, as a share of the scene's range, are no divergence.
+# Errors this small, as a share of the scene's range, are no divergence.
+_HARMLESS, _HARMLESS_LOCALLY = 0.02, 0.1
 
 
 def _explain_fallback(method: str, snapshots: str) -> str:
@@ -55,9 +58,11 @@ class Guarded:
 
     @property
     def device(self) -> str | None:
+        """The device of the method inside."""
         return self.method.device
 
     def solve_all(self, snapshots: Iterable[Snapshot]) -> Iterator[Solution]:
+        """Yield each snapshot's solution in turn, once it has been checked."""
         waiting: deque[Snapshot] = deque()
 
         def noted(snapshot: Snapshot) -> Snapshot:
@@ -78,18 +83,18 @@ class Guarded:
 
 
 def implausibility(frames: Floats, snapshot: Snapshot) -> float:
-    """Above 1, or NaN, where the frames cannot be the scene's."""
+    """Return a ratio that is above 1, or NaN, if the frames cannot be the scene's."""
     scale = own_scale(snapshot)
     extent = max(scale.span, 0.1 * abs(scale.black))
     with np.errstate(all="ignore"):
         if not (order := snapshot.bayer):
-            return _of_plane(frames, snapshot, extent)
+            return _of_plane(frames, snapshot, scale.black, extent)
         planes = zip(bayer.split(bayer.to_mosaic(frames, order), order), snapshot.colour_planes(), strict=True)
-        worst = np.max([_of_plane(as_floats(plane), part, extent) for plane, part in planes])
+        worst = np.max([_of_plane(as_floats(plane), part, scale.black, extent) for plane, part in planes])
         return float(worst) if np.isfinite(frames).all() else np.inf
 
 
-def _of_plane(frames: Floats, snapshot: Snapshot, extent: float) -> float:
+def _of_plane(frames: Floats, snapshot: Snapshot, black: float, extent: float) -> float:
     meas, mask = snapshot.meas, snapshot.mask
     exposure = mask.sum(0)
     other_mask = np.roll(mask, _MOVE, (1, 2))
@@ -106,12 +111,23 @@ def _of_plane(frames: Floats, snapshot: Snapshot, extent: float) -> float:
         residual / (_MAX_RESIDUAL * (usual + snapshot.noise**2)),
         imagined.mean() / (_MAX_ROUGHNESS * usual),
         (_block_means(imagined) / (_MAX_LOCAL_ROUGHNESS * nearby)).max(),
+        _ringing(frames, black, black + extent) / (_MAX_SWING * extent + _MAX_NOISE_SWING * snapshot.noise),
     )
     return float(np.max(ratios))
 
 
+def _ringing(frames: Floats, black: float, white: float) -> float:
+    """Return how far any neighbouring pixels swing both above white and below black.
+
+    A flash, a particle or a shadow may leave the range of the time average too, but only one way.
+    """
+    square = np.ones((3, 3), np.uint8)
+    swings = (np.minimum(cv2.dilate(each, square) - white, black - cv2.erode(each, square)) for each in frames)
+    return float(max(each.max() for each in swings))
+
+
 def _roughness(meas: Floats, exposure: Floats) -> Floats:
-    """The square of what a smooth, still scene leaves unexplained."""
+    """Return the square of what a smooth, still scene leaves unexplained."""
     return np.square(meas - exposure * still_image(meas, exposure))
 
 

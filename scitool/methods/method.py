@@ -92,10 +92,23 @@ class MethodSettings(Protocol):
     def warnings(self) -> tuple[MethodWarning, ...]:
         """Return every warning that the method's solutions can carry."""
 
+    def white_for(self, estimate: float) -> float:
+        """Return the white value to solve at when the user gave none, from the capture's brightest part."""
+
     def describe(self) -> dict[str, Any]:
         """What a result's record needs in order to repeat it."""
 
     def build(self) -> Method: ...
+
+
+class UsualSettings:
+    """Settings inherit these answers to `MethodSettings` if their method takes single snapshots at any white value."""
+
+    joins_snapshots = False
+
+    def white_for(self, estimate: float) -> float:
+        """Return the estimate as it is."""
+        return estimate
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -60,7 +60,10 @@ def _built_in(method: str, options: MethodOptions) -> str:
     if not options.weights:
         return "gap-tv" if options.tunes_gap_tv else DEFAULT
 
-    from scitool.weights import checkpoint
+    from scitool.weights import checkpoint, download
+
+    if named := download.named_by(options.weights):
+        return named.network
 
     weights = checkpoint.load(options.weights)
     weights.check_network(*_LEARNED)

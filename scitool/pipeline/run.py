@@ -98,6 +98,8 @@ class Pipeline:
         """Return what is done to each snapshot, with the capture's white value and noise settled."""
         capture, settings = self.prepared.capture, self.settings
         levels = estimate_levels(capture, settings.peak, settings.noise)
+        if not levels.peak_is_given:
+            levels = replace(levels, peak=self.method.white_for(levels.peak))
         alone = Stream(capture.camera, levels, settings.deflicker, self.method.warnings, Windows(), capture.timing)
         if not self.method.joins_snapshots:
             return alone

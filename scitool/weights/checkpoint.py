@@ -17,6 +17,7 @@ from scitool.io.formats import check_file
 from scitool.io.formats.stored import reading
 from scitool.io.hashes import sha256_of
 from scitool.io.outputs import staged
+from scitool.weights import download
 
 if TYPE_CHECKING:
     from torch import nn
@@ -120,6 +121,9 @@ def save(checkpoint: Checkpoint) -> None:
 
 
 def load(path: Path) -> Checkpoint:
+    """Return the checkpoint in a file, or the published one that `path` names."""
+    if named := download.named_by(path):
+        path = download.fetch(named)
     if (inside := path / "weights.safetensors").is_file():
         raise ScitoolError(f"{path} is a training run's folder. Name {inside}.")
     check_file(path)

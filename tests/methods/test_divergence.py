@@ -71,3 +71,13 @@ def test_a_users_method_keeps_its_frames_with_a_warning():
 def test_the_true_frames_always_pass(scene, frames, kind):
     meas, mask, truth = lab_capture(scene, frames, kind=kind, photons=10_000)
     np.testing.assert_allclose(scitool.reconstruct(meas, mask, lambda *_: truth / 255, peak=255), truth, atol=1e-3)
+
+
+@pytest.mark.parametrize(("kind", "frames"), [("gray", 14), ("binary", 8)])
+def test_stripes_of_a_few_pixels_in_one_frame_are_seen(kind, frames):
+    meas, mask, truth = capture(frames, (128, 128), kind=kind)
+    stripes = np.zeros_like(truth)
+    stripes[-2, 44:50, 47:49] = 1.6 * np.array([0.4, -0.8, 1, -1, 0.8, -0.4])[:, None]
+    wild = truth / 255 + scitool.Operator(mask).project(stripes, 0 * meas)
+    with pytest.warns(scitool.ScitoolWarning, match="seems to have diverged"):
+        scitool.reconstruct(meas, mask, lambda *_: wild, peak=255)

@@ -1,8 +1,7 @@
-import cv2
 import numpy as np
 import pytest
 import torch
-from scenes import capture
+from scenes import capture, drifting
 
 from scitool.camera.masks import seeded_mask
 from scitool.methods.learned import flow
@@ -14,15 +13,6 @@ from scitool.methods.unrolled.format_1 import Format1Network
 from scitool.methods.unrolled.layers import Architecture
 
 INSIDE = (..., slice(12, -12), slice(12, -12))
-
-
-def drifting(right, down, frames=6, blur=2.0):
-    """A texture that moves this many pixels a frame."""
-    texture = cv2.GaussianBlur(np.random.default_rng(0).normal(size=(128, 160)), (0, 0), blur)
-    spectrum = np.fft.fft2(0.5 + 0.15 * texture / texture.std())
-    phase = -2j * np.pi * (down * np.fft.fftfreq(128)[:, None] + right * np.fft.fftfreq(160))
-    images = [np.fft.ifft2(spectrum * np.exp(phase * time)).real[:64, :80] for time in range(frames)]
-    return torch.tensor(np.array([images]), dtype=torch.float32)
 
 
 @pytest.mark.parametrize("velocity", [(0, 0), (0.3, 0), (-1.5, 0.7), (2, -3)])

@@ -1,5 +1,6 @@
 import csv
 import os
+import pickle
 import shutil
 import subprocess
 import sys
@@ -22,6 +23,7 @@ from scitool.methods.unrolled import load_network
 from scitool.training import loop, process_group
 from scitool.training.batches import batches
 from scitool.training.optimiser import Optimiser
+from scitool.training.video.clip_store import ClipStore
 from scitool.training.video.task import VideoTask
 from scitool.weights import checkpoint
 
@@ -210,3 +212,12 @@ def test_two_processes_take_the_steps_of_one_that_sees_both_batches(cli, monkeyp
     )
     cli(f"{command} --force")
     assert distance() < 0.03
+
+
+def test_spawned_workers_map_the_clips_and_copy_none():
+    clips = [np.random.default_rng(n).integers(256, size=(9, 200, 300 + n), dtype=np.uint8) for n in range(2)]
+    store = ClipStore(clips)
+    assert len(store[1]) == 9  # Mapping them here must not add them to the pickle.
+    sent = pickle.dumps(store)
+    assert len(sent) < 1000
+    np.testing.assert_equal(list(pickle.loads(sent)), clips)

@@ -9,15 +9,14 @@ from scitool.core.wording import option
 from scitool.methods.custom.loading import NamedFunction
 from scitool.methods.custom.method import CustomMethod, Solver
 from scitool.methods.divergence import DIVERGENCE_WARNINGS, Guarded
-from scitool.methods.method import MethodOptions
+from scitool.methods.method import MethodOptions, UsualSettings
 
 
 @dataclass(frozen=True)
-class CustomSettings:
+class CustomSettings(UsualSettings):
     """These settings hold a user's function, or say where to find it."""
 
     function: Solver | NamedFunction
-    joins_snapshots = False
     warnings = DIVERGENCE_WARNINGS
 
     @property

@@ -11,7 +11,7 @@ from scitool.camera.forward import still_image
 from scitool.core.arrays import Floats
 from scitool.core.devices import choose_device
 from scitool.methods.gap_tv import constants
-from scitool.methods.method import Snapshot, Solution
+from scitool.methods.method import Snapshot, Solution, UsualSettings
 
 
 @dataclass(frozen=True)
@@ -23,7 +23,7 @@ class SensorFrames:
 
 
 @dataclass(frozen=True, kw_only=True)
-class GapTV:
+class GapTV(UsualSettings):
     """Both the settings and the method, since there is nothing to load."""
 
     iterations: int = constants.ITERATIONS
@@ -31,7 +31,6 @@ class GapTV:
     time_share: float = constants.TIME_SHARE
     device: str = "cpu"
     name = "gap-tv"
-    joins_snapshots = False
     warnings = ()
 
     @classmethod

@@ -25,6 +25,7 @@ from scitool.methods.method import MethodOptions, Snapshot
 from scitool.weights.checkpoint import Checkpoint
 
 Loader = Callable[[Checkpoint, str], VideoNetwork]  # Told which device the network will run on.
+_FULL_SCALES, _LEAST_OF_FULL_SCALE, _MOST_OF_FULL_SCALE = (1.0, 255.0, 1023.0, 4095.0, 65535.0), 0.3, 1.1
 _HALF_TOLERANCE = 0.005  # Of the frames' size.
 # The squared error over the variance among flips. From `python -m benchmarks.error_factors`, on the training clips.
 _ERROR_FACTORS = {
@@ -43,6 +44,7 @@ class LearnedSettings:
     load: Loader
     options: MethodOptions
     can_join: bool  # Whether the weights were trained on adjacent snapshots.
+    expects_full_scale: bool = False  # Whether they were trained with white at the top of the file format's range.
     uses_int8: Callable[[], bool] = bool  # Whether `load` gives 8-bit layers on the CPU that asks.
     warnings = DIVERGENCE_WARNINGS
 
@@ -77,6 +79,11 @@ class LearnedSettings:
     def files(self) -> list[Path]:
         """The file of weights."""
         return [self.weights.path]
+
+    def white_for(self, estimate: float) -> float:
+        """Return the estimate or, for published weights, the usual full scale that it lies just under, such as 255."""
+        usual = [each for each in _FULL_SCALES if _LEAST_OF_FULL_SCALE * each <= estimate <= _MOST_OF_FULL_SCALE * each]
+        return usual[0] if usual and self.expects_full_scale else estimate
 
     def describe(self) -> dict[str, Any]:
         """Return the settings for a result's record, with the precision that this machine uses."""

@@ -13,7 +13,7 @@ from scitool.camera import bayer
 from scitool.camera.forward import expose
 from scitool.core.arrays import Floats, as_floats
 from scitool.core.wording import option
-from scitool.methods.method import MethodWarning, Snapshot, Solution
+from scitool.methods.method import MethodWarning, Snapshot, Solution, UsualSettings
 from scitool.methods.sparse.estimates import background_under, first_background, spot_width, spread_of
 from scitool.methods.sparse.sources import Problem
 
@@ -39,12 +39,11 @@ _NOT_SPARSE = MethodWarning("not_sparse_snapshots", _explain_not_sparse)
 
 
 @dataclass(frozen=True)
-class Sparse:
+class Sparse(UsualSettings):
     """The sparse method has nothing to load, so this class is both its settings and the method."""
 
     name = "sparse"
     device = "cpu"
-    joins_snapshots = False
     warnings = (_NOT_SPARSE,)
 
     @property

@@ -8,6 +8,7 @@ import numpy as np
 
 from scitool.camera.capture import Camera
 from scitool.core.errors import ScitoolError, warn
+from scitool.core.wording import option
 from scitool.kernels.layout import HEADS
 from scitool.methods import unrolled
 from scitool.methods.learned.settings import LearnedSettings, check_colour, use_shipped
@@ -16,7 +17,7 @@ from scitool.methods.stformer import with_kernels
 from scitool.methods.stformer.network import INPUT_CHANNELS, Architecture, STFormer
 from scitool.methods.stformer.refiner import STARTS, Refiner
 from scitool.methods.unrolled.network import UnrolledNetwork
-from scitool.weights import checkpoint
+from scitool.weights import checkpoint, download
 from scitool.weights.checkpoint import Checkpoint
 
 SHIPPED = "stformer-s"
@@ -25,6 +26,13 @@ _GRAY_LEVEL = _GRAY_SHARE = 0.05  # A mask is gray when this share of it lies th
 
 
 def choose(options: MethodOptions, camera: Camera) -> LearnedSettings:
+    named = download.named_by(options.weights)
+    if named and (camera.bayer or camera.masks.frames != named.frames):
+        raise ScitoolError(
+            f"{options.weights} takes only gray snapshots of {named.frames} frames, and this capture has "
+            f"{'Bayer' if camera.bayer else 'gray'} ones of {camera.masks.frames}. Give {option('method', 'stformer')} "
+            f"in place of {option('weights')}: the shipped weights take any."
+        )
     weights = checkpoint.load(options.weights or checkpoint.shipped(SHIPPED))
     stored = architecture_of(weights)
     as_published = stored.input == "paper"
@@ -45,6 +53,7 @@ def choose(options: MethodOptions, camera: Camera) -> LearnedSettings:
         weights=weights,
         load=load_for_solving,
         options=options,
+        expects_full_scale=as_published and not weights.training,
         can_join=stored.input == "unrolled",
     )
 

@@ -5,6 +5,7 @@ from functools import partial
 
 from scitool.camera.capture import Camera
 from scitool.core.errors import ScitoolError
+from scitool.core.wording import option
 from scitool.methods.learned.network import VideoNetwork
 from scitool.methods.learned.settings import LearnedSettings, check_colour
 from scitool.methods.method import MethodOptions
@@ -12,7 +13,7 @@ from scitool.methods.unrolled import with_kernels
 from scitool.methods.unrolled.format_1 import Format1Network
 from scitool.methods.unrolled.layers import FIRST_MOTION_STAGE, Architecture
 from scitool.methods.unrolled.network import UnrolledNetwork
-from scitool.weights import checkpoint
+from scitool.weights import checkpoint, download
 from scitool.weights.checkpoint import Checkpoint
 
 
@@ -21,6 +22,8 @@ def shipped_name(colour: bool) -> str:
 
 
 def choose(options: MethodOptions, camera: Camera) -> LearnedSettings:
+    if named := download.named_by(options.weights):
+        raise ScitoolError(f"{options.weights} holds weights for {named.network}. Leave out {option('method')}.")
     is_fast = options.effort == "fast" and not options.weights  # Those gray weights take Bayer plane by plane.
     name = "unrolled-fast" if is_fast else shipped_name(bool(camera.bayer))
     weights = checkpoint.load(options.weights or checkpoint.shipped(name))

@@ -17,6 +17,7 @@ from scitool.pipeline.left_out import left_out_error
 from scitool.pipeline.preparation import PreparedCapture, prepare
 from scitool.pipeline.run import Pipeline
 from scitool.pipeline.settings import Settings
+from scitool.weights import download
 from scitool.weights.checkpoint import WEIGHTS_ENDINGS
 from scitool.workflows.compare.scenes import Scene, open_scene, scenes_named
 from scitool.workflows.compare.table import Cell, Comparison, Failure
@@ -65,7 +66,7 @@ class ComparisonJob:
         comparison.failures.append(failure)
 
     def _settings_for(self, typed: str) -> Settings:
-        if Path(typed).suffix.lower() not in WEIGHTS_ENDINGS:
+        if Path(typed).suffix.lower() not in WEIGHTS_ENDINGS and not download.named_by(Path(typed)):
             return replace(self.settings, method=typed)
         return replace(self.settings, method_options=replace(self.settings.method_options, weights=Path(typed)))
 

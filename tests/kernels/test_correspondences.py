@@ -1,6 +1,6 @@
 import pytest
 import torch
-from test_flow import drifting
+from scenes import drifting
 
 from scitool.kernels.layout import NEIGHBOURS, REACH
 from scitool.methods.unrolled import tracks

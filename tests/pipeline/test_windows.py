@@ -1,0 +1,150 @@
+"""Adjacent snapshots help one another, and the stream keeps its promises."""
+
+import numpy as np
+import pytest
+from scenes import drifting, psnr, record
+
+import scitool
+from scitool.camera.masks import run_mask, seeded_mask
+from scitool.camera.timing import Timing
+from scitool.io.journal import Journal
+from scitool.methods.learned.runner import Learned
+from scitool.pipeline.windows import Windows, blend
+from scitool.simulation.drawing import clouds, warp
+from scitool.simulation.scene import generated_scene
+
+
+def recording(snapshots, frames=4, size=(32, 40), bayer=None, seed=0):
+    truth = generated_scene(snapshots * frames, size, bool(bayer), seed).read()
+    mask = seeded_mask("binary", (frames, *size), 0)
+    return scitool.simulate(truth, mask, bayer=bayer), mask, truth
+
+
+def by_snapshot(frames, truth, count):
+    return np.array([psnr(*pair) for pair in zip(np.split(frames, count), np.split(truth, count), strict=True)])
+
+
+@pytest.mark.parametrize("windows", [Windows(), Windows(5, 1), Windows(3, 0), Windows(2, 1)])
+def test_a_range_gets_exactly_the_windows_that_hold_its_snapshots(windows):
+    for total in range(1, 12):
+        every = list(windows.covering(range(total), total))
+        assert sorted({number for each in every for number in each}) == list(range(total))
+        if windows.overlap:
+            assert all(any(n in each and n + 1 in each for each in every) for n in range(total - 1))
+        for start in range(total):
+            for stop in range(start + 1, total + 1):
+                needed = [each for each in every if each.start < stop and start < each.stop]
+                assert list(windows.covering(range(start, stop), total)) == needed
+
+
+@pytest.mark.parametrize("bayer", [None, "GBRG"])
+def test_a_blend_still_gives_the_measurement(bayer):
+    rng = np.random.default_rng(0)
+    mask, first = rng.random((8, 6, 8), np.float32), rng.random((8, 6, 8, 3)[: 4 if bayer else 3], np.float32)
+    second = first + (np.arange(8) % 2 - 0.5).reshape(8, *[1] * (first.ndim - 1)) * rng.random(
+        first.shape[1:], np.float32
+    )
+    blended = blend(first, second.astype(np.float32), mask, bayer)
+    measured = [scitool.simulate(each, mask, bayer=bayer) for each in (first, second, blended)]
+    np.testing.assert_allclose(measured[2], (measured[0] + measured[1]) / 2, atol=2e-3)
+    assert np.abs(blended - first)[0].mean() < 0.5 * np.abs(blended - second)[0].mean()
+
+
+@pytest.mark.parametrize("bayer", [None, "GRBG"])
+def test_neighbours_help_and_the_movie_stops_pulsing(bayer):
+    truth = 255 * drifting(0.8, 0.3, frames=24, blur=1.5 if not bayer else 2.5)[0].numpy()
+    truth = truth[..., None] * np.float32([1, 0.8, 0.6]) if bayer else truth
+    mask = seeded_mask("binary", (8, 64, 80), 0)
+    meas = scitool.simulate(truth, mask, bayer=bayer)
+    together, alone = (scitool.reconstruct(meas, mask, bayer=bayer, separate=each) for each in (False, True))
+    assert (by_snapshot(together, truth, 3) > by_snapshot(alone, truth, 3) + 0.3).all()
+    swings = [np.ptp(by_snapshot(each[8:16], truth[8:16], 8)) for each in (together, alone)]
+    assert swings[0] < 0.6 * swings[1]
+
+
+def test_unrelated_shots_are_solved_as_if_alone():
+    rng, mask = np.random.default_rng(0), seeded_mask("binary", (4, 48, 48), 0)
+    truth = np.concatenate(
+        [np.repeat(128 + 40 * clouds((48, 48), 4, rng)[None], 4, 0) for _ in range(3)] + [0 * mask + 9]
+    )
+    meas = scitool.simulate(truth, mask, noise=2)
+    together, alone = (scitool.reconstruct(meas, mask, separate=each, precision="float32") for each in (False, True))
+    np.testing.assert_allclose(together, alone, atol=0.05)
+
+
+def test_dead_time_that_nobody_stated_does_no_harm():
+    truth = 255 * drifting(0.5, -0.3, frames=36)[0].numpy().reshape(3, 12, 64, 80)[:, :8].reshape(24, 64, 80)
+    mask = seeded_mask("binary", (8, 64, 80), 0)
+    meas = scitool.simulate(truth, mask, noise=2)
+    together, alone = (by_snapshot(scitool.reconstruct(meas, mask, separate=each), truth, 3) for each in (False, True))
+    assert (together > alone - 0.1).all()
+
+
+def test_known_times_reach_the_network(cli, monkeypatch):
+    assert Timing(10, 15).dead_time_before(3) == 0.5
+    assert [Timing(exposure_numbers=(0, 1, 4)).dead_time_before(each) for each in (1, 2)] == [0, 2]
+    cli("simulate --size 32x32 --snapshots 3 --frames 4")
+    with open("rig.toml", "w") as file:  # noqa: PTH123
+        file.write("format_version = 1\n[coding]\nexposure_ms = 8\nperiod_ms = 11\n")
+    gaps, solve_all = [], Learned.solve_all
+    noting = lambda each: gaps.append(each.gap) or each  # noqa: E731
+    monkeypatch.setattr(Learned, "solve_all", lambda self, snapshots: solve_all(self, map(noting, snapshots)))
+    cli("reconstruct raw.mat --mask mask.mat --profile rig.toml --effort fast -o x.npy")
+    assert gaps == [None, 1.5, 1.5]
+    assert record("x.npy")["settings"]["separate"] is False
+
+
+def test_a_range_and_a_resumed_run_give_the_full_runs_frames(cli, monkeypatch):
+    meas, mask, _ = recording(10)
+    np.savez("c.npz", meas=meas, mask=mask)
+    run = "reconstruct c.npz --effort fast --force"
+    whole = scitool.reconstruct(meas, mask, effort="fast")
+    assert np.abs(whole - scitool.reconstruct(meas, mask, effort="fast", separate=True)).max() > 1
+    for start, stop in ((4, 5), (3, 9), (9, 10)):
+        cli(f"{run} -o part.npy --snapshots {start}:{stop}")
+        np.testing.assert_array_equal(np.load("part.npy"), whole[4 * start : 4 * stop])
+    append = Journal.append
+
+    def failing(self, *arguments):
+        if self.done == 4:
+            raise OSError(28, "No space left on device")
+        append(self, *arguments)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Journal, "append", failing)
+        assert cli.run(f"{run} -o x.npy").code
+    assert "from snapshot 4" in cli("reconstruct c.npz --effort fast -o x.npy --resume").err
+    np.testing.assert_array_equal(np.load("x.npy"), whole)
+
+
+def test_mirror_images_keep_each_snapshot_in_its_place():
+    meas, mask, truth = recording(3)
+    standard, best = (
+        by_snapshot(scitool.reconstruct(meas, mask, effort=each), truth, 3) for each in ("standard", "best")
+    )
+    assert (best > standard).all()
+
+
+def test_a_users_method_gets_each_snapshot_once():
+    meas, mask, _ = recording(7)
+    seen = []
+    scitool.reconstruct(meas, mask, lambda y, m: seen.append(y) or m * y / np.maximum(m.sum(0), 1), peak=1)
+    np.testing.assert_allclose(seen, meas, rtol=1e-6)
+
+
+def test_a_small_shake_keeps_most_of_its_size():
+    rows, columns = np.mgrid[:48, :96]
+    bars = 30 + 90 * (1 + np.tanh(2 * np.sin(rows / 3)))
+    truth = np.stack([warp(bars, rows + 0.3 * np.sin(1.1 * time), columns) for time in range(16)])
+    mask = seeded_mask("binary", (8, 48, 96), 1)
+    counts = np.random.default_rng(0).poisson(scitool.simulate(truth, mask) * 1000 / 255)
+    frames = scitool.reconstruct(counts * 255 / 1000, mask)
+    moved, true = frames - frames.mean(0), truth - truth.mean(0)
+    assert 0.75 < (moved * true).sum() / np.square(true).sum() < 1.1
+
+
+def test_one_run_for_each_pixel_is_nearly_as_good_as_a_random_mask():
+    truth, rng = generated_scene(8, (64, 64), False, 1).read(), np.random.default_rng(0)
+    masks = run_mask(truth.shape, rng, 4, wraps=True), seeded_mask("binary", truth.shape, 0)
+    by_runs, by_chance = (psnr(scitool.reconstruct(scitool.simulate(truth, each), each), truth) for each in masks)
+    assert by_runs > by_chance - 2.5
