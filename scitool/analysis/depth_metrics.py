@@ -12,12 +12,14 @@ MIN_DEPTH = 0.001
 
 @dataclass(frozen=True)
 class Protocol:
+    """A dataset's rules for scoring depth: its units, its range, and the part of the picture that counts."""
     png_units_per_metre: float
     max_depth: float
     crop: tuple[float, float, float, float]  # Top, bottom, left and right, as shares of the sides.
     focal_per_width: float
 
     def valid(self, truth: Array) -> Array:
+        """Mark the pixels that are scored: those inside the crop whose true depth is in range."""
         top, bottom, left, right = (int(share * truth.shape[n // 2] + 1e-9) for n, share in enumerate(self.crop))
         inside = np.zeros(truth.shape, bool)
         inside[top:bottom, left:right] = True
@@ -31,7 +33,7 @@ PROTOCOLS = {
 
 
 def depth_metrics(prediction: Array, truth: Array, protocol: Protocol) -> Metrics | None:
-    """Both in metres. None where the truth has no valid pixel."""
+    """Score a depth map against its truth, both in metres. Return None if the truth has no valid pixel."""
     valid = protocol.valid(truth)
     if not valid.any():
         return None

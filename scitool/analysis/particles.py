@@ -17,7 +17,7 @@ _WIDEST = 6.0  # Sigma, in pixels.
 
 
 def find_spots(frames: Floats, measurement_noise: float = 0.0) -> Array:
-    """Rows of (frame, x, y, mass) for one snapshot's frames. A pixel's centre is at whole numbers."""
+    """Return a row of (frame, x, y, mass) for each spot in one snapshot. A pixel's centre is at whole numbers."""
     excess = frames - _background(frames)
     excess *= 1 if np.sum(excess.astype(float) ** 3) >= 0 else -1
     noise = 1.4826 * float(np.median(np.abs(excess[:, ::2, ::2])))
@@ -47,7 +47,7 @@ def _background(frames: Floats) -> Array:
 
 
 def write_positions(path: Path, frames: Stack, per_snapshot: int, first_snapshot: int, noise: float) -> None:
-    """Frames count from the capture's first. `noise` is the measurement's."""
+    """Write the spots of all frames as CSV, counting frames from the capture's first. `noise` is the measurement's."""
     with path.open("w", newline="") as file:
         table = csv.writer(file, lineterminator="\n")
         table.writerow(["frame", "x", "y", "mass"])

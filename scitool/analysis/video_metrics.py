@@ -23,12 +23,13 @@ SCALE_MISMATCH = 1.8
 
 
 def psnr(result: Array, truth: Array, peak: float) -> float:
+    """Return the peak signal-to-noise ratio of one frame in dB, at most 100."""
     error = cv2.norm(result, truth, cv2.NORM_L2SQR) / result.size
     return min(10 * math.log10(peak**2 / error), _MAX_PSNR) if error else _MAX_PSNR
 
 
 def ssim(result: Array, truth: Array, peak: float) -> float:
-    """Wang et al. (2004): an 11x11 Gaussian window of sigma 1.5, population covariance, over the valid region."""
+    """Return the structural similarity of one frame (Wang et al., 2004), with an 11x11 Gaussian window of sigma 1.5."""
     x, y = result.astype(np.float64) / peak, truth.astype(np.float64) / peak
     valid = (slice(_WINDOW // 2, -(_WINDOW // 2)),) * 2
     mean_x, mean_y, squares, product = (
@@ -39,9 +40,15 @@ def ssim(result: Array, truth: Array, peak: float) -> float:
     return float(np.mean(luminance * (2 * (product - means) + 0.03**2) / (squares - mean_squares + 0.03**2)))
 
 
+def peak_holding(highest: float) -> float | None:
+    """Return the first of the usual white values that holds `highest`, give or take 10%."""
+    return next((each for each in _USUAL_PEAKS if highest <= each * (1 + _OVERSHOOT + 1e-6)), None)
+
+
 def usual_peak(truth: Stack) -> float:
+    """Return the white value at which a truth is scored when none is given or recorded."""
     highest = max(float(chunk.max()) for chunk in truth.chunks())
-    peak = next((each for each in _USUAL_PEAKS if highest <= each * (1 + _OVERSHOOT + 1e-6)), None)
+    peak = peak_holding(highest)
     if peak is None:
         raise ScitoolError(
             f"{truth.label} goes up to {highest:g}, past any usual white value. Give it with {option('peak')}."
@@ -57,7 +64,7 @@ def usual_peak(truth: Stack) -> float:
 def score_frames(
     name: str, result: Stack, truth: Stack, peak: float, order: str | None, check_scale: bool = True
 ) -> Scores:
-    """With a Bayer order, colour is also scored on the mosaic, as the papers do."""
+    """Score each frame against its truth. With a Bayer order, colour is also scored on the mosaic, as in the papers."""
     if result.shape != truth.shape:
         raise ScitoolError(
             f"The shapes differ: {result.label} is {describe_shape(result.shape)} and {truth.label} is "

@@ -35,32 +35,33 @@ class Alignment:
     leak: float = 0.0  # The share of light that now passes where the mask is closed.
 
     def displacement(self, down: Array, across: Array) -> tuple[Array, Array]:
-        """Of the features that are now this far from the middle."""
+        """Return how far down and right the features have moved that are now this far from the middle, in pixels."""
         return (
             self.rows + (self.growth + self.stretch) * down + (self.shear - self.turn) * across,
             self.columns + (self.growth - self.stretch) * across + (self.shear + self.turn) * down,
         )
 
     def farthest(self, size: tuple[int, ...], other: "Alignment | None" = None) -> float:
-        """The greatest distance, in pixels, between where this and another put a feature."""
+        """Return the greatest distance, in pixels, between where this alignment and another put a feature."""
         corners = np.meshgrid(*([-side / 2, side / 2] for side in size))
         gaps = np.subtract(self.displacement(*corners), (other or Alignment()).displacement(*corners))
         return float(np.hypot(*gaps).max())
 
     def sources(self, size: tuple[int, ...], grid: Grid | None = None) -> tuple[Floats, Floats]:
-        """The row and column of the calibrated mask that each pixel now sees."""
+        """Return the row and column of the calibrated mask that each pixel now sees."""
         rows, columns = np.ix_(*(grid or map(np.arange, size)))
         down, across = self.displacement(rows - (size[0] - 1) / 2, columns - (size[1] - 1) / 2)
         return as_floats(rows - down), as_floats(columns - across)
 
     def known(self, size: tuple[int, ...], grid: Grid | None = None) -> Array:
+        """Mark the pixels that still see a part of the mask that was calibrated."""
         pairs = zip(self.sources(size, grid), size, strict=True)
         return np.logical_and(
             *(np.abs(place - (side - 1) / 2) <= (side - 1) / 2 + _UNKNOWN_PAST for place, side in pairs)
         )
 
     def move(self, patterns: Floats, grid: Grid | None = None) -> Floats:
-        """(B, H, W), or its part on a grid. Zero where nothing is known."""
+        """Return the patterns, (B, H, W), as they are now, or their part on a grid. They are zero where unknown."""
         size, top = patterns.shape[1:], float(patterns.max())
         if self.farthest(size):
             rows, columns = self.sources(size, grid)
@@ -81,6 +82,7 @@ class Alignment:
         return as_floats(result)
 
     def describe(self) -> list[str]:
+        """List the corrections in words, for a report."""
         parts = []
         if round(self.rows, 2) or round(self.columns, 2):
             parts.append(f"mask moved {describe_shift(round(self.rows, 2), round(self.columns, 2))}")
@@ -96,6 +98,7 @@ class Alignment:
 
 
 def describe_shift(rows: float, columns: float) -> str:
+    """Put a shift by these many rows and columns into words."""
     return (
         f"{abs(rows):g} rows {'up' if rows < 0 else 'down'} "
         f"and {abs(columns):g} columns {'left' if columns < 0 else 'right'}"

@@ -20,14 +20,14 @@ _SURE = 5  # Standard errors.
 
 @dataclass(frozen=True)
 class Findings:
-    """What `check_exposure` warned of."""
+    """These are the faults that `check_exposure` warned of."""
 
     is_clipped: bool
     is_too_dark: bool
 
 
 def clipped_share(raw: Floats, light: Floats, camera: Camera) -> float:
-    """The share of pixels that pile up at a ceiling that is not known as the white level, or 0.
+    """Return the share of pixels that pile up at a ceiling that is not known as the white level, or 0.
 
     A blank scene also has many pixels at its top value, but those all get the same `light`, sum(M).
     """
@@ -43,6 +43,7 @@ def clipped_share(raw: Floats, light: Floats, camera: Camera) -> float:
 
 
 def warn_of_clipping(subject: str, level: float, share: float) -> None:
+    """Warn that this `share` of a snapshot's pixels is stuck at `level`."""
     warn(
         f"{subject} has {share:.1%} of a snapshot's pixels at {level:g}, and looks saturated. "
         + for_caller(
@@ -53,7 +54,7 @@ def warn_of_clipping(subject: str, level: float, share: float) -> None:
 
 
 def check_exposure(capture: Capture) -> Findings:
-    """Warn of what the capture's sample shows."""
+    """Look for clipping and for too much dark in a sample of the snapshots, and warn of either."""
     camera, label = capture.camera, capture.raw.label
     clippings, offsets = [], []
     for number in capture.sample():
@@ -73,7 +74,7 @@ def check_exposure(capture: Capture) -> Findings:
 
 
 def _excess_dark(exposure: Exposure, camera: Camera) -> float:
-    """A scene's own negative values grow with sum(M). Too much dark leaves an offset that does not."""
+    """Return how much too much was taken off as dark. Unlike a scene's own negative values, it does not grow with sum(M)."""
     if exposure.meas.min() >= 0:
         return 0.0
     light = exposure.mask.sum(0)
@@ -94,7 +95,7 @@ def _excess_dark(exposure: Exposure, camera: Camera) -> float:
 
 
 def _intercepts(meas: Array, light: Array) -> Array:
-    """Where each block's line of measurement against light meets no light."""
+    """Fit a line of measurement against light in each block, and return its value at no light."""
     size = max(meas.shape[1] // _BLOCK, 1), max(meas.shape[0] // _BLOCK, 1)
     mean_meas, mean_light, product, square = (
         cv2.resize(as_floats(each), size, interpolation=cv2.INTER_AREA)

@@ -20,7 +20,7 @@ _LEAST_GAIN = 0.05
 
 
 class Fault(Enum):
-    """Each with the fields of `Alignment` that it sets."""
+    """A fault is one kind of drift. Its value names the fields of `Alignment` or `Faults` that describe it."""
 
     GEOMETRY = ("rows", "columns", "turn", "growth", "stretch", "shear")
     BLUR = ("sharpen_rows", "sharpen_columns")
@@ -35,13 +35,14 @@ NOTABLE = {Fault.GEOMETRY: 0.04, Fault.BLUR: 0.015, Fault.LEAK: 0.01, Fault.OFFS
 
 @dataclass(frozen=True)
 class Faults:
-    """All that is thought to be wrong."""
+    """These are the estimated sizes of all the faults."""
 
     alignment: Alignment
     gains: Array  # Of each frame. The median is 1.
     offset: float = 0.0  # Stray light that bypasses the mask, in the measurement's units.
 
     def without(self, *faults: Fault) -> "Faults":
+        """Return a copy in which these faults are absent."""
         cleared = {name: 0.0 for fault in faults for name in fault.value if hasattr(self.alignment, name)}
         return Faults(
             replace(self.alignment, **cleared),  # type: ignore[arg-type]
@@ -50,12 +51,13 @@ class Faults:
         )
 
     def views(self, sample: Sample) -> list[View]:
-        """With the gains in their masks."""
+        """Return the sample's views with these faults corrected, and with the gains in their masks."""
         gains = as_floats(self.gains)[:, None, None]
         return [replace(view, mask=view.mask * gains) for view in sample.views(self.alignment, self.offset)]
 
 
 def fit(sample: Sample, start: Faults, free: Collection[Fault], rounds: int = _MAX_ROUNDS) -> Faults:
+    """Fit the `free` faults to the sample, from `start`. The others stay as they are."""
     faults, order = start, [fault for fault in Fault if fault in free]
     for _ in range(rounds if order else 0):
         sums = np.zeros(())
@@ -74,6 +76,7 @@ def fit(sample: Sample, start: Faults, free: Collection[Fault], rounds: int = _M
 
 
 def with_best_kernel(sample: Sample, faults: Faults, free: Collection[Fault]) -> Faults:
+    """Fit the faults again with each way of interpolating the mask, and return the best fit."""
     def misfit(each: Faults) -> float:
         views = sample.views(each.alignment, each.offset)
         return sum(StillFit(view, each.gains, sample.camera).loss for view in views)
@@ -85,7 +88,7 @@ def with_best_kernel(sample: Sample, faults: Faults, free: Collection[Fault]) ->
 
 
 def sizes(faults: Faults, sample: Sample) -> dict[Fault, float]:
-    """In pixels for the geometry, and otherwise as a share of the light."""
+    """Return each fault's size: in pixels for the geometry, and otherwise as a share of the light."""
     return _sizes(faults, faults.without(*Fault), sample)
 
 
@@ -103,7 +106,7 @@ def _sizes(faults: Faults, other: Faults, sample: Sample) -> dict[Fault, float]:
 
 
 def _slopes(sample: Sample, faults: Faults) -> list[tuple[Floats, ...]]:
-    """For each view, how L changes as the mask moves down, and right."""
+    """Return, for each view, how sum(M) changes as the mask moves down, and as it moves right."""
 
     at = replace(faults.alignment, clips=False)
 

@@ -17,6 +17,7 @@ _SAME_PATTERN = 0.9
 
 @dataclass(frozen=True)
 class Calibrated:
+    """A calibration gives the mask, the dark frame and the flat field, and marks the pixels that cannot be used."""
     mask: Floats  # (P, H, W)
     dark: Floats
     flat: Floats  # Near 1 where brightest, and 0 at pixels that cannot be used.
@@ -26,7 +27,7 @@ class Calibrated:
 
 
 def group_repeats(images: Stack, repeats: int) -> list[Stack]:
-    """One stack for each pattern. Repeats may follow one another, or the whole sequence may repeat."""
+    """Split the images into one stack for each pattern. Repeats may follow one another, or the sequence may repeat."""
     count, extra = divmod(len(images), repeats)
     if extra or not count:
         raise ScitoolError(
@@ -49,6 +50,7 @@ def _every(images: Stack, first: int, step: int) -> Stack:
 
 
 def calibrate(patterns: list[Stack], dark: Stack, all_on: Stack, saturation: float | None) -> Calibrated:
+    """Average the captures of each pattern, of the dark and of all mirrors on, and work out the mask from them."""
     for stack in (*patterns, dark):
         if stack.size != all_on.size:
             raise ScitoolError(

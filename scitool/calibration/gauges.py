@@ -19,14 +19,14 @@ from scitool.core.arrays import Floats, as_floats
 
 @dataclass(frozen=True)
 class MaskReading:
-    """`fit` is the share of the mask's contrast that shows once it is aligned: 1 in focus, and 0 for a foreign mask."""
+    """A reading tells where the mask is, and what share of its contrast shows there: 1 in focus, and 0 if foreign."""
 
     fit: float | None
     alignment: Alignment | None
 
 
 def read_mask(capture: Capture) -> MaskReading:
-    """Of a capture of one snapshot."""
+    """Find the mask in a capture of one snapshot, and measure how well it fits."""
     if min(capture.raw.size) < MIN_SIDE:
         return MaskReading(None, None)
     sample = Sample(capture, [0], tile_grid(capture.raw.size, 3))
@@ -43,7 +43,7 @@ def read_mask(capture: Capture) -> MaskReading:
 
 
 def sharpness(frames: Floats) -> float:
-    """The root mean square step between neighbours in the frames' mean, as a percentage of its own."""
+    """Return the root mean square step between neighbours in the frames' mean, as a percentage of its brightness."""
     mean = as_floats(frames.mean(0))
     image = to_gray(mean) if mean.ndim == 3 else mean
     steps = cv2.norm(image[1:], image[:-1]) + cv2.norm(image[:, 1:], image[:, :-1])

@@ -19,6 +19,7 @@ from scitool.core.wording import for_caller, option
 _CROP = 256
 _MIN_SIDE = 32
 _SURE = 7  # Standard errors. Chance reaches about 4.5 over all shifts.
+_REACH, _SURE_IF_NEAR = 8, 5.5  # The same, over shifts of up to this many pixels.
 _MAX_ERROR_TO_CONDEMN = 0.05
 _MIN_SLOPE = 0.3
 _CLEARLY_BETTER = 0.9  # A real mask that moves a row per frame is nearly as good a row off.
@@ -40,7 +41,7 @@ Verdict = Literal[
 
 @dataclass(frozen=True)
 class MaskFit:
-    """`shift` is how far the mask must move to fit: rows down, columns right. `advice` is empty if all seems well."""
+    """The fit check gives a verdict, the `shift` down and right that makes the mask fit, and `advice` if it does not."""
 
     verdict: Verdict
     shift: tuple[int, int] = (0, 0)
@@ -56,11 +57,12 @@ class _Match:
 
     @property
     def is_found(self) -> bool:
+        """Tell whether the mask shows in the measurement, beyond chance."""
         return self.slope > max(_SURE * self.error, _MIN_SLOPE)
 
 
 def local_mean(image: Floats, camera: Camera) -> Floats:
-    """Within one colour. The crop may start anywhere, since the four planes are treated alike."""
+    """Return the mean over 5x5 pixels of the same colour. The image may start anywhere in a Bayer cell."""
     mean = np.empty_like(image)
     for target, plane in zip(camera.planes(mean), camera.planes(image), strict=True):
         target[...] = cv2.blur(as_floats(plane), (5, 5))
@@ -68,18 +70,29 @@ def local_mean(image: Floats, camera: Camera) -> Floats:
 
 
 def relative_detail(light: Floats, camera: Camera) -> Floats:
+    """Return how far each pixel is from its local mean, as a share of that mean."""
     mean = local_mean(light, camera)
     return as_floats((light - mean) / np.maximum(mean, 0.25 * light.mean() + 1e-12))
 
 
+def has_constant_sum(patterns: Floats, camera: Camera) -> bool:
+    """Tell whether all pixels get the same light, so that a still scene shows no trace of the mask.
+
+    Pixels that get none, as in a dead border, do not count.
+    """
+    light = patterns[:, *centre(patterns.shape[1:], _CROP)].sum(0)
+    is_lit = light > 0
+    return is_lit.mean() > 0.8 and bool(np.quantile(np.abs(relative_detail(light, camera))[is_lit], 0.75) < 0.01)
+
+
 def centre(size: tuple[int, ...], side: int) -> tuple[slice, slice]:
-    """A crop that a flip maps onto itself."""
+    """Return the index of a middle crop of at most `side` pixels, which a flip maps onto itself."""
     rows, columns = (slice(margin := max(length - side + 1, 0) // 2, length - margin) for length in size)
     return rows, columns
 
 
 def check_fit(capture: Capture, left_out: Sequence[Floats] = ()) -> MaskFit:
-    """`left_out` are patterns of the mask's file that should have left no trace."""
+    """Check that the mask belongs to the capture. `left_out` are patterns of its file that should leave no trace."""
     if _is_unsummed(capture):
         return MaskFit(
             "unsummed",
@@ -93,19 +106,16 @@ def check_fit(capture: Capture, left_out: Sequence[Floats] = ()) -> MaskFit:
     snapshot = max(exposures, key=lambda each: exposures[each].meas[crop].sum())
     patterns = camera.masks.of(snapshot)[:, *crop]
     detail, mean = _measured_detail(exposures[snapshot], patterns, crop, camera)
-    expected = relative_detail(patterns.sum(0), camera)
-    if not mean.any() or expected.std() < 0.01:
+    if not mean.any():
         return MaskFit("unknown")
+    if has_constant_sum(patterns, camera):
+        return _fit_by_motion(exposures[snapshot].meas[crop], patterns, camera)
 
+    expected = relative_detail(patterns.sum(0), camera)
     match = _match(detail, mean, expected)
     if match.is_found:
         if match.slope - match.unshifted > max((1 - _CLEARLY_BETTER) * match.slope, 2 * match.error):
-            advice = (
-                f"The mask looks shifted: it fits when moved {describe_shift(*match.shift)}. "
-                f"Give {option('align', True)} to correct that. If the mask moves from frame to frame, check "
-                f"{_choice_of_patterns()} too."
-            )
-            return MaskFit("shifted", match.shift, advice)
+            return _shifted(match.shift)
         if unused := _unused_patterns(detail * mean, patterns, camera):
             return unused
         if any(_also_shows(each[crop], detail, mean, patterns, camera) for each in left_out):
@@ -114,8 +124,7 @@ def check_fit(capture: Capture, left_out: Sequence[Floats] = ()) -> MaskFit:
         return MaskFit("fits")
     for name, turn in _TURNS.items():
         if turn(expected).shape == expected.shape and _match(detail, mean, as_floats(turn(expected))).is_found:
-            advice = f"The mask fits only when {name}. Save it that way, with the measurement's orientation."
-            return MaskFit("transposed" if name.startswith("transposed") else "flipped", advice=advice)
+            return _turned(name)
     if _match(detail, mean, -expected).is_found:
         advice = "The mask looks inverted: light passed where it is closed. Swap its open and closed values."
         return MaskFit("inverted", advice=advice)
@@ -132,8 +141,55 @@ def _choice_of_patterns() -> str:
     return for_caller(command="--frames and --first-pattern", python="which patterns the mask holds")
 
 
+def _shifted(shift: tuple[int, int]) -> MaskFit:
+    advice = (
+        f"The mask looks shifted: it fits when moved {describe_shift(*shift)}. Give {option('align', True)} to "
+        f"correct that. If the mask moves from frame to frame, check {_choice_of_patterns()} too."
+    )
+    return MaskFit("shifted", shift, advice)
+
+
+def _turned(name: str) -> MaskFit:
+    advice = f"The mask fits only when {name}. Save it that way, with the measurement's orientation."
+    return MaskFit("transposed" if name.startswith("transposed") else "flipped", advice=advice)
+
+
+def _fit_by_motion(meas: Floats, patterns: Floats, camera: Camera) -> MaskFit:
+    """Check a mask whose sum is constant. It shows only where the scene changes, so it can never be called foreign.
+
+    There, two neighbours differ the more, the more their patterns do.
+    """
+    step, meas = 2 if camera.bayer else 1, meas / np.abs(meas).max()
+
+    def steps(images: Floats, axis: int) -> Floats:
+        return as_floats(np.abs(images - np.roll(images, step, axis)).reshape(-1, *meas.shape).sum(0))
+
+    def detail(image: Floats) -> Floats:
+        return as_floats(image - cv2.blur(image, (9, 9)))
+
+    seen = [
+        detail(each / (cv2.blur(each, (9, 9)) + each.mean() + 1e-12)) for each in (steps(meas, -1), steps(meas, -2))
+    ]
+
+    def best_shift(mask: Floats) -> tuple[int, int] | None:
+        pairs = zip(seen, (detail(steps(mask, axis)) for axis in (-1, -2)), strict=True)
+        scores = cv2.idft(np.sum([cv2.mulSpectrums(*map(cv2.dft, pair), 0, conjB=True) for pair in pairs], 0))
+        near = np.roll(scores, (_REACH, _REACH), (0, 1))[: 2 * _REACH + 1, : 2 * _REACH + 1]
+        if near.max() <= _SURE_IF_NEAR * scores.std():
+            return None
+        row, column = np.unravel_index(near.argmax(), near.shape)
+        return (0, 0) if scores[0, 0] > 0.5 * near.max() else (int(row) - _REACH, int(column) - _REACH)
+
+    if shift := best_shift(patterns):
+        return _shifted(shift) if any(shift) else MaskFit("fits")
+    for name, turn in _TURNS.items():
+        if turn(meas).shape == meas.shape and best_shift(as_floats([turn(each) for each in patterns])):
+            return _turned(name)
+    return MaskFit("unknown")
+
+
 def _also_shows(pattern: Floats, detail: Floats, mean: Floats, patterns: Floats, camera: Camera) -> bool:
-    """Whether a pattern that the mask leaves out has left as strong a trace as those in it."""
+    """Tell whether a pattern that the mask leaves out has left as strong a trace as those in it."""
     # Fitted together, since the patterns of a moving mask resemble their neighbours.
     terms = np.array([(mean * relative_detail(each, camera)).ravel() for each in (patterns.sum(0), pattern)])
     terms[1] /= len(patterns)
@@ -145,7 +201,7 @@ def _also_shows(pattern: Floats, detail: Floats, mean: Floats, patterns: Floats,
 def _measured_detail(
     exposure: Exposure, patterns: Floats, crop: tuple[slice, slice], camera: Camera
 ) -> tuple[Floats, Floats]:
-    """Pixels that were left out have no detail: their zeros would fit any mask."""
+    """Return the measurement's fine detail and local mean. Pixels that were left out get none: zeros fit any mask."""
     meas = exposure.meas[crop] / (np.abs(exposure.meas[crop]).max() or 1)
     kept = as_floats(exposure.mask[:, *crop].any(0) | ~patterns.any(0))
     share = local_mean(kept, camera)
@@ -165,7 +221,7 @@ def _match(detail: Floats, mean: Floats, expected: Floats) -> _Match:
 
 
 def _unused_patterns(weighted_detail: Floats, patterns: Floats, camera: Camera) -> MaskFit | None:
-    """Each pattern that was used leaves its own trace in the measurement."""
+    """Return a verdict if only some of the patterns have left their trace in the measurement."""
     flat = (weighted_detail - weighted_detail.mean()).ravel()
     traces = patterns.reshape(len(patterns), -1) @ flat
     error = float(np.linalg.norm(flat) * patterns[0].std())

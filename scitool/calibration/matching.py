@@ -16,7 +16,7 @@ _AGREEMENT = 1.0  # Pixels.
 
 
 def match_tiles(sample: Sample, guess: Alignment) -> tuple[Alignment, float]:
-    """The guess, corrected, and how strongly the tiles that agree with it matched. That is 0 if none did."""
+    """Return the corrected guess, and how strongly the tiles that agree with it matched, which is 0 if none did."""
     views, first = sample.views(Alignment()), sample.numbers[0]
     views = views if sample.camera.masks.is_fixed else views[:1]
     light = guess.move(sample.patterns(first).sum(0)[None])[0]
@@ -57,7 +57,7 @@ def _peak_offset(scores: Array, at: np.intp) -> float:
 
 
 def _best_agreement(found: Array, guess: Alignment) -> tuple[Alignment, float]:
-    """As complex numbers, a turn and a scale are one factor. Each pair of tiles proposes one, and each tile none."""
+    """Return the alignment that most tiles agree on. Each pair proposes a turn and a scale, as one complex factor."""
     places, shifts, sureness = found[:, 0] + 1j * found[:, 1], found[:, 2] + 1j * found[:, 3], found[:, 4]
     gaps = places[:, None] - places
     factors = (shifts[:, None] - shifts) / np.where(gaps == 0, 1, gaps)

@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from scitool.calibration.referee import Solver
+from scitool.calibration.holdout import Solver
 from scitool.calibration.sample import View
 
 _BLUR = 3  # Pixels. Frames are judged where the mask has averaged away.
@@ -12,7 +12,7 @@ _ONE_SIDED = 0.5  # Motion brightens as much as it darkens. A jump that mostly d
 
 
 def true_first_frame(views: list[View], solve: Solver) -> int:
-    """0 unless every snapshot jumps before one and the same frame, and the others follow on round from there."""
+    """Return the pattern that came first: 0, unless every snapshot's frames jump before one and the same frame."""
     if len(views[0].mask) < 4:
         return 0
     steps, sidedness = [], []

@@ -15,7 +15,7 @@ TILE = 64
 
 @dataclass(frozen=True)
 class View:
-    """One snapshot's tiles, side by side. That is a true capture of a scene with seams."""
+    """A view holds one snapshot's tiles side by side, which is a true capture of a scene with seams."""
 
     meas: Floats
     mask: Floats
@@ -23,7 +23,7 @@ class View:
 
 
 def tile_grid(size: tuple[int, ...], per_side: int) -> Grid:
-    """Evenly spread bands, each starting on an even pixel so that a Bayer order holds. A small frame is taken whole."""
+    """Choose evenly spread bands of rows and columns, or all of a small frame. Bands start on whole Bayer cells."""
     down = min(per_side, math.ceil(size[0] / TILE))
     across = min(per_side**2 // down, math.ceil(size[1] / TILE))
 
@@ -38,7 +38,7 @@ def tile_grid(size: tuple[int, ...], per_side: int) -> Grid:
 
 @dataclass(frozen=True)
 class Sample:
-    """Snapshots of a capture, by number."""
+    """A sample is a few snapshots of a capture, cut down to a grid of tiles."""
 
     capture: Capture
     numbers: list[int]
@@ -46,10 +46,12 @@ class Sample:
 
     @property
     def camera(self) -> Camera:
+        """Return the capture's camera."""
         return self.capture.camera
 
     @property
     def size(self) -> tuple[int, int]:
+        """Return the height and width of the whole frame."""
         return self.capture.raw.size
 
     @cached_property
@@ -64,24 +66,26 @@ class Sample:
 
     @cached_property
     def unit(self) -> float:
-        """The views' measurements are divided by this."""
+        """Return what the views' measurements are divided by."""
         return max(float(np.abs(meas).max()) for meas, _ in self._measured) or 1.0
 
     @cached_property
     def level(self) -> float:
-        """The measurement's mean size."""
+        """Return the measurement's mean absolute value."""
         return float(np.mean([np.abs(meas).mean() for meas, _ in self._measured])) or 1.0
 
     def patterns(self, number: int) -> Floats:
+        """Return a snapshot's whole mask, as it was calibrated."""
         return self.camera.masks.of(number)
 
     def masks(self, alignment: Alignment) -> list[Floats]:
+        """Return each snapshot's mask on the grid, moved by this alignment."""
         if self.camera.masks.is_fixed:
             return [alignment.move(self.patterns(0), self.grid)] * len(self.numbers)
         return [alignment.move(self.patterns(number), self.grid) for number in self.numbers]
 
     def views(self, alignment: Alignment, offset: float = 0.0) -> list[View]:
-        """`offset` is taken off the measurement, in its own units."""
+        """Return each snapshot's view under this alignment, with `offset` taken off in the measurement's units."""
         known = alignment.known(self.size, self.grid)
         return [
             View(as_floats((meas - offset) / self.unit), mask, kept & known & mask.any(0))

@@ -11,9 +11,10 @@ from scitool.calibration import gains as frame_gains
 from scitool.calibration.alignment import Alignment
 from scitool.calibration.bad_pixels import find_bad_pixels
 from scitool.calibration.faults import NOTABLE, Fault, Faults
+from scitool.calibration.holdout import HoldoutValidator, Solver, is_clearly_better
+from scitool.calibration.mask_fit import has_constant_sum
 from scitool.calibration.matching import match_tiles
 from scitool.calibration.order import true_first_frame
-from scitool.calibration.referee import Referee, Solver, is_clearly_better
 from scitool.calibration.sample import Sample, View, tile_grid
 from scitool.camera.capture import Capture
 from scitool.core.arrays import Array, as_floats
@@ -28,7 +29,7 @@ _NOTABLE_DRIFT = 0.2  # Pixels, from a capture's start to its end.
 
 @dataclass(frozen=True, kw_only=True)
 class Findings:
-    """What was corrected, and what could only be noticed."""
+    """These are the faults that self-calibration corrected, and those that it could only notice."""
 
     alignment: Alignment = field(default_factory=Alignment)
     gains: list[float] | None = None  # Of the frames, where all snapshots have the same. They are not corrected here.
@@ -40,6 +41,7 @@ class Findings:
     fits_weakly: bool = False
 
     def describe(self) -> list[str]:
+        """List the corrections in words, for a report."""
         parts = self.alignment.describe()
         if self.stray_light:
             parts.append(f"stray light of {self.stray_light:.3g} taken off")
@@ -49,16 +51,22 @@ class Findings:
 
 
 def self_calibrate(capture: Capture, solve: Solver, shift: tuple[int, int], harder: bool) -> tuple[Capture, Findings]:
-    """`shift` is the fit check's. Looking `harder` takes more snapshots and tiles, and tries larger turns."""
+    """Return the capture with its rig's faults corrected, and what was found.
+
+    `shift` is the one that the fit check found. Looking `harder` takes more snapshots and tiles, and tries larger turns.
+    """
     if min(capture.raw.size) < MIN_SIDE:
         return capture, Findings()
-    referee = Referee(solve)
+    validator = HoldoutValidator(solve)
     grid, numbers = tile_grid(capture.raw.size, 6 if harder else 4), capture.sample(8 if harder else _REPEATS)
-    cleaned, hot, dead = _without_bad_pixels(capture, numbers, referee)
+    cleaned, hot, dead = _without_bad_pixels(capture, numbers, validator)
     sample = Sample(cleaned, numbers, grid)
-    start = Faults(_first_alignment(sample, shift, harder), np.ones(capture.camera.masks.frames))
-    estimate = fitting.fit(sample, start, _possible(sample))
-    faults = _confirmed(sample, estimate, referee)
+    gains = np.ones(capture.camera.masks.frames)
+    if shows_little := has_constant_sum(capture.camera.masks.of(0), capture.camera):
+        faults = Faults(Alignment(*shift), gains)  # The other faults are fitted to the detail of sum(M).
+    else:
+        start = Faults(_first_alignment(sample, shift, harder), gains)
+        faults = _confirmed(sample, fitting.fit(sample, start, _possible(sample)), validator)
 
     plain = faults.without(Fault.GAINS).views(sample)
     each_gains = np.array([frame_gains.gains_in(view, capture.camera) for view in plain])
@@ -69,7 +77,7 @@ def self_calibrate(capture: Capture, solve: Solver, shift: tuple[int, int], hard
     if corrected is capture:
         corrected = cleaned
     else:  # A misplaced mask hides most bad pixels.
-        corrected, hot, dead = _without_bad_pixels(corrected, numbers, referee)
+        corrected, hot, dead = _without_bad_pixels(corrected, numbers, validator)
     views = list(map(_with_gains, plain, each_gains))[:_REPEATS]
     return corrected, Findings(
         alignment=faults.alignment,
@@ -78,7 +86,7 @@ def self_calibrate(capture: Capture, solve: Solver, shift: tuple[int, int], hard
         hot_pixels=hot,
         dead_pixels=dead,
         first_frame=true_first_frame(views, solve) if capture.camera.masks.is_fixed else 0,
-        drift_px=_drift(sample, faults, referee),
+        drift_px=0.0 if shows_little else _drift(sample, faults, validator),
         fits_weakly=faults.alignment.leak > _MOST_LEAK,
     )
 
@@ -105,8 +113,8 @@ def _first_alignment(sample: Sample, shift: tuple[int, int], harder: bool) -> Al
     return guess if found.farthest(sample.size, guess) < 0.3 else found
 
 
-def _confirmed(sample: Sample, estimate: Faults, referee: Referee) -> Faults:
-    """Those faults without which the left-out pixels are predicted clearly worse, fitted again without the rest."""
+def _confirmed(sample: Sample, estimate: Faults, validator: HoldoutValidator) -> Faults:
+    """Keep only the faults without which hidden pixels are predicted clearly worse, and fit those again."""
     faults, kept = estimate, set(Fault)
     if fitting.sizes(faults, sample)[Fault.GEOMETRY] > NOTABLE[Fault.GEOMETRY]:
         faults = _snapped(faults, sample)
@@ -121,7 +129,7 @@ def _confirmed(sample: Sample, estimate: Faults, referee: Referee) -> Faults:
     # Gains are only allowed for here, so that they are not taken for something else.
     for fault in [each for each in reversed(Fault) if each in kept - {Fault.GAINS}]:
         rival = fitting.fit(sample, faults.without(fault), kept & free - {fault, Fault.GEOMETRY}, rounds=2)
-        if not is_clearly_better(referee.errors(faults.views(sample)), referee.errors(rival.views(sample))):
+        if not is_clearly_better(validator.errors(faults.views(sample)), validator.errors(rival.views(sample))):
             kept.discard(fault)
             faults = fitting.fit(sample, rival, kept & free, rounds=2)
     return (
@@ -132,7 +140,7 @@ def _confirmed(sample: Sample, estimate: Faults, referee: Referee) -> Faults:
 
 
 def _snapped(faults: Faults, sample: Sample) -> Faults:
-    """To a shift by whole pixels, if it is that near one."""
+    """Round the geometry to a shift by whole pixels, if it is very near one."""
     whole = replace(
         faults.without(Fault.GEOMETRY).alignment,
         rows=round(faults.alignment.rows),
@@ -150,8 +158,8 @@ def _corrected(capture: Capture, faults: Faults) -> Capture:
     return replace(capture, camera=replace(camera, masks=masks.with_patterns(patterns), dark=dark))
 
 
-def _without_bad_pixels(capture: Capture, numbers: list[int], referee: Referee) -> tuple[Capture, int, int]:
-    """And how many hot and dead ones there are. They are judged by the prediction of their neighbours."""
+def _without_bad_pixels(capture: Capture, numbers: list[int], validator: HoldoutValidator) -> tuple[Capture, int, int]:
+    """Leave out hot and dead pixels if that helps to predict their neighbours, and return how many of each."""
     hot, dead = find_bad_pixels(capture, numbers)
     if not (bad := hot | dead).any():
         return capture, 0, 0
@@ -165,20 +173,20 @@ def _without_bad_pixels(capture: Capture, numbers: list[int], referee: Referee) 
     grid = tuple(np.flatnonzero(_near(some.max(axis))) for axis in (1, 0))
     with_them, without = (Sample(each, numbers[:2], grid) for each in (capture, cleaned))  # type: ignore[arg-type]
     before, after = (
-        each.unit * referee.errors(each.views(Alignment()), beside[np.ix_(*grid)]) for each in (with_them, without)
+        each.unit * validator.errors(each.views(Alignment()), beside[np.ix_(*grid)]) for each in (with_them, without)
     )
     is_better = is_clearly_better(after / without.unit, before / without.unit, sure=0)
     return (cleaned, int(hot.sum()), int(dead.sum())) if is_better else (capture, 0, 0)
 
 
 def _near(marks: Array) -> Array:
-    """In whole Bayer cells."""
+    """Widen marked rows or columns by four Bayer cells each way."""
     cells = np.resize(np.append(marks, False), (len(marks) + 1) // 2 * 2).reshape(-1, 2).any(1)
     return cv2.dilate(np.array(cells, np.uint8), np.ones(9)).repeat(2)[: len(marks)]
 
 
-def _drift(sample: Sample, faults: Faults, referee: Referee) -> float:
-    """Each end gets its own alignment. They disagree if both are clearly better with its own."""
+def _drift(sample: Sample, faults: Faults, validator: HoldoutValidator) -> float:
+    """Return how many pixels the mask moves from the first snapshot to the last, or 0 if one alignment fits both."""
     if len(sample.capture) < _REPEATS:
         return 0.0
     ends = [replace(sample, numbers=[number]) for number in (sample.numbers[0], sample.numbers[-1])]
@@ -193,6 +201,6 @@ def _drift(sample: Sample, faults: Faults, referee: Referee) -> float:
         return 0.0
     for end, mine, other in zip(ends, own, reversed(own), strict=True):
         swapped = replace(mine, alignment=other.alignment)
-        if not is_clearly_better(referee.errors(mine.views(end)), referee.errors(swapped.views(end))):
+        if not is_clearly_better(validator.errors(mine.views(end)), validator.errors(swapped.views(end))):
             return 0.0
     return round(distance, 2)

@@ -20,7 +20,7 @@ _LEAST_MISFIT = 1e-3  # Of the root mean square of the measurement. A noiseless 
 
 
 class StillFit:
-    """For one view, under given gains."""
+    """This is the fit of a smooth, still scene to one view, under given gains."""
 
     def __init__(self, view: View, gains: Array, camera: Camera) -> None:
         self._camera, self._kept = camera, as_floats(view.kept)
@@ -40,20 +40,20 @@ class StillFit:
         return local_mean(image * self._kept, self._camera)
 
     def of_offset(self) -> Floats:
-        """How the residual changes with a constant in the measurement."""
+        """Return how the residual changes with a constant in the measurement."""
         return as_floats(1 - self._share * self._mean(np.ones_like(self.light)))
 
     def of_light(self, change: Floats) -> Floats:
-        """How it changes with an image that is added to L."""
+        """Return how the residual changes when an image is added to L."""
         return as_floats(self._scene * (change - self._share * self._mean(change)))
 
     def weighted(self, terms: Iterable[Floats]) -> Floats:
-        """The terms, and then the residual."""
+        """Stack the terms and then the residual, weighted for least squares."""
         return as_floats(np.stack([*terms, self.residual]) * self.root_weights)
 
 
 def products(rows: Floats) -> Array:
-    """Of each image with each. In blocks too small to wake BLAS's threads, which would then spin."""
+    """Return the inner product of each image with each, in blocks too small to wake BLAS's threads."""
     blocks = rows.reshape(len(rows), rows.shape[1], -1).swapaxes(0, 1)
     return (blocks @ blocks.swapaxes(1, 2)).sum(0, dtype=np.float64)
 
@@ -76,6 +76,6 @@ def with_even_gains(sums: Array, gains: Array, is_sharp: bool = False) -> Array:
 
 
 def least_squares(sums: Array) -> Array:
-    """From the `products` of `weighted` terms. A slight ridge settles what the data cannot tell."""
+    """Solve for the terms' factors from their `products`. A slight ridge settles what the data cannot tell."""
     normal = sums[:-1, :-1]
     return np.linalg.solve(normal + np.diag(1e-4 * normal.diagonal() + 1e-12), sums[:-1, -1])

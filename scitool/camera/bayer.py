@@ -20,6 +20,7 @@ _GREEN, _ALONG_ROW, _DIAGONAL = (
 
 
 def parse_order(text: str) -> str:
+    """Return a Bayer order in capitals, or refuse a text that is none."""
     order = text.strip().upper()
     if order not in ORDERS:
         raise ScitoolError(
@@ -29,23 +30,23 @@ def parse_order(text: str) -> str:
 
 
 def red_site(order: str) -> tuple[int, int]:
-    """Row and column of the red pixel in the cell."""
+    """Return the row and column of the red pixel in the 2x2 cell."""
     return divmod(order.index("R"), 2)
 
 
 def shift_order(order: str, rows: int, columns: int) -> str:
-    """The order of a crop that starts at this row and column."""
+    """Return the order of a crop that starts at this row and column."""
     return "".join(order[(row + rows) % 2 * 2 + (column + columns) % 2] for row in (0, 1) for column in (0, 1))
 
 
 def sites(order: str) -> list[tuple[slice, slice]]:
-    """Where R, G1 (in the red rows), G2 and B lie."""
+    """Return the indices of the red, first green (in the red rows), second green and blue pixels."""
     row, column = red_site(order)
     return [(slice(r, None, 2), slice(c, None, 2)) for r in (row, 1 - row) for c in (column, 1 - column)]
 
 
 def split(mosaic: Array, order: str) -> list[Array]:
-    """(..., H, W) -> views of R, G1, G2 and B (STFormer paper, equations 8 to 11).
+    """Split mosaics, (..., H, W), into views of R, G1, G2 and B (STFormer paper, equations 8 to 11).
 
     Where a side is odd, the planes differ in size by a pixel.
     """
@@ -53,7 +54,7 @@ def split(mosaic: Array, order: str) -> list[Array]:
 
 
 def merge(planes: list[Array], order: str) -> Array:
-    """The inverse of `split`."""
+    """Interleave the planes R, G1, G2 and B into mosaics."""
     red, blue = planes[0], planes[3]
     shape = (*red.shape[:-2], red.shape[-2] + blue.shape[-2], red.shape[-1] + blue.shape[-1])
     mosaic = np.empty(shape, red.dtype)
@@ -63,12 +64,12 @@ def merge(planes: list[Array], order: str) -> Array:
 
 
 def to_mosaic(rgb: Array, order: str) -> Array:
-    """(..., H, W, 3) -> (..., H, W): what the sensor keeps of each pixel."""
+    """Return the one colour that the sensor keeps of each pixel: (..., H, W, 3) -> (..., H, W)."""
     return merge([split(rgb[..., channel], order)[site] for site, channel in enumerate((0, 1, 1, 2))], order)
 
 
 def demosaic(mosaics: Floats, order: str) -> Floats:
-    """(T, H, W) -> (T, H, W, 3). Sampled values are kept, so `to_mosaic` undoes it."""
+    """Interpolate the missing colours: (T, H, W) -> (T, H, W, 3). Sampled values are kept, so `to_mosaic` undoes it."""
     rgb = np.empty((*mosaics.shape, 3), np.float32)
     for frame, mosaic in zip(rgb, mosaics, strict=True):
         green, along_row, along_column, diagonal = (
@@ -87,5 +88,5 @@ def demosaic(mosaics: Floats, order: str) -> Floats:
 
 
 def to_gray(rgb: Array) -> Floats:
-    """(..., 3) -> (...): luma by ITU-R BT.601."""
+    """Return the luma of RGB values by ITU-R BT.601: (..., 3) -> (...)."""
     return as_floats(rgb @ np.array([0.299, 0.587, 0.114], np.float32))

@@ -23,7 +23,7 @@ _STUCK_OVER_SCATTER, _MOST_DARK_NEARBY = 8, 0.3
 
 
 class Exposure(NamedTuple):
-    """A corrected measurement, and its mask. Both are zero at pixels that are left out."""
+    """An exposure is a corrected measurement with its mask. Both are zero at pixels that are left out."""
 
     meas: Floats
     mask: Floats
@@ -32,7 +32,7 @@ class Exposure(NamedTuple):
 
 @dataclass(frozen=True)
 class Camera:
-    """What coded a capture's images, and what corrects them."""
+    """A camera holds the masks that coded a capture's images, and all that corrects those images."""
 
     masks: Masks
     bayer: str | None = None
@@ -44,14 +44,15 @@ class Camera:
 
     @property
     def dead_count(self) -> int:
+        """Return how many pixels are always left out."""
         return 0 if self.dead is None else int(self.dead.sum())
 
     def planes(self, image: Array) -> list[Array]:
-        """Views in which neighbours have one colour."""
+        """Split an image into views in which neighbours have one colour. A gray image is its only plane."""
         return bayer.split(image, self.bayer) if self.bayer else [image]
 
     def with_flat(self, flat: Floats, subject: str) -> "Camera":
-        """Pixels that hardly respond to the flat field are dead."""
+        """Return the camera with this flat field. Pixels that hardly respond to it are marked as dead."""
         if not (flat > 0).any():
             raise ScitoolError(
                 f"{subject} has no value above zero. Use a capture of uniform light, less the dark frame."
@@ -63,12 +64,13 @@ class Camera:
         return replace(self, flat=as_floats(np.where(dead, 1, flat)), dead=dead)
 
     def left_out(self, raw: Floats) -> Array | None:
-        """The dead pixels, and those that are saturated in this image."""
+        """Mark the dead pixels, and those that are saturated in this image. Return None if there can be none."""
         if self.saturation is None:
             return self.dead
         return raw >= self.saturation if self.dead is None else self.dead | (raw >= self.saturation)
 
     def correct(self, raw: Floats, snapshot: int) -> Exposure:
+        """Take off the dark frame, divide by the flat field, and close the mask where pixels are left out."""
         meas, mask = raw - self.dark if np.any(self.dark) else raw, self.masks.of(snapshot)
         if self.flat is not None:
             meas = meas / self.flat
@@ -81,7 +83,7 @@ class Camera:
 
 @dataclass(frozen=True)
 class Capture:
-    """Raw images and their camera."""
+    """A capture is a stack of raw images, with the camera that took them."""
 
     raw: Stack
     camera: Camera
@@ -97,10 +99,11 @@ class Capture:
         return len(self.raw)
 
     def exposure(self, snapshot: int) -> Exposure:
+        """Read one snapshot and correct it."""
         return self.camera.correct(self.raw.read(snapshot, snapshot + 1)[0], snapshot)
 
     def sample(self, count: int = _SAMPLE_SNAPSHOTS) -> list[int]:
-        """Snapshots that stand for the whole capture, whichever range is being reconstructed."""
+        """Choose snapshots that stand for the whole capture, whichever range is being reconstructed."""
         return self.raw.sample(min(count, len(self)))
 
     def with_stuck_pixels_found(self) -> "Capture":

@@ -28,19 +28,21 @@ class Masks:
 
     @property
     def size(self) -> tuple[int, int]:
+        """Return a pattern's height and width."""
         return self.patterns.shape[1], self.patterns.shape[2]
 
     @property
     def is_fixed(self) -> bool:
+        """Tell whether every snapshot uses the same patterns."""
         return self.frames % len(self.patterns) == 0
 
     @property
     def period(self) -> int:
-        """The number of snapshots after which the same patterns come again."""
+        """Return the number of snapshots after which the same patterns come again."""
         return len(self.patterns) // math.gcd(len(self.patterns), self.frames)
 
     def of(self, snapshot: int) -> Floats:
-        """(B, H, W)."""
+        """Return the mask of one snapshot, (B, H, W)."""
         exposure = self.exposure_numbers[snapshot] if self.exposure_numbers else snapshot
         start = (self.first + exposure * self.frames) % len(self.patterns)
         if start + self.frames <= len(self.patterns):
@@ -48,6 +50,7 @@ class Masks:
         return self.patterns.take(range(start, start + self.frames), axis=0, mode="wrap")
 
     def gain_of(self, snapshot: int) -> float:
+        """Return the divisor that brings one snapshot's mask to the scale that the solvers assume."""
         return self._fixed_gain if self.is_fixed else mask_gain(self.of(snapshot))
 
     @cached_property
@@ -55,13 +58,14 @@ class Masks:
         return mask_gain(self.of(0))
 
     def with_patterns(self, patterns: Floats) -> "Masks":
+        """Return the same sequence with other patterns."""
         return replace(self, patterns=as_floats(patterns))
 
 
 def pattern_change(patterns: Floats) -> float:
-    """The mean square difference of the first two patterns, each over its own size: 1 for half-open binary ones.
+    """Return the mean square difference of the first two patterns, which is 1 for half-open binary ones.
 
-    So a pattern's gain does not change it.
+    Each is divided by its own size first, so that a pattern's gain does not count.
     """
     first, second = patterns[0], patterns[1 % len(patterns)]
     sizes = cv2.norm(first), cv2.norm(second)
@@ -71,7 +75,7 @@ def pattern_change(patterns: Floats) -> float:
 
 
 def select_masks(stored: Stack, frames: int | None = None, first: int = 0, sequence: int | None = None) -> Masks:
-    """Every snapshot uses `frames` patterns from `first`, or with `sequence` they step through that many."""
+    """Read a file's patterns. Every snapshot uses `frames` of them from `first`, or steps on through a `sequence`."""
     if frames == len(stored) and first and not sequence:
         sequence = frames  # All patterns, wrapping round.
     if sequence and not frames:
@@ -95,7 +99,7 @@ def select_masks(stored: Stack, frames: int | None = None, first: int = 0, seque
 
 
 def _transmission(stored: Stack, start: int, stop: int) -> Floats:
-    """A file in other units is divided by the maximum of all its patterns."""
+    """Read patterns as shares of the light. A file in other units is divided by the maximum of all its patterns."""
     patterns = stored.read(start, stop)
     low, high = float(patterns.min()), float(patterns.max())
     if low < -0.5 * max(high, 0):

@@ -9,12 +9,12 @@ from scitool.core.arrays import Array, Floats, as_floats
 
 
 def expose(frames: Floats, mask: Floats) -> Floats:
-    """(..., B, H, W), (B, H, W) -> (..., H, W)."""
+    """Sum the masked frames into a measurement: (..., B, H, W), (B, H, W) -> (..., H, W)."""
     return as_floats(np.einsum("...bhw,bhw->...hw", frames, mask))
 
 
 def mask_gain(mask: Floats) -> float:
-    """The divisor that gives a mask about the mean square of a half-open binary one, which the solvers assume.
+    """Return the divisor that gives a mask the mean square of a half-open binary one, which the solvers assume.
 
     It moves in sixteenths of an octave, so that for such a mask it is exactly 1 and no copy is needed.
     """
@@ -23,7 +23,7 @@ def mask_gain(mask: Floats) -> float:
 
 
 def still_image(meas: Floats, exposure: Floats) -> Floats:
-    """The motionless scene that best fits each 3x3 neighbourhood, given `exposure = sum(M)`.
+    """Return the motionless scene that best fits each 3x3 neighbourhood, given `exposure = sum(M)`.
 
     Dead areas take the value of their surroundings.
     """
@@ -35,5 +35,5 @@ def still_image(meas: Floats, exposure: Floats) -> Floats:
 
 
 def left_out_pixels(size: tuple[int, ...], share: float) -> Array:
-    """A fixed, random choice of pixels to hide from a solver, and then to predict from its frames."""
+    """Mark a fixed, random `share` of the pixels, to hide from a solver and then to predict from its frames."""
     return np.random.default_rng(0).random(size) < share

@@ -42,5 +42,5 @@ class NoiseModel:
 
 
 def _signal(meas: Array, exposure: Array) -> Array:
-    """Half a pixel's own reading, which is noisy, and half what its neighbours suggest, which misses small things."""
+    """Estimate the noiseless signal: half a pixel's own reading, and half what its neighbours suggest."""
     return np.maximum(meas + exposure * still_image(as_floats(meas), as_floats(exposure)), 0) / 2

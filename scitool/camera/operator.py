@@ -28,21 +28,21 @@ class Operator:
 
     @property
     def mask(self) -> Any:
-        """The transmissions, from 0 to about 1."""
+        """Return the transmissions, from 0 to about 1."""
         return self._mask if self._divisor == 1 else self._mask / self._divisor
 
     def __call__(self, frames: Any) -> Any:
-        """A x: (..., B, H, W) -> (..., H, W)."""
+        """Return the measurement A x of some frames: (..., B, H, W) -> (..., H, W)."""
         frames = self._checked(frames, "frames", axes=3)
         return (_like(self.mask, frames) * frames).sum(-3)
 
     def adjoint(self, meas: Any) -> Any:
-        """A^T y = M y: (..., H, W) -> (..., B, H, W)."""
+        """Return A^T y = M y, the measurement spread back over the frames: (..., H, W) -> (..., B, H, W)."""
         meas = self._checked(meas, "meas", axes=2)
         return _like(self.mask, meas) * meas[..., None, :, :]
 
     def project(self, frames: Any, meas: Any) -> Any:
-        """x + A^T (y - A x) / sum(M^2): the nearest frames that give this measurement."""
+        """Return the nearest frames that give this measurement, x + A^T (y - A x) / sum(M^2)."""
         frames, meas = self._checked(frames, "frames", axes=3), self._checked(meas, "meas", axes=2)
         if is_tensor(meas) and not is_tensor(frames):
             frames = _like(frames, meas)
@@ -62,7 +62,7 @@ class Operator:
 
 
 def _real(values: Any, name: str) -> Any:
-    """Whole numbers and booleans become float32, so that sums cannot wrap round."""
+    """Return real values. Whole numbers and booleans become float32, so that sums cannot wrap round."""
     if is_tensor(values) and not values.is_complex():
         return values if values.is_floating_point() else values.float()
     if np.ma.is_masked(values):
@@ -74,7 +74,7 @@ def _real(values: Any, name: str) -> Any:
 
 
 def _like(values: Any, model: Any) -> Any:
-    """`values` as the kind of array that `model` is."""
+    """Return `values` as the kind of array that `model` is."""
     if is_tensor(model):
         return values.to(model) if is_tensor(values) else model.new_tensor(np.ascontiguousarray(values, np.float64))
     return np.asarray(values.detach().cpu().double().numpy() if is_tensor(values) else values, model.dtype)

@@ -24,6 +24,7 @@ _DEPTHS = {
 
 @dataclass(frozen=True)
 class PixelFormat:
+    """A pixel format packs each run of `run_pixels` values, of `bits` bits each, into `run_bytes` bytes."""
     name: str
     bayer: str | None
     bits: int
@@ -32,14 +33,15 @@ class PixelFormat:
 
     @property
     def max_value(self) -> int:
+        """Return the largest value that a pixel can have."""
         return 2**self.bits - 1
 
     def byte_count(self, pixels: int) -> int:
-        """Rows follow one another with no padding; each image starts on a new byte."""
+        """Return the bytes in one image. Rows have no padding, and each image starts on a new byte."""
         return math.ceil(pixels * self.run_bytes / self.run_pixels)
 
     def unpack(self, data: Array, pixels: int) -> Array:
-        """The bytes of one image -> its uint16 values."""
+        """Turn the bytes of one image into its uint16 values."""
         if self.run_pixels == 1:
             return data.view(f"<u{self.run_bytes}").astype(np.uint16)
         runs = _in_runs(data, self.run_bytes).astype(np.uint16)
@@ -52,7 +54,7 @@ class PixelFormat:
         return np.stack(values, 1).ravel()[:pixels]
 
     def pack(self, values: Array) -> bytes:
-        """The inverse of `unpack`."""
+        """Turn the values of one image into its bytes."""
         if self.run_pixels == 1:
             return values.astype(f"<u{self.run_bytes}").tobytes()
         runs = _in_runs(values.astype(np.uint16).ravel(), self.run_pixels)

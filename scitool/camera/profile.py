@@ -25,7 +25,7 @@ def _pixel_format_name(text: str) -> str:
 
 
 def axis_letter(name: str) -> str:
-    """An axis that a file does not name goes by its number."""
+    """Return the letter of an axis that was given by name or letter. One that a file does not name keeps its number."""
     letters = {word.upper(): letter for letter, word in AXIS_NAMES.items()} | {"R": "P"}
     letter = letters.get(name.strip().upper(), name.strip().upper())
     if letter not in AXIS_NAMES and not letter.isdecimal():
@@ -65,6 +65,7 @@ class _Section(BaseModel):
 
 
 class Sensor(_Section):
+    """The [sensor] section describes the camera's size, pixel format, levels and noise."""
     width: Side | None = None
     height: Side | None = None
     pixel_format: Annotated[str, AfterValidator(_pixel_format_name)] | None = None
@@ -80,22 +81,27 @@ class Sensor(_Section):
 
     @property
     def size(self) -> tuple[int, int] | None:
+        """Return the height and width, if they are given."""
         return (self.height, self.width) if self.height and self.width else None
 
     @property
     def region_size(self) -> tuple[int, int] | None:
+        """Return the height and width of the region of interest, if there is one."""
         return (self.roi[3], self.roi[2]) if self.roi else None
 
     @property
     def packing(self) -> PixelFormat | None:
+        """Return the pixel format, if it is given."""
         return PIXEL_FORMATS[self.pixel_format.lower()] if self.pixel_format else None
 
     @property
     def order(self) -> str | None:
+        """Return the Bayer order, or None for a gray sensor."""
         return self.bayer or (self.packing.bayer if self.packing else None)
 
     @property
     def saturation(self) -> float | None:
+        """Return the raw value at which pixels clip, if it is known."""
         return self.white_level or (self.packing.max_value if self.packing else None)
 
     @model_validator(mode="after")
@@ -119,6 +125,7 @@ class Sensor(_Section):
 
 
 def check_region(roi: list[int], size: tuple[int, int], subject: str) -> None:
+    """Refuse a region, given as x, y, width and height, that is empty or not inside a frame of this size."""
     x, y, width, height = roi
     if min(x, y) < 0 or min(width, height) < 1 or x + width > size[1] or y + height > size[0]:
         raise ScitoolError(
@@ -128,6 +135,7 @@ def check_region(roi: list[int], size: tuple[int, int], subject: str) -> None:
 
 
 class Coding(_Section):
+    """The [coding] section tells which patterns each snapshot uses, and when it is exposed."""
     frames: Annotated[Count, Field(le=limits.MAX_FRAMES_PER_SNAPSHOT)] | None = None
     first_pattern: Whole = 0
     sequence_length: Count | None = None
@@ -146,7 +154,7 @@ class Coding(_Section):
         return self
 
     def frame_times_ms(self, snapshots: range, frames: int) -> list[float] | None:
-        """The middle of each frame, from the start of the first exposure."""
+        """Return the middle of each frame, in milliseconds from the start of the first exposure."""
         if not self.exposure_ms:
             return None
         period, step = self.period_ms or self.exposure_ms, self.exposure_ms / frames
@@ -154,12 +162,14 @@ class Coding(_Section):
 
 
 class Calibration(_Section):
+    """The [calibration] section names the files of the mask, the dark frame and the flat field."""
     mask: FileName | None = None
     dark: FileName | None = None
     flat: FileName | None = None
 
 
 class Lens(_Section):
+    """The [lens] section holds what depth estimation needs to know."""
     focal_length_px: Positive | None = None
 
 
@@ -167,6 +177,7 @@ _SECTIONS: dict[str, type[_Section]] = {"sensor": Sensor, "coding": Coding, "cal
 
 
 class Profile(_Section):
+    """A profile is all that a user has stated about a rig."""
     version: Annotated[Count, Field(le=FORMAT_VERSION)]
     name: str = ""
     description: str = ""
@@ -177,13 +188,14 @@ class Profile(_Section):
 
     @classmethod
     def parse(cls, table: dict[str, Any], subject: str) -> "Profile":
+        """Make a profile from a TOML table, or explain its first mistake. `subject` names the file."""
         try:
             return cls.model_validate(table)
         except ValidationError as error:
             raise ScitoolError(f"{subject}: {_explain(error.errors()[0])}") from None
 
     def overridden(self, **sections: dict[str, Any]) -> "Profile":
-        """With each value that is not None in place of the profile's own, as a flag does."""
+        """Return the profile with each value that is not None in place of its own, as a flag does."""
         changed = {
             name: getattr(self, name).model_copy(
                 update={key: value for key, value in values.items() if value is not None}
@@ -193,13 +205,15 @@ class Profile(_Section):
         return self.model_copy(update=changed)
 
     def stated(self) -> dict[str, Any]:
-        """What a result's record keeps of it. The calibration files are listed there among the inputs."""
+        """Return what a result's record keeps of the profile. The calibration files are listed among its inputs."""
         return self.model_dump(exclude_defaults=True, exclude={"calibration"})
 
     def calibration_files(self) -> dict[str, str]:
+        """Return the calibration files that are named, by role."""
         return self.calibration.model_dump(exclude_none=True)
 
     def relative_to(self, folder: Path) -> "Profile":
+        """Return the profile with its files' names taken as relative to this folder."""
         files = self.calibration_files()
         return self.overridden(calibration={key: str(folder / name) for key, name in files.items()})
 

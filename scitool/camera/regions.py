@@ -12,14 +12,14 @@ MAX_REGIONS = 10_000
 
 @dataclass(frozen=True)
 class Region:
-    """`pixels` are rising indices into a flattened frame. Regions may overlap."""
+    """A region's `pixels` are rising indices into a flattened frame. Regions may overlap."""
 
     name: str
     pixels: Array
 
 
 def from_labels(labels: Array, size: tuple[int, int], subject: str) -> list[Region]:
-    """In label order. Label 0 is none."""
+    """Make a region of each label in an image, in label order. Label 0 is none."""
     if labels.shape != size:
         raise ScitoolError(
             f"{subject} is {describe_shape(labels.shape)}, and the frames are {describe_shape(size)} (rows x columns). "
@@ -43,7 +43,7 @@ def from_labels(labels: Array, size: tuple[int, int], subject: str) -> list[Regi
 
 
 def rectangle(box: list[int], size: tuple[int, int]) -> Region:
-    """X, Y, width and height."""
+    """Make a region of a box that is given as x, y, width and height."""
     x, y, width, height = box
     if min(width, height) < 1 or x + width > size[1] or y + height > size[0]:
         raise ScitoolError(

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 
 def usable_range(sensor: "Sensor") -> float | None:
-    """DN from black to saturation, or None for a sensor whose response the profile does not describe."""
+    """Return the digital numbers (DN) from black to saturation, or None if the profile does not tell."""
     ceilings = [sensor.saturation - sensor.black_level] if sensor.saturation else []
     if sensor.gain and sensor.full_well:
         ceilings.append(sensor.gain * sensor.full_well)
@@ -20,18 +20,18 @@ def usable_range(sensor: "Sensor") -> float | None:
 
 
 def saturation_level(sensor: "Sensor") -> float | None:
-    """The DN at and above which a pixel no longer measures light. A full well may come before the white level."""
+    """Return the DN from which a pixel no longer measures light. A full well may come before the white level."""
     span = usable_range(sensor)
     return None if span is None else float(np.floor(span + sensor.black_level))
 
 
 def noise_model(sensor: "Sensor") -> NoiseModel | None:
-    """In DN above black, or None where the profile gives no gain. Rounding to whole numbers adds a twelfth."""
+    """Return the noise in DN above black, or None if the profile gives no gain. Rounding adds a twelfth."""
     return NoiseModel((sensor.gain * sensor.read_noise) ** 2 + 1 / 12, sensor.gain) if sensor.gain else None
 
 
 def read_out(signal: Floats, sensor: "Sensor", rng: np.random.Generator, dark: Array | float) -> Floats:
-    """The DN that the sensor reports for a mean `signal`, in DN above the `dark` level."""
+    """Return the DN that the sensor reports for a mean `signal`, which is in DN above the `dark` level."""
     level: Array = signal
     if sensor.gain:
         electrons = rng.poisson(level.clip(0) / sensor.gain) + rng.normal(0, sensor.read_noise, level.shape)

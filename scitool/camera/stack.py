@@ -13,7 +13,7 @@ _VALUES_PER_CHUNK = 2**21
 
 @dataclass(frozen=True)
 class Stack:
-    """Time first: (T, H, W), or (T, H, W, 3) in RGB."""
+    """A stack is read by `fetch(start, stop)`. Time comes first: (T, H, W), or (T, H, W, 3) in RGB."""
 
     label: str  # How messages name it.
     shape: tuple[int, ...]
@@ -21,6 +21,7 @@ class Stack:
 
     @classmethod
     def of(cls, values: Array, label: str) -> "Stack":
+        """Make a stack of an array that is in memory."""
         return cls(label, values.shape, lambda start, stop: values[start:stop])
 
     def __len__(self) -> int:
@@ -28,14 +29,16 @@ class Stack:
 
     @property
     def size(self) -> tuple[int, int]:
+        """Return an image's height and width."""
         return self.shape[1], self.shape[2]
 
     @property
     def is_colour(self) -> bool:
+        """Tell whether the images are in RGB."""
         return len(self.shape) == 4
 
     def read(self, start: int = 0, stop: int | None = None) -> Floats:
-        """Frames start..stop as finite float32. The array may be shared: do not write to it."""
+        """Return the images from `start` to `stop` as finite float32. The array may be shared: do not write to it."""
         frames = as_floats(self.fetch(start, len(self) if stop is None else min(stop, len(self))))
         if not np.isfinite(frames).all():
             frame, row, column = np.argwhere(~np.isfinite(frames))[0][:3]
@@ -46,17 +49,20 @@ class Stack:
         return frames
 
     def chunks(self) -> Iterator[Floats]:
+        """Yield all the images, a few megabytes at a time."""
         length = max(1, _VALUES_PER_CHUNK // (self.shape[1] * self.shape[2]))
         return (self.read(start, start + length) for start in range(0, len(self), length))
 
     def frames(self) -> Iterator[Floats]:
+        """Yield the images one by one."""
         return (frame for chunk in self.chunks() for frame in chunk)
 
     def sample(self, count: int) -> list[int]:
-        """Up to `count` evenly spread indices."""
+        """Return up to `count` evenly spread indices."""
         return sorted({round(index * (len(self) - 1) / max(count - 1, 1)) for index in range(count)})
 
     def span(self, start: int, stop: int) -> "Stack":
+        """Return the images from `start` to `stop` as a stack of their own, without reading them."""
         shape = (min(stop, len(self)) - start, *self.shape[1:])
         return replace(self, shape=shape, fetch=lambda first, last: self.fetch(start + first, start + last))
 

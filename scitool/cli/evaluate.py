@@ -35,7 +35,7 @@ def evaluate(
         typer.Option(
             callback=options.positive,
             metavar="V",
-            help="White. Default: the first of 1, 255, 1023, 4095 and 65535 that holds the truth, give or take 10%.",
+            help="White. Default: a simulation's own, or the first of 1, 255, 1023, 4095 and 65535 over the truth.",
         ),
     ] = None,
     as_json: options.Json = False,

@@ -79,6 +79,7 @@ class SimulationRecord(Record):
     noise: float
     bayer: str | None
     frames_per_snapshot: int
+    white: float | None = None  # The scene's white in the truth's units, where the simulation set the scale.
 
 
 class CalibrationRecord(Record):

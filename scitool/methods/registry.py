@@ -2,7 +2,7 @@
 
 import importlib
 
-from scitool.camera.capture import Camera
+from scitool.camera.capture import Camera, Capture
 from scitool.core.errors import ScitoolError, warn
 from scitool.core.wording import option
 from scitool.methods import custom
@@ -30,6 +30,13 @@ def choose(method: str | custom.Solver, options: MethodOptions, camera: Camera) 
     if name is None:
         return custom.choose(method, options)
     return importlib.import_module(f"{__package__}.{FOLDERS[name]}").choose(options, camera)
+
+
+def advice(method: str | custom.Solver, options: MethodOptions, capture: Capture) -> str | None:
+    """Return a line that names a better method for this capture, if the user left the choice to scitool."""
+    if method != "auto" or options.weights or options.tunes_gap_tv or options.uncertainty:
+        return None
+    return importlib.import_module(f"{__package__}.{FOLDERS['sparse']}").advice(capture)
 
 
 def check_name(method: str | custom.Solver, options: MethodOptions) -> str | None:

@@ -7,6 +7,7 @@ from scitool.calibration.exposure_checks import warn_of_clipping
 from scitool.calibration.levels.estimate import Levels
 from scitool.core.errors import first_few, warn
 from scitool.core.wording import for_caller, option
+from scitool.methods import registry
 from scitool.methods.method import MethodSettings
 from scitool.pipeline.preparation import PreparedCapture
 from scitool.pipeline.settings import Settings
@@ -50,6 +51,8 @@ class Diagnostics:
         for warning, numbers in zip(self.method.warnings, self.warned_snapshots.values(), strict=True):
             if numbers:
                 warn(f"{subject}: {warning.explain(method or self.method.name, _list_snapshots(numbers))}")
+        if advice := registry.advice(self.settings.method, self.settings.method_options, self.prepared.capture):
+            warn(f"{subject}: {advice}")
         if (residual := self.totals.relative_residual) > _POOR_RESIDUAL and not self._is_residual_noise():
             warn(
                 f"{subject}: the frames explain the measurement poorly, and miss {residual:.0%} of it. "

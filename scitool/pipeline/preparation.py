@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from scitool.calibration import exposure_checks
+from scitool.calibration.holdout import Solver
 from scitool.calibration.levels.estimate import Levels
 from scitool.calibration.mask_fit import MaskFit, check_fit
-from scitool.calibration.referee import Solver
 from scitool.calibration.self_calibration import Findings, self_calibrate
 from scitool.camera.capture import Camera, Capture
 from scitool.camera.forward import mask_gain
@@ -62,7 +62,8 @@ def _self_calibrated(capture: Capture, fit: MaskFit, harder: bool) -> tuple[Capt
     new_fit, adjacent = fit, capture.adjacent_patterns
     if corrected is not capture:
         new_fit = check_fit(corrected, list(found.alignment.move(np.stack(adjacent))) if adjacent else [])
-    if new_fit.verdict != "foreign" and not (found.fits_weakly and new_fit.verdict != "fits"):
+    is_in_doubt = found.fits_weakly or fit.verdict == "foreign"  # Blurring any mask enough hides that it misfits.
+    if new_fit.verdict != "foreign" and not (is_in_doubt and new_fit.verdict != "fits"):
         return corrected, new_fit, found
     foreign = next((each for each in (fit, new_fit) if each.verdict == "foreign"), None)
     return capture, foreign or MaskFit("foreign", advice=_WEAK_FIT), None

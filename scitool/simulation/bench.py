@@ -17,7 +17,7 @@ _SCENE, _PATTERNS, _DARK, _ALL_ON = range(4)
 
 
 def vignette(size: tuple[int, int], loss: float) -> Floats:
-    """Light that falls off by `loss` from the middle to the corners."""
+    """Return light that falls off by the share `loss` from the middle to the corners."""
     y, x = (np.arange(side) - (side - 1) / 2 for side in size)
     squared = y[:, None] ** 2 + x**2
     return as_floats(1 - loss * squared / squared.max())
@@ -25,7 +25,7 @@ def vignette(size: tuple[int, int], loss: float) -> Floats:
 
 @dataclass(frozen=True)
 class Bench:
-    """A modulator and a sensor."""
+    """A simulated rig is a modulator and a sensor, with seeded noise."""
 
     masks: Masks
     sensor: Sensor
@@ -33,18 +33,19 @@ class Bench:
     noise: float = 0.0  # Gaussian, in the measurement's units, beside the sensor's own.
     flat: Floats | None = None
     dark: Floats | None = None
+    white: float | None = None  # The scene's white in the sensor's units, if it is known.
 
-    def in_sensor_units(self, frames: Stack, white: float, level: float) -> Stack:
-        """Scale a scene so that its white, through the most open pixel, fills `level` of the sensor's range."""
+    def exposure_factor(self, brightest: float, level: float) -> float:
+        """Return the factor with which `brightest`, through the most open pixel, fills `level` of the range."""
         span = usable_range(self.sensor)
         if span is None:
-            return frames
-        snapshots = range(1 if self.masks.is_fixed else len(self.masks.patterns))
+            return 1.0
+        snapshots = range(self.masks.period)
         most_open = max(float(self.lit(self.masks.of(each).sum(0)).max()) for each in snapshots)
-        factor = np.float32(level * span / (white * most_open))
-        return frames.map(lambda values: values * factor, frames.shape[1:])
+        return level * span / (brightest * most_open)
 
     def capture(self, truth: Stack) -> Stack:
+        """Return the raw images that the sensor reports for these frames."""
         light = exposures(truth, self.masks, self.sensor.order)
 
         def fetch(start: int, stop: int) -> Array:
@@ -53,7 +54,7 @@ class Bench:
         return replace(light, fetch=fetch)
 
     def camera(self) -> Camera:
-        """The rig as a perfect calibration would describe it."""
+        """Return the rig as a perfect calibration would describe it."""
         dark = self.sensor.black_level if self.dark is None else self.dark
         camera = Camera(
             masks=self.masks,
@@ -65,7 +66,7 @@ class Bench:
         return camera if self.flat is None else camera.with_flat(self.flat, "The flat field")
 
     def calibration(self, repeats: int) -> dict[str, Stack]:
-        """Each pattern `repeats` times running, then no light, then every mirror on."""
+        """Return the captures of a calibration: each pattern `repeats` times, no light, and every mirror on."""
         size = self.masks.size
         light = _CALIBRATION_LEVEL * (usable_range(self.sensor) or 255) / self.lit(np.ones(size, np.float32)).max()
 
@@ -82,6 +83,7 @@ class Bench:
         }
 
     def lit(self, image: Floats) -> Floats:
+        """Multiply an image by the flat field."""
         return image if self.flat is None else image * self.flat
 
     def _read(self, signal: Floats, stream: int, number: int) -> Floats:

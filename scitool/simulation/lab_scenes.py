@@ -19,6 +19,7 @@ _TINT = np.array([0.55, 1.0, 0.45], np.float32)  # Of green fluorescence.
 
 
 def lab_scene(name: str, count: int, size: Size, colour: bool, seed: int) -> Stack:
+    """Return `count` frames of the scene of this name, in 0..255."""
     draw = SCENES[name](size, np.random.default_rng([seed, 1]))
 
     def fetch(start: int, stop: int) -> Array:
@@ -33,7 +34,7 @@ def _haze(size: Size, level: float, rng: Rng) -> Floats:
 
 
 def _particles(size: Size, rng: Rng) -> Draw:
-    """Seeds in a channel's flow, at up to three pixels a frame, each with a slow sideways sway."""
+    """Draw seeds in a channel's flow, at up to three pixels a frame, each with a slow sideways sway."""
     count = int(np.clip(size[0] * size[1] / _PIXELS_PER_PARTICLE, 3, _MAX_PARTICLES))
     field = np.add(size, 12)  # They enter and leave out of sight.
     starts, phases = rng.uniform(0, field, (count, 2)), rng.uniform(0, 2 * np.pi, count)
@@ -48,7 +49,7 @@ def _particles(size: Size, rng: Rng) -> Draw:
 
 
 def _flash(size: Size, rng: Rng) -> Draw:
-    """A dim, still scene, and now and then a bright glow that lasts one frame."""
+    """Draw a dim, still scene, and now and then a bright glow that lasts one frame."""
     haze, seed = _haze(size, 0.1, rng), int(rng.integers(2**32))
 
     def draw(time: int) -> Array:
@@ -63,7 +64,7 @@ def _flash(size: Size, rng: Rng) -> Draw:
 
 
 def _cells(size: Size, rng: Rng) -> Draw:
-    """Round cells that each spike at their own rate, and fade within a few frames."""
+    """Draw round cells that each spike at their own rate, and fade within a few frames."""
     count = int(np.clip(size[0] * size[1] / _PIXELS_PER_CELL, 2, _MAX_CELLS))
     centres, radii = rng.uniform(0.08, 0.92, (count, 2)) * size, rng.uniform(5, 9, count)
     periods, phases = rng.integers(7, 30, count), rng.integers(30, size=count)

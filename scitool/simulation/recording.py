@@ -13,7 +13,7 @@ from scitool.core.errors import ScitoolError
 
 
 def whole_snapshots(frames: Stack, per_snapshot: int, tell: Callable[[str], None], wanted: int | None = None) -> Stack:
-    """The frames of the first `wanted` snapshots, or of as many as there are."""
+    """Return the frames of the first `wanted` snapshots, or of as many as there are."""
     count, left_over = divmod(len(frames), per_snapshot)
     if count < (wanted or 1):
         raise ScitoolError(
@@ -26,7 +26,7 @@ def whole_snapshots(frames: Stack, per_snapshot: int, tell: Callable[[str], None
 
 
 def exposures(truth: Stack, masks: Masks, order: str | None) -> Stack:
-    """sum(mask * frames) for each snapshot. With a Bayer `order`, the truth is in RGB."""
+    """Return sum(mask * frames) for each snapshot. With a Bayer `order`, the truth is in RGB."""
 
     def exposure(number: int) -> Array:
         frames = truth.read(number * masks.frames, (number + 1) * masks.frames)

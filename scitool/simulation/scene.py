@@ -12,7 +12,7 @@ _DRIFT = 24  # Pixels at a size of 256, as are all lengths here.
 
 
 def generated_scene(count: int, size: tuple[int, int], colour: bool, seed: int) -> Stack:
-    """Frames in 0..255."""
+    """Return `count` frames of the built-in scene, in 0..255."""
     unit = max(min(size), 128) / 256
     rng = np.random.default_rng([seed, 1])
     margin = int(_DRIFT * unit) + 2
@@ -50,7 +50,7 @@ def _landscape(size: tuple[int, int], unit: float, rng: np.random.Generator) -> 
 
 
 def _polar(radius: int) -> tuple[Array, Array, Array]:
-    """Distance in radii, angle, and the disc's soft cover."""
+    """Return each pixel's distance in radii and its angle, and how much of it the disc covers."""
     y, x = np.mgrid[-radius - 2 : radius + 3, -radius - 2 : radius + 3]
     distance = np.hypot(x, y)
     return distance / radius, np.arctan2(y, x), (radius - distance + 0.5).clip(0, 1)
@@ -73,7 +73,7 @@ def _ball(radius: int) -> Floats:
 
 
 def _place(frame: Array, sprite: Floats, centre: tuple[float, float], degrees: float) -> None:
-    """A sprite's last channel is its cover."""
+    """Draw a turned sprite onto the frame. The sprite's last channel is its opacity."""
     middle = (len(sprite) - 1) / 2
     left, top = (max(int(each - middle), 0) for each in centre)
     window = frame[top : top + len(sprite), left : left + len(sprite)]

@@ -10,6 +10,7 @@ import cv2
 import numpy as np
 from tqdm import tqdm
 
+from scitool.analysis.video_metrics import peak_holding
 from scitool.camera.bayer import to_gray
 from scitool.camera.coding import Masks, select_masks
 from scitool.camera.masks import seeded_mask
@@ -33,6 +34,7 @@ from scitool.simulation.scene import generated_scene
 from scitool.workflows.invocation import Invocation
 
 _DEFAULT_FRAMES, _DEFAULT_SNAPSHOTS, _DEFAULT_SIZE = 8, 4, (256, 256)
+_GENERATED_WHITE = 255
 _VARIABLES = {"raw": "meas", "truth": "orig"}
 
 Files = dict[Path, tuple[str, Stack]]  # Each with its role.
@@ -86,6 +88,7 @@ class Simulation:
             profile=self._with_source_times(bench.masks.frames).stated(),
             seed=self.seed,
             noise=self.noise,
+            white=bench.white,
             bayer=sensor.order,
             frames_per_snapshot=bench.masks.frames,
         )
@@ -150,10 +153,14 @@ class Simulation:
                     mean_image(stack), size, stack.label, sensor.black_level if role == "dark" else 0
                 )
                 bench = replace(bench, dark=image) if role == "dark" else replace(bench, flat=bench.lit(image))
-        if usable_range(sensor):
-            white = max(float(chunk.max()) for chunk in truth.chunks()) if self.source else 255
-            truth = bench.in_sensor_units(truth, white if white > 0 else 1, self.level)
-        return bench, truth
+        recorded = Source.open(self.source, sensor).white if self.source else None
+        if self.source and not usable_range(sensor):
+            return replace(bench, white=recorded), truth
+        brightest = max(float(chunk.max()) for chunk in truth.chunks()) if self.source else _GENERATED_WHITE
+        brightest = brightest if brightest > 0 else 1
+        factor = bench.exposure_factor(brightest, self.level)
+        white = factor * (recorded or peak_holding(brightest) or brightest)
+        return replace(bench, white=white), truth.map(lambda values: values * np.float32(factor), truth.shape[1:])
 
     def _masks(self, stored: Stack | None, size: tuple[int, int]) -> Masks:
         coding = self.profile.coding

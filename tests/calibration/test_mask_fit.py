@@ -4,6 +4,7 @@ from scenes import capture, psnr, record
 from scipy import ndimage
 
 import scitool
+from scitool.camera.masks import run_mask
 
 SIZE = (128, 128)
 
@@ -67,3 +68,12 @@ def test_align_leaves_a_foreign_mask_alone():
     assert any("not aligned" in str(each.message) for each in said)
     with pytest.warns(scitool.ScitoolWarning):
         np.testing.assert_array_equal(aligned, scitool.reconstruct(meas, foreign, "gap-tv", align=False))
+
+
+def test_motion_shows_whether_a_mask_of_constant_sum_fits():
+    truth = capture(size=SIZE, snapshots=3)[2][::3]
+    mask, foreign = (run_mask(truth.shape, np.random.default_rng(seed), 2) for seed in (0, 1))
+    meas, moved = scitool.simulate(truth, mask, noise=2), np.roll(mask, (3, -2), (1, 2))
+    for verdict, given in {"fits": mask, "flipped": mask[:, ::-1], "shifted": moved, "unknown": foreign}.items():
+        assert scitool.check_mask(meas, given).verdict == verdict
+    assert scitool.solve(meas, moved, "gap-tv").shift == (-3, 2)

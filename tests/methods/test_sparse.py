@@ -63,3 +63,13 @@ def test_noise_alone_gives_no_positions(cli):
     np.savez("c.npz", meas=np.random.default_rng(0).poisson(50 * mask.sum(0)), mask=mask)
     cli("reconstruct c.npz --method sparse -o x.npy --positions x.csv")
     assert Path("x.csv").read_text().split() == ["frame,x,y,mass"]
+
+
+@pytest.mark.parametrize(("speed", "is_advised"), [(5, True), (0.3, False)])
+def test_the_default_names_this_method_for_fast_spots_only(recwarn, speed, is_advised):
+    rng, size = np.random.default_rng(0), (48, 48)
+    centres = rng.uniform(5, 43, (5, 2)) + speed * np.arange(-4, 4)[:, None, None] * (0.6, 0.8)
+    mask = seeded_mask("binary", (8, *size), 0)
+    meas = scitool.simulate(10 + 200 * spots(size, centres, np.ones(5), np.ones((8, 5))), mask, noise=2)
+    scitool.reconstruct(meas, mask)
+    assert any('method="sparse"' in str(each.message) for each in recwarn) == is_advised

@@ -9,6 +9,7 @@ import pytest
 from scenes import capture
 
 import scitool
+from scitool.camera.masks import run_mask
 from scitool.weights import checkpoint
 
 MINE = """
@@ -131,3 +132,33 @@ def test_a_file_of_truth_and_mask_is_a_scene_and_another_size_is_named(cli):
     assert compared(cli, "both.npz --method gap-tv")["mean"]["gap-tv"]["psnr"] > 25
     np.save("narrow.npy", truth[..., :40])
     assert "narrow.npy has frames of 48x40" in cli.refuses("compare narrow.npy --mask both.npz --method gap-tv")
+
+
+@pytest.mark.parametrize("kind", ["binary", "gray"])
+def test_a_measurement_with_a_wrong_mask_is_not_taken_for_a_truth(cli, kind):
+    np.save("a.npy", capture(size=(96, 96), snapshots=8, kind=kind)[0])
+    np.save("wrong.npy", capture(size=(96, 96), kind=kind, seed=1)[1])
+    said = cli("compare a.npy --mask wrong.npy --method gap-tv --json")
+    assert "mask does not fit" in said.err
+    assert "psnr" not in said.out
+
+
+def test_a_measurement_under_a_mask_of_constant_sum_is_not_taken_for_a_truth(cli):
+    truth = capture(size=(96, 96), snapshots=24)[2][::3]
+    mask = run_mask((8, 96, 96), np.random.default_rng(0), 3)
+    for name, values in {"a": scitool.simulate(truth, mask), "b": truth[:8], "mask": mask}.items():
+        np.save(f"{name}.npy", values)
+    coded, true = json.loads(cli("compare a.npy b.npy --mask mask.npy --method gap-tv --json").out)["results"]
+    assert "psnr" not in coded
+    assert "psnr" in true
+
+
+def test_a_truth_through_a_sensor_is_scored_at_the_same_white_for_any_frame_count(cli):
+    Path("rig.toml").write_text("version = 1\n[sensor]\ngain = 0.01\nwhite_level = 4095")
+    _, mask, truth = capture(16)
+    np.save("truth.npy", truth)
+    np.save("mask.npy", mask)
+    for frames in (2, 16):
+        run = f"compare truth.npy --mask mask.npy --frames {frames} --method gap-tv --json"
+        ideal, real = (json.loads(cli(each).out)["results"][0]["psnr"] for each in (run, f"{run} --profile rig.toml"))
+        assert real == pytest.approx(ideal, abs=0.5)

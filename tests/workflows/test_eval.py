@@ -141,3 +141,30 @@ def test_a_peak_far_above_the_truth_is_named():
     truth = capture()[2] / 200
     with pytest.warns(scitool.ScitoolWarning, match="a peak of 255 flatters"):
         scitool.evaluate(noisy(truth), truth)
+
+
+def test_a_simulation_is_scored_at_its_own_white(cli):
+    Path("rig.toml").write_text("version = 1\n[sensor]\ngain = 0.5\nread_noise = 4\nwhite_level = 4095")
+    scores = []
+    for level in (0.9, 0.45, 0.02):
+        cli(f"simulate --size 64x64 --snapshots 1 --profile rig.toml --level {level} --force")
+        cli("reconstruct raw.mat --mask mask.mat --profile rig.toml --method gap-tv -o x.npy --force")
+        scores.append(json.loads(cli("eval x.npy --json").out)["results"][0])
+        compared = json.loads(cli("compare raw.mat --profile rig.toml --method gap-tv --json").out)["results"][0]
+        assert compared["psnr"] == pytest.approx(scores[-1]["psnr"])
+    assert scores[0]["psnr"] > scores[1]["psnr"] > scores[2]["psnr"]
+    assert scores[0]["peak"] == pytest.approx(2 * scores[1]["peak"])
+
+
+@pytest.mark.parametrize("damage", [np.zeros_like, lambda frames: frames * np.nan, lambda frames: frames[:, ::-1]])
+def test_with_no_truth_a_results_own_frames_are_checked(cli, damage):
+    meas, mask, _ = capture(snapshots=2)
+    np.savez("c.npz", meas=meas, mask=mask)
+    cli("reconstruct c.npz --method gap-tv -o x.npz")
+    said = cli("eval x.npz").out
+    assert "residual" in said
+    assert "method's left_out_error" in said
+    stored = dict(np.load("x.npz"))
+    stored["frames"][8:] = damage(stored["frames"][8:])
+    np.savez("x.npz", **stored)
+    assert "x.npz" in cli.refuses("eval x.npz")

@@ -92,6 +92,11 @@ class Source:
         """Return the arrays that could play a role. `size` is that of the frames they must go with."""
         return [self.named] if self.named else roles.candidates(self._images(), role, size)
 
+    @property
+    def white(self) -> float | None:
+        """The scene's white value, if a simulation recorded it."""
+        return self.record.white if isinstance(self.record, SimulationRecord) else None
+
     def stated_role(self, stored: Stored) -> str | None:
         """Return the role that the record, the format or the array's name gives. Its content is not looked at."""
         if isinstance(self.record, SimulationRecord | CalibrationRecord):

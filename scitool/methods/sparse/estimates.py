@@ -1,5 +1,7 @@
 """What the sparse method finds out for itself: the background, whether spots are bright or dark, and their width."""
 
+from types import EllipsisType
+
 import cv2
 import numpy as np
 from scipy.optimize import minimize_scalar
@@ -49,16 +51,21 @@ def first_background(meas: Floats, light: Floats) -> tuple[Floats, float]:
     return background, sign
 
 
+def busiest_window(excess: Floats) -> tuple[EllipsisType, slice, slice]:
+    """Return the index of the small part of a frame that has the most spots."""
+    size = [min(side, _TRIAL_SIDE) for side in excess.shape]
+    crowding = cv2.boxFilter(np.abs(excess), -1, size[::-1], anchor=(0, 0), borderType=cv2.BORDER_CONSTANT)
+    corners = crowding[: len(excess) - size[0] + 1, : excess.shape[1] - size[1] + 1]
+    top, left = np.unravel_index(corners.argmax(), corners.shape)
+    return np.s_[..., top : top + size[0], left : left + size[1]]
+
+
 def spot_width(excess: Floats, mask: Floats, noise: float, variance: Floats) -> float:
     """Return the sigma in pixels that best predicts left-out pixels, where the frame has the most spots.
 
     That errs on the wide side, so it is then narrowed while the fit is far worse than the noise's `variance`.
     """
-    size = [min(side, _TRIAL_SIDE) for side in excess.shape]
-    crowding = cv2.boxFilter(np.abs(excess), -1, size[::-1], anchor=(0, 0), borderType=cv2.BORDER_CONSTANT)
-    corners = crowding[: len(excess) - size[0] + 1, : excess.shape[1] - size[1] + 1]
-    top, left = np.unravel_index(corners.argmax(), corners.shape)
-    window = np.s_[..., top : top + size[0], left : left + size[1]]
+    window = busiest_window(excess)
     excess, mask = as_floats(excess[window]), as_floats(mask[window])
     hidden = left_out_pixels(excess.shape, _TRIAL_SHARE)
 

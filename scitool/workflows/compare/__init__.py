@@ -45,7 +45,7 @@ class ComparisonJob:
             for spec, name in names.items():
                 try:
                     scene = open_scene(spec, self.profile, self.invocation)
-                    peak = self.settings.peak or (usual_peak(scene.truth) if scene.truth else None)
+                    peak = (self.settings.peak or scene.white or usual_peak(scene.truth)) if scene.truth else None
                     prepared = prepare(scene.capture, self.settings)
                 except ScitoolError as error:
                     self._note(comparison, Failure(name, None, str(error)), error)

@@ -9,8 +9,10 @@ import numpy as np
 
 from scitool.analysis.video_metrics import SCALE_MISMATCH
 from scitool.calibration.gauges import read_mask
+from scitool.calibration.mask_fit import check_fit
 from scitool.camera.capture import Camera, Capture
 from scitool.camera.coding import select_masks
+from scitool.camera.detail import correlation, detail
 from scitool.camera.profile import Profile
 from scitool.camera.stack import Stack
 from scitool.core import limits
@@ -31,6 +33,8 @@ _SCENE_ENDINGS = (*formats.CAPTURE_ENDINGS, *formats.VIDEO_ENDINGS)
 _NOISE_WINDOW = 8  # Noise averages away over this many pixels a side, and another scene does not.
 _MAX_MISFIT = 0.05
 _LEAST_FIT = 0.4
+_MEASUREMENT_STEMS, _TRUTH_STEMS = ("meas", "measurement", "raw"), ("truth", "orig", "gt")
+_LEAST_GRAIN, _SHARED_GRAIN = 0.07, 0.4  # As a share of the brightness, and as a correlation.
 
 
 @dataclass(frozen=True)
@@ -39,6 +43,7 @@ class Scene:
 
     capture: Capture
     truth: Stack | None
+    white: float | None = None  # In the truth's units, if a simulation set the scale.
 
     @property
     def snapshots(self) -> int:
@@ -108,8 +113,9 @@ def open_scene(spec: str, profile: Profile, invocation: Invocation) -> Scene:
                 f"{spec} has frames of {describe_shape(frames.size)}, and {mask.label} has "
                 f"{describe_shape(mask.size)}. Crop one to the other, or use `scitool simulate --size`."
             )
+        invocation.say(f"{spec} is taken for a truth, and put through {mask.label}.")
         bench, truth = Simulation(invocation=invocation, source=spec, profile=profile).set_up()
-        scene = Scene(Capture(bench.capture(truth), bench.camera()), truth)
+        scene = Scene(Capture(bench.capture(truth), bench.camera()), truth, bench.white)
     else:
         raise ScitoolError(f"{spec} holds no measurement with its mask. Give --mask FILE.")
     if scene.truth:
@@ -129,7 +135,7 @@ def _own_mask(source: Source) -> str | None:
 
 
 def _is_capture(source: Source, profile: Profile) -> bool:
-    """Tell whether a file holds a measurement. An array with no telling name is one if the mask shows in it."""
+    """Tell whether a file holds a measurement. An array with no telling name is one if a mask shows in it."""
     candidates = source.candidates("measurement")
     stated = [source.stated_role(each) for each in candidates]
     if "measurement" in stated or not all(role is None for role in stated):
@@ -140,12 +146,28 @@ def _is_capture(source: Source, profile: Profile) -> bool:
     first = source.read_as(candidates[0], "truth").stack(mask.size)
     if first.is_colour or first.size != mask.size:
         return False
-    return is_modulated_by(first, mask) or _shows_once_aligned(first, mask, profile)
+    if source.container.path.stem.lower() in _TRUTH_STEMS:
+        return False
+    if source.container.path.stem.lower() in _MEASUREMENT_STEMS or is_modulated_by(first, mask):
+        return True
+    return _looks_coded(first) or _shows_mask(first, mask, profile)
 
 
-def _shows_once_aligned(images: Stack, mask: Stack, profile: Profile) -> bool:
+def _looks_coded(images: Stack) -> bool:
+    """Tell whether images show some mask, if not the given one: the same fine grain, even where they are smoothest."""
+    first, last = images.read(0, 1)[0], images.read(len(images) - 1)[0]
+    level, grain = cv2.blur(first, (9, 9)), cv2.blur(np.abs(detail(first)), (9, 9))
+    lit = level > max(0.5 * float(level.mean()), 0)
+    is_grainy = lit.any() and np.quantile(grain[lit] / level[lit], 0.05) > _LEAST_GRAIN
+    return bool(is_grainy) and correlation(detail(first), detail(last)) > _SHARED_GRAIN
+
+
+def _shows_mask(images: Stack, mask: Stack, profile: Profile) -> bool:
     masks = select_masks(mask.span(0, min(profile.coding.frames or len(mask), len(mask))))
-    reading = read_mask(Capture(images.span(0, 1), Camera(masks, profile.sensor.order)))
+    capture = Capture(images.span(0, 1), Camera(masks, profile.sensor.order))
+    if check_fit(capture).verdict not in ("unknown", "foreign"):
+        return True
+    reading = read_mask(capture)
     return bool(reading.alignment) and (reading.fit or 0) > _LEAST_FIT
 
 
@@ -172,7 +194,7 @@ def _with_truth(spec: str, profile: Profile) -> Scene:
             f"{describe_shape((per_snapshot, *capture.raw.size))} in {spec}. {remedy}"
         )
     _check_truth(capture, truth)
-    return Scene(capture, truth.span(0, covered * per_snapshot))
+    return Scene(capture, truth.span(0, covered * per_snapshot), found.source.white)
 
 
 def _check_truth(capture: Capture, truth: Stack) -> None:

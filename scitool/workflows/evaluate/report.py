@@ -54,7 +54,8 @@ def as_table(results: list[Scores], per_frame: bool) -> list[list[str]]:
             )
     names = _columns(rows)
     body = [_texts(row.name, row.frame, per_frame) + [_rounded(row.metrics, name) for name in names] for row in rows]
-    return [_texts("name", "frame", per_frame) + names, *body]
+    labels = [f"method's {name}" if name == "left_out_error" else name for name in names]
+    return [_texts("name", "frame", per_frame) + labels, *body]
 
 
 def plot(results: list[Scores], path: Path) -> None:

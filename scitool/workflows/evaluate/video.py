@@ -75,7 +75,7 @@ class VideoScorer:
             else _truth_for(result, record)
         )
         if not found_truth and record:
-            return self.without_truth.score_result(result.path, record)
+            return self.without_truth.score_result(result.path, result.stack(), record)
         if not found_truth:
             raise ScitoolError(
                 f"{spec} has no truth in its input, and there is no truth.mat. Give --truth FILE or, if it is a "
@@ -87,7 +87,7 @@ class VideoScorer:
             frames = frames.map(lambda values: values * np.float32(self.scale), frames.shape[1:])
         if self.bgr and truth.is_colour:
             truth = truth.map(lambda values: values[..., ::-1], truth.shape[1:])
-        peak = self.peak or usual_peak(truth)
+        peak = self.peak or found_truth.source.white or usual_peak(truth)
         order = self.bayer or (record.bayer if record else None) or found_truth.source.bayer_order()
         if record and (roi := record.profile.get("sensor", {}).get("roi")) and truth.size != frames.size:
             truth = cropped(truth, roi)

@@ -4,8 +4,15 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from scitool.analysis.scores import Scores
+import cv2
+
+from scitool.analysis.scores import Metrics, Scores
+from scitool.calibration.gains import gains_of_exposure, removable
+from scitool.camera.bayer import to_mosaic
+from scitool.camera.capture import Capture
+from scitool.camera.forward import expose
 from scitool.camera.profile import Profile
+from scitool.camera.stack import Stack
 from scitool.core.errors import ScitoolError
 from scitool.io.captures import open_capture
 from scitool.io.hashes import sha256_of
@@ -17,6 +24,8 @@ from scitool.pipeline.run import Pipeline
 from scitool.pipeline.settings import Settings
 from scitool.weights import checkpoint
 
+_SLACK, _WATCHED_SLACK = 0.02, 0.25  # Of the measurement, beyond twice the residual that a result recorded.
+
 
 @dataclass(frozen=True, kw_only=True)
 class LeftOutScorer:
@@ -25,15 +34,13 @@ class LeftOutScorer:
     profile: Profile
     settings: Settings
 
-    def score(self, spec: str, name: str | None = None) -> Scores:
-        """Return the left-out error of the capture `spec`, under the given name or else its own."""
+    def score(self, spec: str) -> Scores:
+        """Return the method's left-out error on the capture `spec`."""
         with Pipeline(open_capture(spec, self.profile).capture, self.settings) as pipeline:
-            error, diagnostics = left_out_error(pipeline)
-        diagnostics.warn()
-        return Scores(name or spec, [{"left_out_error": error}], {"method": pipeline.method.name})
+            return _scores(spec, pipeline, {})
 
-    def score_result(self, result: Path, record: ReconstructionRecord) -> Scores:
-        """Return the left-out error of a result's capture, solved with the settings in its record.
+    def score_result(self, result: Path, frames: Stack, record: ReconstructionRecord) -> Scores:
+        """Check a result's own frames against their measurement, and add the left-out error of the recorded method.
 
         A record may name only scitool's own methods. A user's function runs only when --method names it.
         """
@@ -61,7 +68,37 @@ class LeftOutScorer:
                 deflicker=record.flicker == "taken out",
             ),
         )
-        return as_made.score(measurement, str(result))
+        with Pipeline(open_capture(measurement, as_made.profile).capture, as_made.settings) as pipeline:
+            residual = _relative_residual(frames, pipeline.prepared.capture, record)
+            # `watch` corrected the rig as it went, and so not quite as is done here.
+            if not residual < 2 * record.relative_residual + (_WATCHED_SLACK if record.watched else _SLACK):
+                raise ScitoolError(
+                    f"The frames of {result} miss {residual:.0%} of the measurement, and its record says "
+                    f"{record.relative_residual:.1%}, so they have been changed or damaged. Reconstruct them again."
+                )
+            return _scores(str(result), pipeline, {"residual": residual})
+
+
+def _scores(name: str, pipeline: Pipeline, own: Metrics) -> Scores:
+    error, diagnostics = left_out_error(pipeline)
+    diagnostics.warn()
+    details = {"method": pipeline.method.name, "left_out_error_of": "the method, run again with pixels hidden"}
+    return Scores(name, [own | {"left_out_error": error}], details)
+
+
+def _relative_residual(frames: Stack, capture: Capture, record: ReconstructionRecord) -> float:
+    """Return |sum(mask * frames) - meas| / |meas| over all of a result, allowing for gains that were taken out."""
+    camera, numbers, count = capture.camera, range(*record.snapshots), record.frames_per_snapshot
+    if frames.shape != (len(numbers) * count, *capture.raw.size, *([3] if camera.bayer else [])):
+        raise ScitoolError(f"{frames.label} no longer has the shape that its record gives. Reconstruct it again.")
+    error = signal = 0.0
+    for place, (meas, mask, _) in enumerate(map(capture.exposure, numbers)):
+        own = frames.read(place * count, (place + 1) * count)
+        seen, meas = to_mosaic(own, camera.bayer) if camera.bayer else own, meas * mask.any(0)
+        with_gains = mask * removable(gains_of_exposure(meas, mask, camera))[:, None, None]
+        error += min(cv2.norm(expose(seen, each), meas) for each in (mask, with_gains)) ** 2
+        signal += cv2.norm(meas) ** 2
+    return float(error / signal) ** 0.5 if signal else 0.0
 
 
 def _options_of(settings: dict[str, Any], result: Path, device: str) -> MethodOptions:

@@ -19,13 +19,13 @@ _CLEAR, _SURE = 0.01, 4  # A fall in the mean logarithm of the squared errors: a
 
 
 @dataclass(frozen=True)
-class Referee:
-    """Errors count by their logarithms, so that smooth parts, where a fault shows best, are heard."""
+class HoldoutValidator:
+    """A validator hides a tenth of the pixels from a solver, and measures how well its frames predict them."""
 
     solve: Solver
 
     def errors(self, views: list[View], pixels: Array | None = None) -> Array:
-        """At each left-out pixel of each view, or NaN where it could not be measured."""
+        """Return the prediction's error at each hidden pixel of each view, or NaN where there is no measurement."""
         pixels = left_out_pixels(views[0].meas.shape, _SHARE) if pixels is None else pixels
         errors = []
         for view in views:
@@ -42,6 +42,10 @@ def still_frames(camera: Camera, meas: Floats, mask: Floats) -> Floats:
 
 
 def is_clearly_better(errors: Array, before: Array, sure: float = _SURE) -> bool:
+    """Tell whether `errors` are smaller than those `before`, by more than `sure` standard errors.
+
+    Errors count by their logarithms, so that smooth parts, where a fault shows best, are not drowned by edges.
+    """
     known = np.isfinite(errors + before)
     if not known.any():
         return False
