@@ -11,7 +11,7 @@ from benchmarks.measure import Table, best_times, command
 from benchmarks.quality import SCENES, scene
 from scitool.camera.masks import seeded_mask
 from scitool.core.arrays import Floats
-from scitool.simulation.bench import vignette
+from scitool.simulation.rig import vignette
 
 _INNER = np.s_[:, 12:-12, 12:-12]
 _RIG = """version = 1

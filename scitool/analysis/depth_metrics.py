@@ -13,6 +13,7 @@ MIN_DEPTH = 0.001
 @dataclass(frozen=True)
 class Protocol:
     """A dataset's rules for scoring depth: its units, its range, and the part of the picture that counts."""
+
     png_units_per_metre: float
     max_depth: float
     crop: tuple[float, float, float, float]  # Top, bottom, left and right, as shares of the sides.

@@ -91,7 +91,8 @@ class Alignment:
         if percent := round(100 * (self.growth + self.growth**2 - self.turn**2 / 2), 2):
             parts.append(f"scaled by {percent:+g}%")
         if sharpening := self.sharpen_rows + self.sharpen_columns:
-            parts.append(f"mask {'sharpened' if sharpening > 0 else 'blurred'} by {abs(sharpening) / 2:.2f}")
+            change = "sharpened" if sharpening > 0 else "blurred"
+            parts.append(f"mask {change} by a sigma of {math.sqrt(abs(sharpening)):.2f} pixels")
         if self.leak:
             parts.append(f"{self.leak:.1%} of the light leaks through the closed mask")
         return parts

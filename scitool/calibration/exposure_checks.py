@@ -67,14 +67,14 @@ def check_exposure(capture: Capture) -> Findings:
     if (offset := float(np.median(offsets))) > 0:
         cause = "the dark frame or black level is" if np.any(camera.dark) else "a dark frame that was taken off was"
         warn(
-            f"{label} lies about {offset:.3g} below zero where no light falls, so {cause} too high, and the frames "
-            "will be wrong. Use a dark frame with no light, at the capture's exposure, and subtract it once."
+            f"{label} lies about {offset:.3g} counts below zero where no light falls, so {cause} too high, and the "
+            "frames will be wrong. Use a dark frame with no light, at the capture's exposure, and subtract it once."
         )
     return Findings(is_clipped=bool(share), is_too_dark=offset > 0)
 
 
 def _excess_dark(exposure: Exposure, camera: Camera) -> float:
-    """Return how much too much was taken off as dark. Unlike a scene's own negative values, it does not grow with sum(M)."""
+    """Return the excess that was taken off as dark. Unlike a scene's negative values, it is the same at any sum(M)."""
     if exposure.meas.min() >= 0:
         return 0.0
     light = exposure.mask.sum(0)

@@ -77,6 +77,7 @@ def fit(sample: Sample, start: Faults, free: Collection[Fault], rounds: int = _M
 
 def with_best_kernel(sample: Sample, faults: Faults, free: Collection[Fault]) -> Faults:
     """Fit the faults again with each way of interpolating the mask, and return the best fit."""
+
     def misfit(each: Faults) -> float:
         views = sample.views(each.alignment, each.offset)
         return sum(StillFit(view, each.gains, sample.camera).loss for view in views)

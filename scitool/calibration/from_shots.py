@@ -18,6 +18,7 @@ _SAME_PATTERN = 0.9
 @dataclass(frozen=True)
 class Calibrated:
     """A calibration gives the mask, the dark frame and the flat field, and marks the pixels that cannot be used."""
+
     mask: Floats  # (P, H, W)
     dark: Floats
     flat: Floats  # Near 1 where brightest, and 0 at pixels that cannot be used.

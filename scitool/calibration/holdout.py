@@ -5,9 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from scitool.calibration.mask_fit import local_mean
 from scitool.calibration.sample import View
-from scitool.camera.capture import Camera
 from scitool.camera.forward import expose, left_out_pixels
 from scitool.core.arrays import Array, Floats
 
@@ -33,12 +31,6 @@ class HoldoutValidator:
             predicted = expose(self.solve(view.meas * given, view.mask * given), view.mask)
             errors.append(np.where(view.kept, view.meas - predicted, np.nan)[pixels])
         return np.concatenate(errors)
-
-
-def still_frames(camera: Camera, meas: Floats, mask: Floats) -> Floats:
-    """The plainest solver: a smooth scene that does not change."""
-    light = mask.sum(0)
-    return np.broadcast_to(local_mean(meas * light, camera) / (local_mean(light**2, camera) + 1e-6), mask.shape)
 
 
 def is_clearly_better(errors: Array, before: Array, sure: float = _SURE) -> bool:

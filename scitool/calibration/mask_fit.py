@@ -41,7 +41,7 @@ Verdict = Literal[
 
 @dataclass(frozen=True)
 class MaskFit:
-    """The fit check gives a verdict, the `shift` down and right that makes the mask fit, and `advice` if it does not."""
+    """The fit check gives a verdict, the `shift` down and right that makes the mask fit, and any `advice`."""
 
     verdict: Verdict
     shift: tuple[int, int] = (0, 0)

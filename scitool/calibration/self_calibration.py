@@ -44,7 +44,7 @@ class Findings:
         """List the corrections in words, for a report."""
         parts = self.alignment.describe()
         if self.stray_light:
-            parts.append(f"stray light of {self.stray_light:.3g} taken off")
+            parts.append(f"stray light of {self.stray_light:.3g} counts taken off")
         counts = [f"{count} {kind}" for kind, count in (("hot", self.hot_pixels), ("dead", self.dead_pixels)) if count]
         noun = "pixel" if self.hot_pixels + self.dead_pixels == 1 else "pixels"
         return [*parts, f"{' and '.join(counts)} {noun} left out"] if counts else parts
@@ -53,7 +53,7 @@ class Findings:
 def self_calibrate(capture: Capture, solve: Solver, shift: tuple[int, int], harder: bool) -> tuple[Capture, Findings]:
     """Return the capture with its rig's faults corrected, and what was found.
 
-    `shift` is the one that the fit check found. Looking `harder` takes more snapshots and tiles, and tries larger turns.
+    `shift` is what the fit check found. Looking `harder` takes more snapshots and tiles, and tries larger turns.
     """
     if min(capture.raw.size) < MIN_SIDE:
         return capture, Findings()
@@ -170,7 +170,7 @@ def _without_bad_pixels(capture: Capture, numbers: list[int], validator: Holdout
     # Only the rows and columns near some of them need solving.
     some = np.zeros(bad.shape, np.uint8)
     some[tuple(np.argwhere(bad)[:: 1 + int(bad.sum()) // 16].T)] = 1
-    grid = tuple(np.flatnonzero(_near(some.max(axis))) for axis in (1, 0))
+    grid = tuple(np.flatnonzero(_dilate_to_bayer_cells(some.max(axis))) for axis in (1, 0))
     with_them, without = (Sample(each, numbers[:2], grid) for each in (capture, cleaned))  # type: ignore[arg-type]
     before, after = (
         each.unit * validator.errors(each.views(Alignment()), beside[np.ix_(*grid)]) for each in (with_them, without)
@@ -179,7 +179,7 @@ def _without_bad_pixels(capture: Capture, numbers: list[int], validator: Holdout
     return (cleaned, int(hot.sum()), int(dead.sum())) if is_better else (capture, 0, 0)
 
 
-def _near(marks: Array) -> Array:
+def _dilate_to_bayer_cells(marks: Array) -> Array:
     """Widen marked rows or columns by four Bayer cells each way."""
     cells = np.resize(np.append(marks, False), (len(marks) + 1) // 2 * 2).reshape(-1, 2).any(1)
     return cv2.dilate(np.array(cells, np.uint8), np.ones(9)).repeat(2)[: len(marks)]

@@ -25,6 +25,7 @@ _DEPTHS = {
 @dataclass(frozen=True)
 class PixelFormat:
     """A pixel format packs each run of `run_pixels` values, of `bits` bits each, into `run_bytes` bytes."""
+
     name: str
     bayer: str | None
     bits: int

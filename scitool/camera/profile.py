@@ -66,6 +66,7 @@ class _Section(BaseModel):
 
 class Sensor(_Section):
     """The [sensor] section describes the camera's size, pixel format, levels and noise."""
+
     width: Side | None = None
     height: Side | None = None
     pixel_format: Annotated[str, AfterValidator(_pixel_format_name)] | None = None
@@ -136,6 +137,7 @@ def check_region(roi: list[int], size: tuple[int, int], subject: str) -> None:
 
 class Coding(_Section):
     """The [coding] section tells which patterns each snapshot uses, and when it is exposed."""
+
     frames: Annotated[Count, Field(le=limits.MAX_FRAMES_PER_SNAPSHOT)] | None = None
     first_pattern: Whole = 0
     sequence_length: Count | None = None
@@ -163,6 +165,7 @@ class Coding(_Section):
 
 class Calibration(_Section):
     """The [calibration] section names the files of the mask, the dark frame and the flat field."""
+
     mask: FileName | None = None
     dark: FileName | None = None
     flat: FileName | None = None
@@ -170,6 +173,7 @@ class Calibration(_Section):
 
 class Lens(_Section):
     """The [lens] section holds what depth estimation needs to know."""
+
     focal_length_px: Positive | None = None
 
 
@@ -178,6 +182,7 @@ _SECTIONS: dict[str, type[_Section]] = {"sensor": Sensor, "coding": Coding, "cal
 
 class Profile(_Section):
     """A profile is all that a user has stated about a rig."""
+
     version: Annotated[Count, Field(le=FORMAT_VERSION)]
     name: str = ""
     description: str = ""

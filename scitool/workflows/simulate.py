@@ -27,9 +27,9 @@ from scitool.io.discovery.source import Source, open_frames, open_mask
 from scitool.io.formats import raw
 from scitool.io.outputs import check_outputs, staged
 from scitool.io.records import Fingerprint, SimulationRecord
-from scitool.simulation.bench import Bench, vignette
 from scitool.simulation.lab_scenes import SCENES, lab_scene
 from scitool.simulation.recording import whole_snapshots
+from scitool.simulation.rig import SimulatedRig, vignette
 from scitool.simulation.scene import generated_scene
 from scitool.workflows.invocation import Invocation
 
@@ -58,17 +58,17 @@ class Simulation:
 
     def write(self, folder: Path, ending: str) -> dict[Path, Stack]:
         """Write the measurement, the mask and the truth in `folder`, and return what each file holds."""
-        bench, truth = self.set_up()
-        stacks = {"raw": bench.capture(truth), "mask": Stack.of(bench.masks.patterns, "the mask"), "truth": truth}
-        stacks |= bench.calibration(self.calibration_repeats) if self.calibration_repeats else {}
+        rig, truth = self.set_up()
+        stacks = {"raw": rig.capture(truth), "mask": Stack.of(rig.masks.patterns, "the mask"), "truth": truth}
+        stacks |= rig.calibration(self.calibration_repeats) if self.calibration_repeats else {}
         # A raw file holds only what a sensor gives.
         files = {
             folder / f"{role}.{'mat' if ending == 'raw' and role in ('mask', 'truth') else ending}": (role, stack)
             for role, stack in stacks.items()
         }
-        return self.writer(bench, list(files), ending)(files)
+        return self.writer(rig, list(files), ending)(files)
 
-    def writer(self, bench: Bench, paths: list[Path], ending: str) -> Callable[[Files], dict[Path, Stack]]:
+    def writer(self, rig: SimulatedRig, paths: list[Path], ending: str) -> Callable[[Files], dict[Path, Stack]]:
         """Check all `paths`, and return what writes some of them. A mask that is its own input is left as it is."""
         sensor = self.profile.sensor
         if ending == "raw" and not (sensor.packing and sensor.size):
@@ -85,12 +85,12 @@ class Simulation:
             SimulationRecord,
             command=self.invocation.command,
             inputs={role: Fingerprint.of(path) for role, path in inputs.items()},
-            profile=self._with_source_times(bench.masks.frames).stated(),
+            profile=self._with_source_times(rig.masks.frames).stated(),
             seed=self.seed,
             noise=self.noise,
-            white=bench.white,
+            white=rig.white,
             bayer=sensor.order,
-            frames_per_snapshot=bench.masks.frames,
+            frames_per_snapshot=rig.masks.frames,
         )
 
         def write(files: Files) -> dict[Path, Stack]:
@@ -121,7 +121,7 @@ class Simulation:
             return self.profile
         return self.profile.overridden(coding={"exposure_ms": frames * stated.period_ms})
 
-    def set_up(self) -> tuple[Bench, Stack]:
+    def set_up(self) -> tuple[SimulatedRig, Stack]:
         """Return the simulated rig, and the truth in the measurement's units."""
         sensor, files = self.profile.sensor, self.profile.calibration
         if self.size and sensor.size and self.size != sensor.size:
@@ -143,7 +143,7 @@ class Simulation:
             frames = generate(count, size, bool(sensor.order), self.seed)
         truth = whole_snapshots(self._fitted(frames, size), masks.frames, self.invocation.say, self.snapshots)
 
-        bench = Bench(
+        rig = SimulatedRig(
             masks, sensor, self.seed, self.noise, vignette(size, self.vignetting) if self.vignetting else None
         )
         for role, spec in (("dark", files.dark), ("flat", files.flat)):
@@ -152,15 +152,15 @@ class Simulation:
                 image = self._on_sensor(
                     mean_image(stack), size, stack.label, sensor.black_level if role == "dark" else 0
                 )
-                bench = replace(bench, dark=image) if role == "dark" else replace(bench, flat=bench.lit(image))
+                rig = replace(rig, dark=image) if role == "dark" else replace(rig, flat=rig.lit(image))
         recorded = Source.open(self.source, sensor).white if self.source else None
         if self.source and not usable_range(sensor):
-            return replace(bench, white=recorded), truth
+            return replace(rig, white=recorded), truth
         brightest = max(float(chunk.max()) for chunk in truth.chunks()) if self.source else _GENERATED_WHITE
         brightest = brightest if brightest > 0 else 1
-        factor = bench.exposure_factor(brightest, self.level)
+        factor = rig.exposure_factor(brightest, self.level)
         white = factor * (recorded or peak_holding(brightest) or brightest)
-        return replace(bench, white=white), truth.map(lambda values: values * np.float32(factor), truth.shape[1:])
+        return replace(rig, white=white), truth.map(lambda values: values * np.float32(factor), truth.shape[1:])
 
     def _masks(self, stored: Stack | None, size: tuple[int, int]) -> Masks:
         coding = self.profile.coding

@@ -18,11 +18,11 @@ def play(simulation: Simulation, folder: Path, ending: str, rate: float) -> int:
         raise ScitoolError("--live plays a scene, and --calibration writes other captures. Give one of them.")
     if not simulation.source:
         simulation = replace(simulation, snapshots=simulation.snapshots or _USUAL_SNAPSHOTS)
-    bench, truth = simulation.set_up()
-    capture, saved = bench.capture(truth), 0
+    rig, truth = simulation.set_up()
+    capture, saved = rig.capture(truth), 0
     paths = [folder / f"snapshot-{number:06}.{ending}" for number in range(len(capture))]
-    write = simulation.writer(bench, [folder / "mask.mat", *paths], ending)
-    write({folder / "mask.mat": ("mask", Stack.of(bench.masks.patterns, "the mask"))})
+    write = simulation.writer(rig, [folder / "mask.mat", *paths], ending)
+    write({folder / "mask.mat": ("mask", Stack.of(rig.masks.patterns, "the mask"))})
     simulation.invocation.say(
         f"Playing {len(paths)} snapshots into {folder}. See them with: scitool watch {folder} --method gap-tv"
     )

@@ -114,8 +114,8 @@ def open_scene(spec: str, profile: Profile, invocation: Invocation) -> Scene:
                 f"{describe_shape(mask.size)}. Crop one to the other, or use `scitool simulate --size`."
             )
         invocation.say(f"{spec} is taken for a truth, and put through {mask.label}.")
-        bench, truth = Simulation(invocation=invocation, source=spec, profile=profile).set_up()
-        scene = Scene(Capture(bench.capture(truth), bench.camera()), truth, bench.white)
+        rig, truth = Simulation(invocation=invocation, source=spec, profile=profile).set_up()
+        scene = Scene(Capture(rig.capture(truth), rig.camera()), truth, rig.white)
     else:
         raise ScitoolError(f"{spec} holds no measurement with its mask. Give --mask FILE.")
     if scene.truth:

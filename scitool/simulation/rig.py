@@ -24,7 +24,7 @@ def vignette(size: tuple[int, int], loss: float) -> Floats:
 
 
 @dataclass(frozen=True)
-class Bench:
+class SimulatedRig:
     """A simulated rig is a modulator and a sensor, with seeded noise."""
 
     masks: Masks
