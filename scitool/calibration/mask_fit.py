@@ -173,7 +173,8 @@ def _fit_by_motion(meas: Floats, patterns: Floats, camera: Camera) -> MaskFit:
 
     def best_shift(mask: Floats) -> tuple[int, int] | None:
         pairs = zip(seen, (detail(steps(mask, axis)) for axis in (-1, -2)), strict=True)
-        scores = cv2.idft(np.sum([cv2.mulSpectrums(*map(cv2.dft, pair), 0, conjB=True) for pair in pairs], 0))
+        spectra = [cv2.mulSpectrums(cv2.dft(first), cv2.dft(second), 0, conjB=True) for first, second in pairs]
+        scores = cv2.idft(spectra[0] + spectra[1])
         near = np.roll(scores, (_REACH, _REACH), (0, 1))[: 2 * _REACH + 1, : 2 * _REACH + 1]
         if near.max() <= _SURE_IF_NEAR * scores.std():
             return None

@@ -8,6 +8,7 @@ from scitool.camera import bayer
 from scitool.camera.forward import expose, left_out_pixels
 from scitool.pipeline.diagnostics import Diagnostics
 from scitool.pipeline.run import Pipeline
+from scitool.pipeline.windows import Windows
 
 _HIDDEN_SHARE = 0.03
 _SNAPSHOTS = 4
@@ -23,6 +24,7 @@ def left_out_error(pipeline: Pipeline) -> tuple[float, Diagnostics]:
     blinded = replace(
         stream,
         camera=replace(camera, dead=hidden if camera.dead is None else hidden | camera.dead),
+        windows=Windows(),  # Each snapshot is solved alone.
         deflicker=False,  # The frames must still give the measurement.
     )
     numbers, statistics = capture.sample(_SNAPSHOTS), []

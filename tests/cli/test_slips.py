@@ -21,7 +21,7 @@ def test_a_measurement_is_never_its_own_truth(cli, ending):
     (found,) = json.loads(cli("eval out.tif --json").out)["results"]
     assert Path(found["truth"]).name.startswith("truth.")
     shutil.move(f"s/truth.{ending}", "elsewhere")
-    assert cli("eval out.tif").out.split()[:2] == ["name", "left_out_error"]
+    assert cli("eval out.tif").out.split()[:3] == ["name", "method's", "left_out_error"]
 
 
 def test_a_hot_pixel_that_rescales_the_mask_is_named(cli):

@@ -83,7 +83,7 @@ def _scores(name: str, pipeline: Pipeline, own: Metrics) -> Scores:
     error, diagnostics = left_out_error(pipeline)
     diagnostics.warn()
     details = {"method": pipeline.method.name, "left_out_error_of": "the method, run again with pixels hidden"}
-    return Scores(name, [own | {"left_out_error": error}], details)
+    return Scores(name, [{"left_out_error": error} | own], details)
 
 
 def _relative_residual(frames: Stack, capture: Capture, record: ReconstructionRecord) -> float:
