@@ -17,12 +17,11 @@ from scitool.depth.sidert import SHIPPED
 
 _FOCAL_PX = {"nyu": 518.86, "kitti": 721.54}
 _CROPPED_PICTURES, _STILL_FRAMES = 12, 12
-_FIRST = "`sidert-dinov2` of 0.1.0"
-_FIRST_WEIGHTS = Path(__file__).parents[1] / "tests/samples/v1/sidert-dinov2.safetensors"
 _NOISE = 8  # Of 255.
 
 
 def accuracy(data: Path) -> Table:
+    """Score each set of shipped weights on the NYU and KITTI test pictures, with their true focal lengths."""
     table = [["weights", "data", "images", "AbsRel", "RMSE", "delta1"]]
     for weights, (name, focal_px) in product(SHIPPED, _FOCAL_PX.items()):
         with tempfile.TemporaryDirectory() as folder:
@@ -36,18 +35,21 @@ def accuracy(data: Path) -> Table:
 
 
 def speed(data: Path) -> Table:
+    """Time each set of shipped weights on the CPU, once it is loaded."""
     pictures = [Picture(scitool.load(path)[0], 255) for path in sorted((data / "nyu/test/rgb").iterdir())[:4]]
 
     def predict(predictor: Predictor) -> object:
         return list(predictor.predict(pictures))
 
-    files = {f"`{name}`": name for name in SHIPPED} | {_FIRST: str(_FIRST_WEIGHTS)}
-    times = best_times({name: partial(predict, Predictor(file, None, "cpu")) for name, file in files.items()}, rounds=4)
-    rows = [[name, f"{len(pictures) / each:.1f}", f"{times[_FIRST] / each:.2f}"] for name, each in times.items()]
-    return [["weights", "images a second", "times as fast"], *rows]
+    times = best_times({name: partial(predict, Predictor(name, None, "cpu")) for name in SHIPPED}, rounds=4)
+    return [
+        ["weights", "images a second"],
+        *([f"`{name}`", f"{len(pictures) / each:.1f}"] for name, each in times.items()),
+    ]
 
 
 def steadiness(data: Path) -> Table:
+    """Measure how much the median depth changes under a crop, and between the frames of a still, noisy video."""
     table = [["weights", "data", "under a two-thirds crop", "frame to frame, `--no-steady`", "frame to frame"]]
     for weights, (name, focal_px) in product(SHIPPED, _FOCAL_PX.items()):
         paths = sorted((data / name / "test/rgb").iterdir())

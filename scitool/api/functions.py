@@ -14,7 +14,7 @@ from scitool.camera.regions import from_labels
 from scitool.core import limits
 from scitool.core.arrays import Floats
 from scitool.core.errors import ScitoolError, warn
-from scitool.core.wording import naming_arguments
+from scitool.core.wording import FOCAL_LENGTH_IN_PIXELS, naming_arguments
 from scitool.io.discovery.roles import Role
 from scitool.simulation.recording import exposures, whole_snapshots
 
@@ -99,11 +99,13 @@ def estimate_depth(
     Without `focal_length`, in pixels, the metres are those of the training camera's field of view, and so a guess.
     `encoder` is a local copy of the pretrained encoder, which is otherwise downloaded at first use.
     `scenery` is indoor or outdoor. Default: chosen for each picture.
-    `steady` holds a sequence's metres steady within each shot. Default: yes, except with weights of scitool 0.1.0.
+    `steady` holds a sequence's metres steady within each shot. It is on unless you give False.
     `precision` is auto, for bfloat16 where the device has it, or float32.
     """
     from scitool.depth.predictor import Predictor, check_focal_length, pictures_of, warn_of_unfamiliar, white_of
 
+    if isinstance(focal_length, str):
+        raise ScitoolError(f"focal_length cannot be {focal_length!r}. Give pixels. {FOCAL_LENGTH_IN_PIXELS}.")
     focal_length = arguments.optional_number(focal_length, "focal_length", "it in pixels")
     array = arguments.numbers(rgb, "rgb")
     has_channels = array.ndim > 2 and array.shape[-1] in (1, 3, 4)
@@ -114,7 +116,7 @@ def estimate_depth(
         check_focal_length(focal_length, stack.size, "rgb")
     folder = arguments.optional_path(encoder, "encoder")
     predictor = Predictor(arguments.path(weights, "weights"), folder, str(device), str(precision))
-    is_steadied = len(stack) > 1 and (predictor.steadies if steady is None else bool(steady))
+    is_steadied = len(stack) > 1 and (steady is None or bool(steady))
     pictures = pictures_of(stack, white_of(stack.frames()), focal_length, is_steadied)
     estimates = list(predictor.predict(pictures, None if scenery is None else arguments.text(scenery, "scenery")))
     if 2 * sum(each.is_unfamiliar for each in estimates) >= len(estimates):

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Timing:
-    """The exposure times of a capture. A snapshot is given by its place in the file, from 0.
+    """A timing holds the exposure times of a capture. A snapshot is given by its place in the file, from 0.
 
     Times count from the start of the first snapshot's exposure. They are None where the exposure is unknown.
     """

@@ -8,6 +8,18 @@ import typer
 from scitool.cli import options
 from scitool.cli.console import invocation, report
 from scitool.cli.wildcards import expanded
+from scitool.core.wording import FOCAL_LENGTH_IN_PIXELS
+
+_MAX_FOCAL_PX = 10_000_000
+
+
+def _pixels(text: str) -> float:
+    """Read a focal length, and say how to convert one that is given in millimetres."""
+    if text.strip().lower().endswith("mm"):
+        raise typer.BadParameter(f"{text} is in millimetres, but pixels are needed. {FOCAL_LENGTH_IN_PIXELS}.")
+    if not 0 < float(text) <= _MAX_FOCAL_PX:
+        raise typer.BadParameter(f"give a number of pixels above 0, and at most {_MAX_FOCAL_PX:,}.")
+    return float(text)
 
 
 def depth(
@@ -21,18 +33,14 @@ def depth(
     ] = "sidert-dinov2",
     focal_length: Annotated[
         float | None,
-        typer.Option(
-            callback=options.positive, max=1e7, metavar="PX", help="In pixels. Default: from the profile, or from EXIF."
-        ),
+        typer.Option(parser=_pixels, metavar="PX", help="In pixels. Default: from the profile, or from EXIF."),
     ] = None,
     profile: options.ProfileName = None,
     select: options.Select = None,
     scenery: Annotated[
         str | None, typer.Option(metavar="NAME", help="indoor or outdoor. Default: chosen for each picture.")
     ] = None,
-    steady: Annotated[
-        bool | None, typer.Option("--steady/--no-steady", help="Hold a video's metres steady. Default: on.")
-    ] = None,
+    steady: Annotated[bool, typer.Option("--steady/--no-steady", help="Hold a video's metres steady.")] = True,
     png: Annotated[bool, typer.Option("--png", help="Also write 16-bit PNG, in millimetres.")] = False,
     ply: Annotated[bool, typer.Option("--ply", help="Also write a point cloud.")] = False,
     movie: Annotated[

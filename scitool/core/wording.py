@@ -4,6 +4,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
+FOCAL_LENGTH_IN_PIXELS = (
+    "Multiply the millimetres by the picture's width in pixels, and divide by the sensor's width in millimetres"
+)
+
 _called_from_python: ContextVar[bool] = ContextVar("called_from_python", default=False)
 
 

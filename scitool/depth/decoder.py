@@ -1,4 +1,4 @@
-"""SideRT's decoder (Shu, Chen, Chen, Ma, Wang and Ren, 2022). Its input is what `taps.features` gives."""
+"""SideRT's decoder (Shu, Chen, Chen, Ma, Wang and Ren, 2022). Its input is what `features.feature_maps` gives."""
 
 import math
 from collections.abc import Sequence
@@ -20,7 +20,7 @@ def _resize(features: Tensor, size: Sequence[int]) -> Tensor:
 
 
 class _Embedding(nn.Module):
-    """The paper's L, plus each token's place in the picture, which says much about a room."""
+    """This is the paper's linear layer L, plus each token's place in the picture, which says much about a room."""
 
     def __init__(self, channels: int, width: int) -> None:
         super().__init__()
@@ -38,7 +38,7 @@ class _Embedding(nn.Module):
 
 
 class _CrossScaleAttention(nn.Module):
-    """L(F1) + softmax(L(F1) L(F2)^T) L(F2). The fused kernel never holds the whole score matrix."""
+    """This computes L(F1) + softmax(L(F1) L(F2)^T) L(F2), for a fine map F1 and a coarse one F2."""
 
     def __init__(self, fine_channels: int, coarse_channels: int, width: int) -> None:
         super().__init__()
@@ -52,7 +52,7 @@ class _CrossScaleAttention(nn.Module):
 
 
 class _Refinement(nn.Module):
-    """Two MLP layers, and this scale's change to the log depth."""
+    """Two MLP layers refine the features, and a third gives this scale's change to the log depth."""
 
     def __init__(self, width: int, next_width: int) -> None:
         super().__init__()
@@ -67,6 +67,8 @@ class _Refinement(nn.Module):
 
 
 class Decoder(nn.Module):
+    """The decoder turns an encoder's feature maps into log depth, refining it from the coarsest scale to the finest."""
+
     def __init__(self, channels: Sequence[int], widths: Sequence[int]) -> None:
         super().__init__()
         self.top = _Embedding(channels[3], widths[3])
@@ -79,11 +81,11 @@ class Decoder(nn.Module):
 
     @torch.no_grad()
     def scale_depths(self, factor: float) -> None:
-        """A start for scenes of another size."""
+        """Multiply every predicted depth by a factor, as a start for training on scenes of another size."""
         cast(_Refinement, self.refinements[0]).depth.bias.add_(math.log(factor))
 
     def forward(self, maps: Sequence[Tensor], size: Sequence[int]) -> list[Tensor]:
-        """Log depth (N, h, w) at each scale, the coarsest first and the last of the input's size."""
+        """Return log depth of (N, h, w) at each scale. The coarsest comes first, and the last has this `size`."""
         laterals = [attend(maps[2 - n], maps[3 - n]) for n, attend in enumerate(self.attentions)]
         between = [round(math.sqrt(side * fine)) for side, fine in zip(size, maps[0].shape[1:3], strict=True)]
         sizes = [*(each.shape[1:3] for each in laterals), between, size]

@@ -13,7 +13,10 @@ _ALIKE_COLOUR, _ALIKE_LOG_DEPTH = 0.1, 0.15
 
 
 def follow_edges(log_depth: Array, rgb: Floats) -> Array:
-    """Each pixel is averaged with those that are like it in both colour and depth. `rgb` is in 0..1."""
+    """Return a log depth map in which each pixel is averaged with those near it in both colour and depth.
+
+    `rgb` is the picture, from 0 to 1.
+    """
     colours = np.ascontiguousarray(cv2.GaussianBlur(rgb, (3, 3), 0).transpose(2, 0, 1)) / np.float32(_ALIKE_COLOUR)
     for reach in _REACHES:
         for near, far in ((np.s_[..., :-reach, :], np.s_[..., reach:, :]), (np.s_[..., :-reach], np.s_[..., reach:])):

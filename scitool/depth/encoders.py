@@ -19,6 +19,8 @@ _FILES = ("config.json", "model.safetensors")
 
 @dataclass(frozen=True)
 class Published:
+    """A published encoder is a Hugging Face repository at one revision."""
+
     repository: str
     revision: str
 
@@ -47,7 +49,7 @@ def _quiet(*libraries: str) -> Iterator[None]:
 
 
 def fetch(published: Published) -> Path:
-    """The folder in Hugging Face's cache. Only the first use needs the network."""
+    """Return an encoder's folder in Hugging Face's cache, downloading it on first use."""
     from huggingface_hub import hf_hub_download
 
     try:
@@ -63,7 +65,7 @@ def fetch(published: Published) -> Path:
 
 
 def load_encoder(folder: Path) -> Any:
-    """No code or pickle from the folder is ever run."""
+    """Load a DINOv2 or Swin encoder, frozen. No code or pickle from the folder is ever run."""
     if missing := [name for name in _FILES if not (folder / name).is_file()]:
         raise ScitoolError(f"{folder} has no {missing[0]}. An encoder's folder holds {' and '.join(_FILES)}.")
     from transformers import AutoConfig, Dinov2Backbone, SwinBackbone

@@ -8,7 +8,7 @@ _GAIN = 4  # So that one learning rate suits the updates and the decoder.
 
 
 class LowRankUpdate(nn.Module):
-    """Adds to the output of a layer that it does not own. It starts at zero."""
+    """A low-rank update adds a small trained correction to a frozen layer's output. It starts at zero."""
 
     def __init__(self, layer: nn.Linear, rank: int) -> None:
         super().__init__()
@@ -22,7 +22,10 @@ class LowRankUpdate(nn.Module):
 
 
 def adapt(encoder: Any, rank: int) -> nn.ModuleList:
-    """The last two thirds of the blocks. The first ones are the dearest to train, and know least about depth."""
+    """Attach an update to each linear layer in the last two thirds of an encoder, and return the updates.
+
+    The first blocks cost the most to train, and know least about depth. A `rank` of 0 attaches none.
+    """
     blocks = [each for each in encoder.modules() if type(each).__name__ in ("Dinov2Layer", "SwinLayer")]
     layers = [each for block in blocks[len(blocks) // 3 :] for each in block.modules() if isinstance(each, nn.Linear)]
     return nn.ModuleList(LowRankUpdate(layer, rank) for layer in layers if rank)

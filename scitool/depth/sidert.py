@@ -12,11 +12,11 @@ from torch import Tensor, nn
 
 from scitool.core.errors import ScitoolError
 from scitool.core.wording import option
-from scitool.depth import taps
+from scitool.depth import features
 from scitool.depth.decoder import Decoder
 from scitool.depth.encoders import Published, fetch, load_encoder
 from scitool.depth.low_rank import adapt
-from scitool.depth.memory import Memory
+from scitool.depth.memory_bank import MemoryBank
 from scitool.io.formats.stored import reading
 from scitool.weights import checkpoint
 from scitool.weights.checkpoint import Checkpoint
@@ -29,49 +29,51 @@ MAX_PIXELS, _MAX_RANK, _MAX_OTHER_HEADS = 2**22, 256, 8
 
 @dataclass(frozen=True)
 class Setup:
-    """A checkpoint's config. `focal_px`, `max_depth` and `scenery` are those of its first head."""
+    """These settings rebuild a stored network. `focal_px`, `max_depth` and `scenery` are the first head's."""
 
     repository: str | None  # None for an encoder that came from a folder.
     revision: str | None
-    encoder_signature: float  # Tells the pretrained encoder from another of its shape.
+    encoder_signature: float  # See `signature`.
     encoder_trained: bool  # Then the checkpoint holds the encoder too.
     pixels: int  # Images are scaled to about this area.
     focal_px: float  # The training camera's focal length at that scale.
     max_depth: float
     rank: int = 0  # Of the encoder's low-rank updates.
-    remembers: bool = False  # Each head has a memory. Checkpoints of 0.1.0 have none.
     scenery: str = ""  # Such as indoor.
     others: Sequence[dict[str, Any]] = ()  # The scenery, focal_px and max_depth of each further head.
-    least_side: int = 0  # A wide picture is scaled up to twice as large as `pixels` says, to be this tall.
+    least_side: int = 0  # A wide picture is scaled to this height, but to at most twice the size that `pixels` gives.
 
 
 @dataclass(frozen=True)
 class Head:
-    """A decoder for one kind of scene, and the camera that its metres belong to."""
+    """A head is a decoder for one kind of scene, with the camera that its metres belong to."""
 
     scenery: str
     focal_px: float
     max_depth: float
     decoder: Decoder
-    memory: Memory | None
+    memory: MemoryBank
 
 
 def signature(encoder: nn.Module) -> float:
+    """Return the sum of an encoder's absolute weights, which tells it from another one of the same shape."""
     return math.fsum(float(each.detach().abs().sum()) for each in encoder.parameters())
 
 
 class SideRT(nn.Module):
+    """The network is one pretrained encoder, and a head for each kind of scene."""
+
     name = "sidert"
 
     def __init__(self, encoder: Any, setup: Setup) -> None:
         super().__init__()
         self.setup = setup
-        self.channels = taps.channels(encoder)
+        self.channels = features.channel_counts(encoder)
         self.updates = adapt(encoder, setup.rank)
         self.decoder = Decoder(self.channels, _WIDTHS[encoder.config.model_type])
-        self.memory = Memory(self.channels[-1]) if setup.remembers else None
+        self.memory = MemoryBank(self.channels[-1])
         self.others = nn.ModuleList(
-            nn.ModuleList([deepcopy(self.decoder), Memory(self.channels[-1])]) for _ in setup.others
+            nn.ModuleList([deepcopy(self.decoder), MemoryBank(self.channels[-1])]) for _ in setup.others
         ).requires_grad_(False)
         self.side_multiple = encoder.config.patch_size * (8 if encoder.config.model_type == "swin" else 1)
         # A frozen encoder is kept out of the module's state, and so out of its checkpoints.
@@ -80,10 +82,11 @@ class SideRT(nn.Module):
 
     @property
     def encoder(self) -> Any:
+        """This is the pretrained encoder, whether or not it is trained further."""
         return self._encoders[0]
 
     def heads(self) -> list[Head]:
-        """Only the first is ever trained."""
+        """Return all heads. Training changes only the first."""
         setup, others = self.setup, cast(Any, self.others)
         first = Head(setup.scenery, setup.focal_px, setup.max_depth, self.decoder, self.memory)
         return [
@@ -92,12 +95,12 @@ class SideRT(nn.Module):
         ]
 
     def rearrange(self, first: Head, others: list[Head]) -> None:
+        """Replace the heads, putting the one that is to be trained first."""
         self.decoder, self.memory = first.decoder.requires_grad_(True), first.memory
-        pairs = (nn.ModuleList([each.decoder, cast(Memory, each.memory)]) for each in others)
+        pairs = (nn.ModuleList([each.decoder, each.memory]) for each in others)
         self.others = nn.ModuleList(pairs).requires_grad_(False)
         self.setup = replace(
             self.setup,
-            remembers=first.memory is not None,
             scenery=first.scenery,
             focal_px=first.focal_px,
             max_depth=first.max_depth,
@@ -107,6 +110,7 @@ class SideRT(nn.Module):
         )
 
     def input_size(self, size: tuple[int, ...]) -> tuple[int, int]:
+        """Return the rows and columns to which a picture of this size is scaled for the encoder."""
         by_area = math.sqrt(self.setup.pixels / (size[0] * size[1]))
         scale = min(max(by_area, self.setup.least_side / min(size[:2])), 2 * by_area) / self.side_multiple
         longest = self.setup.pixels // self.side_multiple**2
@@ -114,20 +118,24 @@ class SideRT(nn.Module):
         return rows, columns
 
     def encode(self, images: Tensor) -> list[Tensor]:
-        """(N, H, W, 3) in 0..1 -> the decoder's input."""
+        """Return the decoder's input for RGB pictures of (N, H, W, 3) with values from 0 to 1."""
         pixels = (images - images.new_tensor(_IMAGENET_MEAN)) / images.new_tensor(_IMAGENET_SPREAD)
-        return taps.features(self.encoder.to(images.device), pixels.permute(0, 3, 1, 2))
+        return features.feature_maps(self.encoder.to(images.device), pixels.permute(0, 3, 1, 2))
 
     def forward(
         self, source: Tensor | list[Tensor], size: tuple[int, int], gains: Sequence[Tensor] = ()
     ) -> list[Tensor]:
-        """Log depth at each scale, from images or from their feature maps. Training drops channels with `gains`."""
+        """Return the first head's log depth at each scale, from pictures or from their feature maps.
+
+        Training multiplies each map's channels by `gains`, for dropout.
+        """
         maps = self.encode(source) if isinstance(source, torch.Tensor) else source
-        self.last_summaries = maps[-1].detach()  # For the trainer, which keeps the memory.
+        self.last_summaries = maps[-1].detach()  # For the trainer, which fills the memory bank.
         return self.decoder([each * gain for each, gain in zip(maps, gains, strict=True)] if gains else maps, size)
 
 
 def locate(weights: str) -> Path:
+    """Return the file of shipped weights with this name, or else the file at this path."""
     if weights.lower() in SHIPPED:
         return checkpoint.shipped(weights.lower())
     if not Path(weights).exists():
@@ -136,9 +144,10 @@ def locate(weights: str) -> Path:
 
 
 def load_sidert(weights: Checkpoint, encoder_folder: Path | None) -> SideRT:
+    """Build the network from a checkpoint. Its encoder comes from `encoder_folder`, or else is downloaded."""
     weights.check_network(SideRT.name)
     with reading(weights.path):
-        setup = Setup(**weights.config)
+        setup = Setup(**{key: value for key, value in weights.config.items() if key != "remembers"})  # No longer used.
         if not (
             0 < setup.pixels <= MAX_PIXELS
             and 0 <= setup.rank <= _MAX_RANK
@@ -160,5 +169,5 @@ def load_sidert(weights: Checkpoint, encoder_folder: Path | None) -> SideRT:
             f"{option('weights')}."
         )
     model = SideRT(encoder, setup)
-    weights.load_into(model)
+    weights.load_into(model, optional_prefixes=("memory.",))  # The first release's checkpoints have no memory bank.
     return model

@@ -12,28 +12,28 @@ from scitool.core.arrays import Array, Floats, as_floats
 _AREA, _LEAST_SIDE = 160 * 120, 32  # Motion is judged at this size, where noise has mostly averaged away.
 _SAME_SHOT = 0.75  # The correlation of two frames, once they are moved onto each other.
 _LEAST_CHANGE, _CHANGE_PER_NOISE = 0.02, 1.5
-_STILL_MEMORY = 0.94  # How much of the last frame's depth is kept where nothing has changed.
-_MOVING_MEMORY = 0.65  # The same for the scale, when the camera moves. More would lag behind a real approach.
+_KEPT_WHERE_STILL = 0.94  # How much of the last frame's depth is kept where nothing has changed.
+_KEPT_WHEN_MOVING = 0.65  # The same for the scale, when the camera moves. More would lag behind a real approach.
 _STILL_SHARE = 0.5  # Of the picture, from which the camera counts as still.
 
 
 @dataclass(frozen=True)
 class Change:
-    """How a frame differs from the one before, at a small size."""
+    """A change says how a frame differs from the one before, at a small size."""
 
     stillness: Array  # 1 where nothing changed, falling to 0.
     flow: Array  # Where each pixel was.
 
 
 class Steadier:
-    """Call `compare` with each picture, and then `steady` with its depth."""
+    """A steadier smooths a video's depth over time. Call `compare` with each frame, then `steady` with its depth."""
 
     def __init__(self) -> None:
         self._picture: Floats | None = None
         self._log_depth: Array | None = None
 
     def compare(self, rgb: Floats) -> Change | None:
-        """None at the start of a shot."""
+        """Return how a frame differs from the one before, or None if it starts a new shot."""
         zoom = (_AREA / (rgb.shape[0] * rgb.shape[1])) ** 0.5
         size = [max(round(side * zoom), _LEAST_SIDE) for side in rgb.shape[1::-1]]
         small = cv2.resize(to_gray(rgb), size, interpolation=cv2.INTER_AREA)
@@ -52,7 +52,10 @@ class Steadier:
         return Change(stillness, flow) if is_same_shot else None
 
     def steady(self, log_depth: Array, change: Change | None) -> Array:
-        """What moves keeps its own shape, and only shares the whole frame's correction of scale."""
+        """Return a frame's log depth, averaged with the earlier frames' where the picture has not changed.
+
+        What moves keeps its own shape, and only shares the whole frame's correction of scale.
+        """
         if change and self._log_depth is not None:
             size = change.stillness.shape[::-1]
             before, now = (
@@ -62,9 +65,9 @@ class Steadier:
             if is_still.mean() > _STILL_SHARE:
                 still = cv2.resize(change.stillness, log_depth.shape[::-1])
                 pull = still * (self._log_depth - log_depth) + (1 - still) * np.median((before - now)[is_still])
-                log_depth = log_depth + _STILL_MEMORY * pull
+                log_depth = log_depth + _KEPT_WHERE_STILL * pull
             else:
-                log_depth = log_depth + _MOVING_MEMORY * np.median(_moved(before, change.flow) - now)
+                log_depth = log_depth + _KEPT_WHEN_MOVING * np.median(_moved(before, change.flow) - now)
         self._log_depth = log_depth
         return log_depth
 

@@ -23,7 +23,7 @@ from scitool.io.stated import with_stated_sensor, with_stated_timing
 
 @dataclass(frozen=True)
 class OpenedCapture:
-    """A capture, and the files that it came from."""
+    """An opened capture comes with its full profile and the files that it is read from."""
 
     capture: Capture
     profile: Profile  # With what the files state filled in.

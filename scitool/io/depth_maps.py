@@ -15,7 +15,7 @@ PREVIEW_SUFFIX, MILLIMETRE_SUFFIX = ".preview.png", ".mm.png"
 
 
 def read_depth(path: Path, png_units_per_metre: float) -> Array:
-    """Metres. Whole numbers are in the data set's PNG unit, and floats in metres already."""
+    """Read a depth map in metres. Whole numbers are in the data set's PNG unit, and floats are in metres already."""
     found = Source.open(str(path)).find_by_word("depth")
     stored, stack = found.stored, found.stack()
     if len(stack) > 1 or stack.is_colour or stored.dtype.itemsize == 1:
@@ -27,12 +27,12 @@ def read_depth(path: Path, png_units_per_metre: float) -> Array:
 
 
 def name_of(path: Path) -> str:
-    """What a depth map shares with its picture and its truth."""
+    """Return the name that a depth map shares with its picture and its truth."""
     return Path(path.name.casefold().replace(MILLIMETRE_SUFFIX, ".png")).stem
 
 
 def depth_files(path: Path) -> dict[str, list[Path]]:
-    """By name. Previews are left out, and so is a millimetre copy of a map that is there in metres."""
+    """Return a folder's depth maps by name, without previews or millimetre copies of maps that are there in metres."""
     if not path.is_dir():
         formats.check_file(path)
     found = defaultdict(list)
@@ -50,13 +50,13 @@ def depth_files(path: Path) -> dict[str, list[Path]]:
 
 
 def write_millimetres(path: Path, metres: Floats) -> None:
-    """Zero stands for a depth past what 16 bits hold, as it does for an unknown one in data sets."""
+    """Write depth as a 16-bit PNG. A depth past 65.535 m becomes 0, which data sets use for an unknown one."""
     values = np.where(metres < 65.535, metres * 1000 + 0.5, 0).astype(np.uint16)
     images.write_picture(path, values, "depth in millimetres; 0 is out of range")
 
 
 def write_point_cloud(path: Path, metres: Floats, rgb: Array, focal_px: float) -> None:
-    """Binary PLY in metres: x right, y down, z away from a pinhole on the picture's middle."""
+    """Write a binary PLY file in metres: x right, y down, and z away from a pinhole on the picture's middle."""
     rows, columns = (np.arange(side) - (side - 1) / 2 for side in metres.shape)
     points = np.empty(metres.shape, [("place", "<f4", 3), ("colour", "u1", 3)])
     points["place"] = np.dstack([metres * columns / focal_px, metres * rows[:, None] / focal_px, metres])

@@ -25,7 +25,7 @@ from scitool.io.records import Recipe
 
 
 class Journal:
-    """The frames and statistics of the snapshots that are done. Their number in all may be unknown."""
+    """A journal holds the frames and statistics of the snapshots that are done. Their total may be unknown."""
 
     def __init__(
         self,
@@ -48,13 +48,16 @@ class Journal:
 
     @property
     def done(self) -> int:
+        """This is the number of snapshots that the journal holds."""
         return len(self.statistics)
 
     @property
     def has_progress(self) -> bool:
+        """This is true if an earlier run left at least part of a snapshot's entry."""
         return self._entries.exists() and self._entries.stat().st_size > 0
 
     def begin(self, recipe: Recipe) -> None:
+        """Start an empty journal for a run with this recipe."""
         scratch.empty(self.folder)
         self._start = formats.reserve_frames(self.file, "frames", self._shape, self.spacing) if self.is_in_place else 0
         with self.file.open("ab+") as file:
@@ -66,12 +69,14 @@ class Journal:
         )
 
     def stored_recipe(self) -> Recipe | None:
+        """Return the recipe of the run that began the journal, or None if it cannot be read."""
         try:
             return Recipe.model_validate(json.loads(self._job.read_text()))
         except (FileNotFoundError, ValueError):
             return None
 
     def recover(self) -> None:
+        """Take up an earlier run's snapshots, as far as their checksums hold."""
         job = json.loads(self._job.read_text())
         self._start, self._length = job["start"], job["length"]
         with self._entries.open("rb+") as entries, self.file.open("rb") as frames:
@@ -90,6 +95,7 @@ class Journal:
             entries.truncate(count * self._entry.itemsize)
 
     def append(self, frames: Floats, statistics: Sequence[float]) -> None:
+        """Add the next snapshot's frames and statistics."""
         values, numbers = as_floats(frames).data, np.asarray(statistics, "<f8").tobytes()
         with self.file.open("rb+") as file:
             file.seek(self._start + self.done * self._snapshot_bytes)
@@ -99,6 +105,7 @@ class Journal:
         self.statistics.append(statistics)
 
     def frames(self) -> Stack:
+        """Return the frames of the snapshots that are done."""
         frame_shape = self._shape[1:]
 
         def fetch(start: int, stop: int) -> Array:
@@ -111,7 +118,7 @@ class Journal:
         return Stack(str(self.folder), (self.done * self._per_snapshot, *frame_shape), fetch)
 
     def add_record(self, record: str) -> None:
-        """For a file in place. Whatever an earlier attempt left of a record is undone first."""
+        """Add the record to a file that was filled in place, first undoing what an earlier attempt left of one."""
         with self.file.open("rb+") as file:
             file.write(self._head.read_bytes())
             file.truncate(self._length)
@@ -120,7 +127,7 @@ class Journal:
 
 @contextmanager
 def opened(journal: Journal, output: Path, recipe: Recipe, resume: bool, force: bool) -> Iterator[None]:
-    """Holds the journal's lock. Only success, or `force` without `resume`, deletes progress."""
+    """Start or resume a journal, and hold its lock. Only success, or `force` without `resume`, deletes progress."""
     with writing(output), scratch.locked(journal.folder, output):
         try:
             if journal.has_progress and resume:
@@ -153,7 +160,7 @@ def _check_resumable(journal: Journal, output: Path, recipe: Recipe) -> None:
 
 
 def first_difference(before: Recipe, now: Recipe) -> str | None:
-    """Files may move, as long as their content stays."""
+    """Describe the first difference between two recipes, if there is any. A file that has only moved is none."""
     return _first_difference(
         *(each.model_dump(mode="json", include=set(Recipe.model_fields)) for each in (before, now))
     )

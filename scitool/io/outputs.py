@@ -26,7 +26,7 @@ _FULL_BYTES = 2**20
 
 
 class OutputCheck:
-    """Refuses, before any work, what could not or should not be written. Each input is looked at once."""
+    """This check refuses, before any work, an output that could not or should not be written."""
 
     def __init__(self, inputs: Iterable[Path] = ()) -> None:
         self._sources: set[Path] = set()
@@ -36,6 +36,7 @@ class OutputCheck:
         self.protect(inputs)
 
     def protect(self, inputs: Iterable[Path]) -> None:
+        """Add inputs, which no output may overwrite."""
         for source in (each.resolve() for each in inputs if each.exists()):
             self._sources.add(source)
             self._identities.add(_identity(source))
@@ -67,6 +68,7 @@ class OutputCheck:
 
 
 def check_outputs(outputs: Iterable[Path], inputs: Iterable[Path], force: bool) -> None:
+    """Raise an error if an output is an input, exists without `force`, or is in a folder that cannot be written."""
     OutputCheck(inputs)(outputs, force)
 
 
@@ -83,7 +85,7 @@ def _check_free(output: Path, force: bool) -> None:
 
 
 def _try_writing(output: Path, target: Path) -> None:
-    """Not with `TemporaryFile`, which on Windows takes a refusal for a name in use and tries billions more."""
+    """Make and remove a folder. On Windows, `TemporaryFile` would take a refusal for a name in use, and retry."""
     folder = next((each for each in target.parents if each.exists()), None)
     if folder is None:
         raise ScitoolError(f"{output} is on {target.anchor}, which is not there. Connect it, or choose another output.")

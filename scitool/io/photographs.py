@@ -11,7 +11,7 @@ from PIL import ExifTags, Image
 from scitool.camera.profile import Sensor
 from scitool.camera.stack import Stack
 from scitool.core.arrays import Array
-from scitool.core.errors import ScitoolError
+from scitool.core.errors import ScitoolError, first_few, warn
 from scitool.io import formats
 from scitool.io.discovery.source import Source
 from scitool.io.formats import images
@@ -20,6 +20,9 @@ from scitool.io.records import ReconstructionRecord, SimulationRecord
 from scitool.io.stated import spacing_of
 
 _FILM_DIAGONAL_MM = math.hypot(36, 24)
+# Notes that cameras and systems put beside pictures, and the point clouds of an earlier run.
+_NOT_PICTURES = (".aae", ".xmp", ".json", ".txt", ".csv", ".md", ".toml", ".db", ".ini", ".ply")
+MOVIE_NAME = "depth.mp4"
 _MM_PER_UNIT = {2: 25.4, 3: 10.0, 4: 1.0}
 # By EXIF orientation: whether rows and columns swap, then the direction of each.
 _ORIENTATIONS = {
@@ -35,12 +38,15 @@ _ORIENTATIONS = {
 
 @dataclass(frozen=True)
 class Photographs:
+    """These are one input's upright frames, with the focal length in pixels and the times that its file gives."""
+
     stack: Stack
     focal_px: float | None
     times_ms: list[float] | None
 
 
 def is_depth_output(path: Path) -> bool:
+    """Return whether `scitool depth` wrote this file."""
     try:
         if path.suffix.lower() == ".png":
             with reading(path), Image.open(path) as image:
@@ -51,7 +57,7 @@ def is_depth_output(path: Path) -> bool:
 
 
 def open_photographs(spec: str, sensor: Sensor | None = None) -> Photographs:
-    """One picture, a video or a stack of frames."""
+    """Open one picture, a video or a stack of frames, turned upright."""
     found = Source.open(spec, sensor).find_photographs()
     if is_depth_output(found.path):
         raise ScitoolError(f"{spec} is an output of `scitool depth`. Name the picture that it came from.")
@@ -69,7 +75,7 @@ def open_photographs(spec: str, sensor: Sensor | None = None) -> Photographs:
 
 def _with_exif(path: Path, stack: Stack) -> tuple[Stack, float | None]:
     try:
-        with Image.open(path) as image:
+        with images.open_with_pillow(path) as image:
             exif = image.getexif()
             tags = dict(exif) | exif.get_ifd(ExifTags.IFD.Exif)
     except Image.UnidentifiedImageError:  # Pillow cannot open every TIFF, and cameras write none of those.
@@ -99,16 +105,32 @@ def _focal_px(tags: dict[int, object], size: tuple[int, int]) -> float | None:
 
 
 def photographs_named(specs: list[str]) -> list[str]:
-    """A folder stands for its pictures, without the outputs of an earlier run."""
-    found = []
+    """Return the inputs, with each folder replaced by its pictures. Whatever else it holds is named in a warning."""
+    named = {Path(spec).resolve() for spec in specs}
+    found: list[str] = []
     for spec in specs:
         folder = formats.split_spec(spec)[0]
-        inside = (
-            [str(path) for path in images.pictures_in(folder) if not is_depth_output(path)]
-            if folder.is_dir()
-            else [spec]
-        )
-        if not inside:
-            raise ScitoolError(f"{folder} holds no PNG, JPEG or TIFF pictures. Name a file in it, or another folder.")
-        found += inside
+        found += map(str, _pictures_to_read(folder, named)) if folder.is_dir() else [spec]
     return list(dict.fromkeys(found))
+
+
+def _pictures_to_read(folder: Path, named: set[Path]) -> list[Path]:
+    """The outputs of an earlier run are no pictures."""
+    pictures = set(images.pictures_in(folder))
+    entries = [path for path in images.listing(folder) if not (path in pictures and is_depth_output(path))]
+    inside = [path for path in entries if path in pictures]
+    if not inside:
+        raise ScitoolError(f"{folder} holds no JPEG, HEIC, PNG or TIFF pictures. Name a file in it, or another folder.")
+    others = [path for path in entries if path not in pictures and path.resolve() not in named]
+    if left_out := [path.name for path in others if _may_hold_pictures(path)]:
+        warn(
+            f"{folder}: left out {first_few(left_out, 10)}. A folder stands only for the still pictures directly in "
+            "it. Name a video, an array file or a subfolder itself, and save any other format as JPEG or PNG."
+        )
+    return inside
+
+
+def _may_hold_pictures(path: Path) -> bool:
+    if path.is_dir():
+        return not all(map(is_depth_output, images.pictures_in(path)))
+    return path.suffix.lower() not in _NOT_PICTURES and path.name != MOVIE_NAME

@@ -17,11 +17,12 @@ _MAX_BYTES = 2**20
 
 
 def built_ins() -> dict[str, Path]:
+    """Return the file of each built-in profile, by name."""
     return {path.stem: path for path in sorted(_BUILT_IN_FOLDER.glob("*.toml"))}
 
 
 def locate(name: str) -> Path:
-    """A file, or else a built-in."""
+    """Return the profile file at this path, or else the built-in one of this name."""
     if Path(name).is_file():
         return Path(name)
     if name.lower() not in built_ins():
@@ -43,7 +44,7 @@ def _text_of(path: Path) -> str:
 
 
 def load(name: str | None) -> Profile:
-    """With its paths made relative to the current folder. No name gives a profile that states nothing."""
+    """Load a profile, with its paths made relative to the current folder. No name gives one that states nothing."""
     if name is None:
         return Profile(version=1)
     path = locate(name)
@@ -51,6 +52,7 @@ def load(name: str | None) -> Profile:
 
 
 def read(path: Path) -> Profile:
+    """Read and check a profile file, leaving its paths as they are written."""
     text = _text_of(path)
     slashes = "Write paths with forward slashes, or in single quotes."
     try:
@@ -66,12 +68,14 @@ def read(path: Path) -> Profile:
 
 
 def to_toml(profile: Profile) -> str:
+    """Return the text of a profile's file, without the keys that have their default values."""
     import tomli_w
 
     return tomli_w.dumps(profile.model_dump(exclude_defaults=True))
 
 
 def write_starter(output: Path, force: bool) -> None:
+    """Write a profile in which every key is explained and commented out."""
     check_outputs([output], [], force)
     with staged(output, force=force) as (scratch,):
         scratch.write_bytes(STARTER.read_bytes())

@@ -26,23 +26,24 @@ class _Model(BaseModel):
 
 
 class Fingerprint(_Model):
-    """Where a file or a folder of images was, and a hash of its bytes."""
+    """A fingerprint says where a file or a folder of images was, and gives a hash of its bytes."""
 
     path: str
     sha256: str
 
     @classmethod
     def of(cls, path: Path) -> "Fingerprint":
+        """Return the fingerprint that a file or folder has now."""
         return cls(path=str(path.resolve()), sha256=sha256_of(path))
 
     def places(self, result: Path) -> list[Path]:
-        """Those that exist: beside a result that names it, in case both have moved, and where it was."""
+        """Return where the file may be now: beside a result that names it, in case both have moved, or where it was."""
         name = self.path.replace("\\", "/").rpartition("/")[2]
         return [path for path in (result.with_name(name), Path(self.path)) if path.exists()]
 
 
 class ArrayFingerprint(Fingerprint):
-    """The same, with the name of one array in the file."""
+    """This fingerprint also names one array in the file."""
 
     name: str
     parts: dict[str, str] = {}  # The SHA-256 hash of each other file that holds some of its values, by name.
@@ -55,7 +56,7 @@ class ArrayFingerprint(Fingerprint):
 
 
 class Record(_Model):
-    """What every kind of record has."""
+    """A record says how a file was made. Every kind has these fields."""
 
     format_version: int = FORMAT_VERSION
     kind: str
@@ -65,11 +66,12 @@ class Record(_Model):
     shape: tuple[int, ...]  # Time first.
 
     def text(self) -> str:
+        """Return the record as the JSON that is stored."""
         return json.dumps(self.model_dump(mode="json"))
 
 
 class SimulationRecord(Record):
-    """One of the files of a simulated capture."""
+    """This is the record of one file of a simulated capture."""
 
     kind: Literal["simulation"] = "simulation"
     role: str
@@ -83,7 +85,7 @@ class SimulationRecord(Record):
 
 
 class CalibrationRecord(Record):
-    """A mask, dark frame or flat field from calibration shots."""
+    """This is the record of a mask, dark frame or flat field that was made from calibration shots."""
 
     kind: Literal["calibration"] = "calibration"
     role: str
@@ -92,7 +94,7 @@ class CalibrationRecord(Record):
 
 
 class DepthRecord(Record):
-    """Depth maps."""
+    """This is the record of depth maps."""
 
     kind: Literal["depth"] = "depth"
     inputs: dict[str, Fingerprint]
@@ -110,7 +112,7 @@ class DepthRecord(Record):
 
 
 class Recipe(_Model):
-    """All that decides a reconstruction's frames. A run resumes only under the same one."""
+    """A recipe holds all that decides a reconstruction's frames. A run resumes only under the same one."""
 
     scitool_version: str = __version__
     inputs: dict[str, ArrayFingerprint]  # By role.
@@ -139,7 +141,7 @@ class Recipe(_Model):
 
 
 class ReconstructionRecord(Recipe, Record):
-    """Frames: their recipe, and what came of it."""
+    """This is the record of reconstructed frames: their recipe, and how well the solve went."""
 
     kind: Literal["reconstruction"] = "reconstruction"
     device: str | None
@@ -157,7 +159,7 @@ class ReconstructionRecord(Recipe, Record):
 
 
 class UncertaintyRecord(ReconstructionRecord):
-    """The standard deviations that go with those frames."""
+    """This is the record of the standard deviations that go with reconstructed frames."""
 
     kind: Literal["uncertainty"] = "uncertainty"  # type: ignore[assignment]
 
@@ -172,7 +174,7 @@ _KINDS: dict[str, type[Record]] = {
 
 
 def record_of(container: Container) -> Record | None:
-    """None for a file that scitool did not write."""
+    """Return a file's record, or None if scitool did not write the file."""
     if RECORD_NAME not in container.texts:
         return None
     with reading(container.path):
@@ -185,6 +187,7 @@ def record_of(container: Container) -> Record | None:
 
 
 def frame_times_ms(record: Record | None) -> list[float] | None:
+    """Return the time of each frame that a record describes, if it gives any."""
     if isinstance(record, SimulationRecord) and record.role == "truth":
         snapshots, coding = record.shape[0] // record.frames_per_snapshot, record.profile.get("coding", {})
         return Coding.model_construct(**coding).frame_times_ms(range(snapshots), record.frames_per_snapshot)

@@ -29,20 +29,19 @@ from scitool.io.discovery.source import Source, open_frames
 from scitool.io.formats import images
 from scitool.io.formats.stored import Spacing
 from scitool.io.outputs import check_outputs, staged
-from scitool.io.photographs import Photographs, open_photographs, photographs_named
+from scitool.io.photographs import MOVIE_NAME, Photographs, open_photographs, photographs_named
 from scitool.io.records import DepthRecord, Fingerprint
 from scitool.rendering.depth_previews import Range, depth_range, preview
 from scitool.rendering.overlays import stamp_time
 from scitool.rendering.panels import Look
 from scitool.workflows.invocation import Invocation
 
-MOVIE_NAME = "depth.mp4"
 _MOST_NAMED = 10  # Inputs, in one warning.
 
 
 @dataclass(frozen=True, kw_only=True)
 class Outputs:
-    """Where the maps go, and what goes with them."""
+    """These say where the maps go, and which other files go with them."""
 
     folder: Path
     png: bool = False
@@ -50,10 +49,11 @@ class Outputs:
     movie: Look | None = None
 
     def of(self, stem: str) -> list[Path]:
-        """For a sequence, the preview shows the first frame, and the PNG and PLY files go in a folder each."""
+        """Return the paths of an input's map and its preview. A sequence's preview shows its first frame."""
         return [self.folder / f"{stem}.tif", self.folder / f"{stem}{depth_maps.PREVIEW_SUFFIX}"]
 
     def extras(self, stem: str, is_sequence: bool) -> dict[str, Path]:
+        """Return the paths of an input's PNG and PLY outputs by ending. For a sequence, each is a folder."""
         wanted = {depth_maps.MILLIMETRE_SUFFIX: self.png, ".ply": self.ply}
         endings = [ending for ending, is_wanted in wanted.items() if is_wanted]
         return {
@@ -61,12 +61,13 @@ class Outputs:
         }
 
     def all_possible(self, stem: str) -> list[Path]:
+        """Return every path that an input may be written to, before it is known to be a picture or a sequence."""
         return [*self.of(stem), *self.extras(stem, False).values(), *self.extras(stem, True).values()]
 
 
 @dataclass(frozen=True, kw_only=True)
 class DepthOptions:
-    """What a user may say about the network and the camera."""
+    """These are the user's choices for the network and the camera."""
 
     weights: str
     encoder: Path | None
@@ -75,12 +76,12 @@ class DepthOptions:
     focal_px: float | None
     sensor: Sensor
     scenery: str | None
-    steady: bool | None
+    steady: bool
 
 
 @dataclass(frozen=True)
 class _Opened:
-    """An input that has been read through once."""
+    """This is an input that has been read through once."""
 
     spec: str
     stem: str
@@ -96,7 +97,7 @@ class _Opened:
 
 @dataclass(frozen=True)
 class Outcome:
-    """The maps that were written, and the inputs that failed."""
+    """The outcome lists the maps that were written, and the inputs that failed."""
 
     maps: list[Path]
     already_done: int
@@ -109,6 +110,10 @@ class Outcome:
 def estimate_depths(
     specs: list[str], outputs: Outputs, invocation: Invocation, options: DepthOptions, *, resume: bool
 ) -> Outcome:
+    """Write the depth of each input. One that cannot be read is reported, and the others go on.
+
+    With `resume`, inputs whose maps came from the same file, weights and settings are skipped.
+    """
     stems = distinct_stems(photographs_named(specs))
     planned = [path for stem in stems.values() for path in outputs.all_possible(stem)]
     if outputs.movie:
@@ -118,7 +123,7 @@ def estimate_depths(
     job = _Job(predictor, outputs, options, invocation, resume)
     invocation.say(f"{options.weights} on {predictor.device}.")
     job.run(stems)
-    if unfamiliar := [spec for spec, made in job.done.items() if made.is_unfamiliar]:
+    if unfamiliar := [spec for spec, written in job.done.items() if written.is_unfamiliar]:
         subject = first_few(unfamiliar, _MOST_NAMED)
         warn_of_unfamiliar(f"{subject} are" if len(unfamiliar) > 1 else f"{subject} is")
     if job.guessed:
@@ -127,22 +132,22 @@ def estimate_depths(
             "is unknown. Give --focal-length in pixels, or a --profile with it."
         )
     movie = outputs.folder / MOVIE_NAME
-    is_movie_done = resume and movie.exists() and len(job.passed_over) == len(job.done) and not invocation.force
+    is_movie_done = resume and movie.exists() and len(job.skipped) == len(job.done) and not invocation.force
     if job.done and outputs.movie and not is_movie_done:
         job.write_movie([job.done[spec] for spec in stems if spec in job.done], movie, outputs.movie)
     return Outcome(
-        maps=[made.path for spec, made in job.done.items() if spec not in job.passed_over],
-        already_done=len(job.passed_over),
+        maps=[written.path for spec, written in job.done.items() if spec not in job.skipped],
+        already_done=len(job.skipped),
         movie=movie if job.done and outputs.movie and not is_movie_done else None,
         failed=job.failed,
-        sceneries=Counter(made.record.sceneries[0] for made in job.done.values() if made.record.sceneries),
-        steadied=sum(made.record.steadied for made in job.done.values()),
+        sceneries=Counter(written.record.sceneries[0] for written in job.done.values() if written.record.sceneries),
+        steadied=sum(written.record.steadied for written in job.done.values()),
     )
 
 
 @dataclass(frozen=True)
-class _Made:
-    """An input's maps on disk."""
+class _Written:
+    """These are an input's maps on disk."""
 
     path: Path
     record: DepthRecord
@@ -154,15 +159,15 @@ class _Made:
 
 @dataclass
 class _Job:
-    """A run over several inputs, and what has come of it so far."""
+    """A job is a run over several inputs, with what has come of it so far."""
 
     predictor: Predictor
     outputs: Outputs
     options: DepthOptions
     invocation: Invocation
     resume: bool
-    done: dict[str, _Made] = field(default_factory=dict)
-    passed_over: set[str] = field(default_factory=set)
+    done: dict[str, _Written] = field(default_factory=dict)
+    skipped: set[str] = field(default_factory=set)
     failed: list[str] = field(default_factory=list)
     guessed: int = 0
 
@@ -184,7 +189,7 @@ class _Job:
                 begun = _record_like(record, paths[0]) if self.resume else None
                 if begun and all(path.exists() for path in paths):
                     self._note(spec, paths[0], begun)
-                    self.passed_over.add(spec)
+                    self.skipped.add(spec)
                     continue
                 force = self.invocation.force or bool(begun)
                 if self.resume and not force and (other := next(filter(Path.exists, paths), None)):
@@ -218,11 +223,10 @@ class _Job:
             self._write(opened, islice(stream, len(opened.photographs.stack)))
 
     def _record(self, spec: str, photographs: Photographs) -> DepthRecord:
-        """As far as it is known before the work. A focal length that will be guessed is 0."""
+        """Return an input's record as far as it is known before the work. An unknown focal length is 0."""
         stack, known_focal_px = photographs.stack, self.options.focal_px or photographs.focal_px
         if known_focal_px:
             check_focal_length(known_focal_px, stack.size, spec)
-        steady = self.predictor.steadies if self.options.steady is None else self.options.steady
         return DepthRecord(
             command=self.invocation.command,
             inputs={"image": Fingerprint.of(formats.split_spec(spec)[0])},
@@ -230,7 +234,7 @@ class _Job:
             device=self.predictor.device,
             focal_length_px=known_focal_px or 0,
             precision=self.predictor.precision,
-            steadied=steady and len(stack) > 1,
+            steadied=self.options.steady and len(stack) > 1,
             scenery_given=self.options.scenery,
             focal_length_is_a_guess=not known_focal_px,
             shape=(len(stack), *stack.size),
@@ -238,7 +242,7 @@ class _Job:
         )
 
     def _note(self, spec: str, path: Path, record: DepthRecord) -> None:
-        self.done[spec] = _Made(path, record)
+        self.done[spec] = _Written(path, record)
         self.guessed += record.focal_length_is_a_guess
 
     def _write(self, opened: _Opened, results: Iterator[tuple[Picture, Estimate]]) -> None:
@@ -266,19 +270,19 @@ class _Job:
             formats.add_record(tiff, record.text())
         self._note(opened.spec, paths[0], record)
 
-    def write_movie(self, maps: list[_Made], movie: Path, look: Look) -> None:
-        """All maps in order, at the first one's size."""
+    def write_movie(self, maps: list[_Written], movie: Path, look: Look) -> None:
+        """Write all maps in order as a movie, at the first one's size."""
         from scitool.io.formats.video import write_mp4
 
-        ends: Range = depth_range(metres for made in maps for metres in open_frames(str(made.path)).frames())
+        ends: Range = depth_range(metres for written in maps for metres in open_frames(str(written.path)).frames())
         size = open_frames(str(maps[0].path)).size
 
         def pictures() -> Iterator[Array]:
-            for made in maps:
-                for number, metres in enumerate(open_frames(str(made.path)).frames()):
+            for written in maps:
+                for number, metres in enumerate(open_frames(str(written.path)).frames()):
                     picture = preview(resized(metres, size), ends)
-                    if made.record.frame_times_ms:
-                        stamp_time(picture[: size[0]], made.record.frame_times_ms, number)
+                    if written.record.frame_times_ms:
+                        stamp_time(picture[: size[0]], written.record.frame_times_ms, number)
                     yield picture
 
         with staged(movie, force=self.invocation.force) as (scratch,):
@@ -294,15 +298,15 @@ def _write_extra(path: Path, picture: Picture, estimate: Estimate) -> None:
 
 
 def _record_like(wanted: DepthRecord, path: Path) -> DepthRecord | None:
-    """A file's record, if it has the maps of this input, from these weights and settings."""
+    """Return a file's record if it has the maps of this input, from these weights and settings."""
     try:
         found = Source.open(str(path)).record
     except ScitoolError:
         return None
 
-    def essence(record: DepthRecord) -> tuple[object, ...]:
+    def deciding(record: DepthRecord) -> tuple[object, ...]:
         focal_px = None if record.focal_length_is_a_guess else record.focal_length_px
         settings = focal_px, record.steadied, record.scenery_given
         return record.inputs["image"].sha256, record.weights.sha256, record.shape, settings
 
-    return found if isinstance(found, DepthRecord) and essence(found) == essence(wanted) else None
+    return found if isinstance(found, DepthRecord) and deciding(found) == deciding(wanted) else None

@@ -16,7 +16,7 @@ from scenes import capture, record
 import scitool
 from scitool import cli as command_line
 from scitool.analysis.depth_metrics import PROTOCOLS, depth_metrics
-from scitool.depth import taps
+from scitool.depth import features
 from scitool.depth.decoder import Decoder
 from scitool.depth.encoders import load_encoder
 from scitool.depth.low_rank import adapt
@@ -117,15 +117,15 @@ def test_the_decoder_has_the_papers_size(family):
 
     with torch.device("meta"):
         encoder = SwinBackbone(SwinConfig()) if family == "swin" else Dinov2Backbone(Dinov2Config(hidden_size=384))
-    decoder = Decoder(taps.channels(encoder), _WIDTHS[family])
+    decoder = Decoder(features.channel_counts(encoder), _WIDTHS[family])
     assert sum(each.numel() for each in decoder.parameters()) == pytest.approx(1.1e6, rel=0.07)
 
 
 @pytest.mark.parametrize(("name", "size"), [("swin", (64, 96)), ("dino", (28, 42))])
-def test_the_last_tap_is_the_encoders_own_map(lab, name, size):
+def test_the_last_feature_map_is_the_encoders_own_map(lab, name, size):
     encoder, pixels = load_encoder(lab / name), torch.rand(2, 3, *size, generator=torch.Generator().manual_seed(0))
-    maps, own = taps.features(encoder, pixels), encoder(pixels).feature_maps[-1].permute(0, 2, 3, 1)
-    assert [each.shape[-1] for each in maps] == taps.channels(encoder)
+    maps, own = features.feature_maps(encoder, pixels), encoder(pixels).feature_maps[-1].permute(0, 2, 3, 1)
+    assert [each.shape[-1] for each in maps] == features.channel_counts(encoder)
     width = own.shape[-1]
     torch.testing.assert_close(
         maps[3][..., -width:], torch.nn.functional.layer_norm(own, [width]), atol=0.02, rtol=0.02
@@ -318,7 +318,7 @@ def test_a_second_head_leaves_the_first_alone_and_is_chosen_for_its_own_pictures
 def test_an_unfamiliar_picture_is_named_and_recorded(cli, flags, monkeypatch):
     Image.fromarray(RGB).save("a.png")
     assert "unlike" not in cli("depth a.png", *flags).err
-    monkeypatch.setattr("scitool.depth.predictor._LEAST_FAMILIARITY", 2)
+    monkeypatch.setattr("scitool.depth.predictor._MIN_SIMILARITY", 2)
     assert "a.png is unlike the pictures" in cli("depth a.png --force", *flags).err
     assert record("depth/a.tif")["unfamiliar_frames"] == 1
     shutil.copy("a.png", "b.png")
@@ -328,8 +328,11 @@ def test_an_unfamiliar_picture_is_named_and_recorded(cli, flags, monkeypatch):
 def test_a_focal_length_in_millimetres_is_refused(cli, model, flags):
     Image.fromarray(np.tile(RGB, (10, 10, 1))).save("a.png")
     assert "on a 36 mm sensor, 320" in cli.refuses("depth a.png --focal-length 18", *flags)
-    with pytest.raises(scitool.ScitoolError, match="millimetres"):
-        scitool.estimate_depth(RGB, focal_length=5, **model)
+    for typed in ("18mm", "18 MM"):
+        assert "divide by the sensor's width" in cli.run("depth a.png --focal-length", typed, *flags).err
+    for focal_length in (5, "18mm"):
+        with pytest.raises(scitool.ScitoolError, match="millimetres"):
+            scitool.estimate_depth(RGB, focal_length=focal_length, **model)
 
 
 def test_a_rare_field_of_view_gets_one_warning(cli, flags):

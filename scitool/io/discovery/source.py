@@ -26,7 +26,7 @@ _NAMES_LISTED = 12
 
 @dataclass(frozen=True)
 class Found:
-    """An array of a file, and each way to read its axes, the likeliest first."""
+    """This is an array of a file, with each way to read its axes, the likeliest first."""
 
     source: "Source"
     stored: Stored
@@ -49,7 +49,7 @@ class Found:
 
 @dataclass(frozen=True)
 class Source:
-    """An opened file or folder of images, and the array that `:NAME` picked, if any."""
+    """A source is an opened file or folder of images, with the array that `:NAME` picked, if any."""
 
     container: Container
     named: Stored | None

@@ -1,6 +1,7 @@
 """Single pictures, and listing a folder of them. EXIF rotation is not applied: these are sensor data."""
 
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -10,7 +11,10 @@ from scitool.core.errors import ScitoolError
 from scitool.io.formats import cameras
 from scitool.io.formats.stored import Container, pictures, reading
 
-PICTURE_ENDINGS = (".png", ".bmp", ".jpg", ".jpeg", ".pgm", ".ppm", ".webp")
+if TYPE_CHECKING:
+    from PIL import Image
+
+PICTURE_ENDINGS = (".png", ".bmp", ".jpg", ".jpeg", ".pgm", ".ppm", ".webp", ".avif", ".heic", ".heif", ".hif")
 NOTE_KEY = "scitool"
 TIFF_ENDINGS = (".tif", ".tiff", ".btf")
 SINGLE_OR_STACK_ENDINGS = (*TIFF_ENDINGS, *cameras.FITS_ENDINGS, ".dng")
@@ -67,11 +71,18 @@ def _decode_single(path: Path) -> Array:
     return stored.read().reshape(shape)
 
 
-def _decode_picture(path: Path) -> Array:
+def open_with_pillow(path: Path) -> "Image.Image":
+    """Open a picture without decoding it yet. Phones save HEIC under any ending, so its reader is always offered."""
+    from pi_heif import register_heif_opener
     from PIL import Image
 
-    Image.MAX_IMAGE_PIXELS = None  # scitool's own limit applies, below.
-    with Image.open(path) as image:
+    register_heif_opener()
+    Image.MAX_IMAGE_PIXELS = None  # scitool's own limit applies.
+    return Image.open(path)
+
+
+def _decode_picture(path: Path) -> Array:
+    with open_with_pillow(path) as image:
         limits.check_stack((1, image.height, image.width), str(path))
         if image.format == "PNG" and image.mode in ("RGB", "RGBA"):
             import imagecodecs

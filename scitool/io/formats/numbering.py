@@ -27,7 +27,7 @@ Warn = Callable[[str], None]
 
 @dataclass(frozen=True, eq=False)
 class Arrangement:
-    """A folder's images in a grid, with time first. None stands for an image that is absent."""
+    """An arrangement is a folder's images in a grid, with time first. None stands for an absent image."""
 
     files: Array
     axes: str  # T, and then any of P, Z and C.

@@ -13,7 +13,7 @@ MS_PER_UNIT = {"h": 3.6e6, "min": 6e4, "s": 1e3, "ms": 1.0, "\N{MICRO SIGN}s": 1
 
 @dataclass(frozen=True)
 class Series:
-    """One `Image` element, which is one position of a microscope's stage."""
+    """A series is one `Image` element, which is one position of a microscope's stage."""
 
     other_files: list[str]  # The names of those that hold its pages, besides the file with the XML.
     has_own_pages: bool

@@ -24,7 +24,7 @@ Index = tuple[slice, ...]
 
 @dataclass(frozen=True)
 class Stamp:
-    """A file's identity, size and time of change, which show whether it has been replaced or written to."""
+    """A stamp is a file's identity, size and time of change. It shows whether the file was replaced or written to."""
 
     inode: int
     size: int
@@ -59,7 +59,7 @@ def unchanged(path: Path, stamp: Stamp | None) -> Iterator[None]:
 
 @dataclass(frozen=True, eq=False)
 class Stored:
-    """An array in a file, with its axes in the file's own order."""
+    """A stored array is one array in a file, with its axes in the file's own order."""
 
     path: Path
     name: str  # Empty where the format holds one nameless array.
@@ -115,7 +115,7 @@ class Stored:
 
 @dataclass(frozen=True, kw_only=True)
 class Stated:
-    """The settings that a file states for its recording. Makers write 0 for an unknown one, so 0 becomes None."""
+    """These are the settings that a file states for its recording. Makers write 0 for unknown, so 0 becomes None."""
 
     frame_rate: float | None = None  # Images a second, as recorded.
     saved_every: int = 1  # Of the recorded images.
@@ -143,7 +143,7 @@ class Stated:
 
 @dataclass(frozen=True)
 class Spacing:
-    """When frames were taken, and how much of the scene a pixel covers, as far as is known."""
+    """The spacing says when frames were taken, and how much of the scene a pixel covers, as far as is known."""
 
     times_ms: Sequence[float] | None = None
     pixel_size_um: float | None = None
@@ -159,7 +159,7 @@ UNSPACED = Spacing()
 
 @dataclass(frozen=True)
 class Container:
-    """An opened file: its arrays, its texts by name, and what it states about the recording."""
+    """A container is an opened file: its arrays, its texts by name, and what it states about the recording."""
 
     path: Path
     format: str

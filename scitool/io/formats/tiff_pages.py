@@ -16,7 +16,7 @@ from scitool.io.formats.stored import Index, Stamp, Stored, from_pages, unchange
 
 @dataclass(frozen=True, eq=False)
 class PageGrid:
-    """tifffile's pages, with one for each entry of an array's leading axes. None stands for an absent one."""
+    """A grid has one of tifffile's pages for each entry of an array's leading axes, or None for an absent one."""
 
     pages: Array
     axes: str  # Of the grid alone.

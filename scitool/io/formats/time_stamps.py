@@ -13,7 +13,7 @@ _EVEN_TOLERANCE = 1e-4  # Of a period. This allows for times that were written w
 
 @dataclass(frozen=True, eq=False)
 class Cadence:
-    """The spacing of a recording's images."""
+    """A cadence describes the spacing of a recording's images."""
 
     period_ms: float  # The usual time from one exposure to the next.
     exposure_numbers: Array  # Each image's place in the recording, from 0, counting those that were dropped.

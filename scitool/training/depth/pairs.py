@@ -25,18 +25,19 @@ _VALIDATION_BLOCKS = 4
 
 @dataclass(frozen=True)
 class Pair:
-    """A picture and its depth map, read when they are needed."""
+    """A pair is a training picture and its depth map, which are read when they are needed."""
 
     picture_path: Path
     depth_path: Path
     protocol: Protocol
 
     def picture(self) -> Picture:
+        """Read the picture."""
         values = open_photographs(str(self.picture_path)).stack.read(0, 1)[0]
         return Picture(values, white_of([values]))
 
     def depth(self) -> Floats:
-        """Zero where it is unknown."""
+        """Read the depth in metres, with zero where it is unknown or out of range."""
         metres = read_depth(self.depth_path, self.protocol.png_units_per_metre)
         return as_floats(np.where((metres > MIN_DEPTH) & (metres < self.protocol.max_depth), metres, 0))
 
@@ -60,6 +61,7 @@ def _with_sky(depth: Floats, pair: Pair) -> Floats:
 
 
 def find_pairs(folder: Path, protocol: Protocol) -> list[Pair]:
+    """Return the pairs in a folder's `rgb` and `depth` subfolders. An unusable one is skipped with a warning."""
     inside = {path.name.lower(): path for path in images.listing(folder) if path.is_dir()} if folder.is_dir() else {}
     pictures = inside.get("rgb") or inside.get("images")
     if not pictures or "depth" not in inside:
@@ -84,7 +86,10 @@ def find_pairs(folder: Path, protocol: Protocol) -> list[Pair]:
 
 
 def split_pairs(data: Path, validation: Path | None, protocol: Protocol) -> tuple[list[Pair], list[Pair]]:
-    """Neighbouring files often share a scene, so a tenth is held out in a few contiguous blocks."""
+    """Return the training pairs and the validation pairs.
+
+    Without a `validation` folder, a tenth is held out in a few blocks, since neighbouring files often share a scene.
+    """
     pairs = find_pairs(data, protocol)
     if validation:
         return pairs, find_pairs(validation, protocol)
@@ -100,7 +105,10 @@ def split_pairs(data: Path, validation: Path | None, protocol: Protocol) -> tupl
 def draw_view(
     pair: Pair, whole: tuple[int, int], crop: tuple[int, int], is_far: bool, rng: np.random.Generator
 ) -> tuple[Floats, Floats]:
-    """A zoomed, turned, perhaps mirrored crop of the picture scaled to `whole`. Zooming in is as coming closer."""
+    """Return a random crop of a pair, zoomed, turned, recoloured and perhaps mirrored.
+
+    The picture is first scaled to `whole`. Zooming in is like coming closer, so it divides the depths.
+    """
     least_zoom = max(crop[0] / whole[0], crop[1] / whole[1], 1)
     zoom, degrees = (
         max(least_zoom, rng.uniform(*(_FAR_ZOOMS if is_far else _NEAR_ZOOMS))),

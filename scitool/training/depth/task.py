@@ -25,7 +25,10 @@ _VIEWS_PER_NARROW = 4  # Of wide pictures, one view in this many has the usual s
 
 
 def _errors(log_depth: Tensor, truth: Tensor) -> tuple[Tensor, Tensor]:
-    """In log depth, or 0 where none is known, and where one is. A coarse pixel takes the mean of its known ones."""
+    """Return the error in log depth, 0 where the truth is unknown, and a map of where it is known.
+
+    A coarse pixel's truth is the mean of its known fine ones.
+    """
     known = (truth > 0).float()
     share, total = (
         functional.adaptive_avg_pool2d(each, (log_depth.shape[1], log_depth.shape[2]))
@@ -36,21 +39,21 @@ def _errors(log_depth: Tensor, truth: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def scale_invariant_loss(log_depth: Tensor, truth: Tensor) -> Tensor:
-    """The paper's: sqrt(mean(d^2) - 0.85 mean(d)^2) over valid pixels."""
+    """Return the paper's loss, sqrt(mean(d^2) - 0.85 mean(d)^2), where d is the error in log depth."""
     d, valid = _errors(log_depth, truth)
     count = valid.sum().clamp(min=1)
     return (d.square().sum() / count - 0.85 * (d.sum() / count) ** 2 + 1e-8).sqrt()
 
 
 def relative_loss(log_depth: Tensor, truth: Tensor) -> Tensor:
-    """The mean of the pictures' AbsRel. It holds each to its own metres, however sparse its truth."""
+    """Return the mean of the pictures' AbsRel. It weighs each picture alike, however sparse its truth is."""
     d, valid = _errors(log_depth, truth)
     return (d.clamp(max=1).expm1().abs().sum((1, 2)) / valid.sum((1, 2)).clamp(min=1)).mean()
 
 
 @dataclass(frozen=True)
 class _Batch:
-    """Pictures and their truth or, for a frozen encoder, only which view of which picture each is."""
+    """A batch holds pictures and their truth or, for a frozen encoder, only which view of which picture each is."""
 
     numbers: list[int]
     views: list[int] | None
@@ -62,7 +65,7 @@ class _Batch:
 
 @dataclass(frozen=True, kw_only=True)
 class _Batches:
-    """Draws batches. It is sent to worker processes."""
+    """This draws random batches. It is sent to worker processes."""
 
     pairs: list[Pair]
     size: int
@@ -91,7 +94,10 @@ class _Batches:
 
 
 class DepthTask:
-    """With a frozen encoder, each picture has a fixed number of `views`, whose features are computed once."""
+    """The task gives the training loop SideRT's batches, loss and validation score.
+
+    With a frozen encoder, each picture has a fixed number of `views`, whose features are computed once.
+    """
 
     network = SideRT.name
     score_name = "validation (1 - AbsRel)"
@@ -138,16 +144,20 @@ class DepthTask:
         )
 
     def config(self) -> dict[str, Any]:
+        """Return the settings that rebuild the network from a checkpoint."""
         return asdict(self.model.setup)
 
     def recipe(self) -> dict[str, Any]:
+        """Return what identifies the data, which must be the same for a run to resume."""
         names = hashlib.sha256(repr([pair.picture_path.name for pair in self._pairs]).encode()).hexdigest()[:16]
         return {"pairs": names, "validation pairs": len(self._held_out), "views": self._views, "crop": list(self._crop)}
 
     def usual_steps(self, processes: int) -> int | None:
+        """Return the number of steps that the preset's epochs take, or None without a preset."""
         return self._epochs and max(1, self._epochs * len(self._pairs) // (self._batch_size * processes))
 
     def loss(self, model: nn.Module, batch: _Batch, device: torch.device) -> Tensor:
+        """Return a batch's loss over all scales, and note its pictures in the memory bank."""
         source: Tensor | list[Tensor]
         if batch.views:
             examples = [
@@ -161,8 +171,7 @@ class DepthTask:
         # Beside a frozen encoder's cached features, the last refinement at full size would be a third of a step.
         size = tuple(side // 2 for side in batch.crop) if self._is_frozen else batch.crop
         scales = model(source, size, [each.to(device, dtype) for each in batch.kept_channels])
-        if self.model.memory:
-            self.model.memory.remember(batch.numbers, self.model.last_summaries)
+        self.model.memory.store(batch.numbers, self.model.last_summaries)
         terms = [
             weight * scale_invariant_loss(each, truth) for weight, each in zip(_SCALE_WEIGHTS, scales, strict=True)
         ]
@@ -171,6 +180,7 @@ class DepthTask:
         return torch.stack(terms).sum()
 
     def validate(self, device: torch.device) -> float:
+        """Return one minus the mean AbsRel of the validation pairs."""
         errors = []
         for index, pair in enumerate(self._held_out):
             *maps, truth = self._encoded(index, -1, device)
@@ -181,7 +191,7 @@ class DepthTask:
         return 1 - float(np.mean(errors))
 
     def _encoded(self, index: int, view: int, device: torch.device) -> list[Tensor]:
-        """The feature maps, then the truth. View -1 is a validation picture, unchanged."""
+        """Return a view's feature maps and then its truth. View -1 is a validation picture, unchanged."""
         if found := self._cache.get((index, view)):
             return found
         if view < 0:
@@ -207,6 +217,6 @@ class DepthTask:
 
 
 def _dropout(pictures: int, channels: int, rng: np.random.Generator) -> Tensor:
-    """Whole channels of a picture, so that the decoder cannot learn a room's scale from a few that name the room."""
+    """Drop whole channels of a picture, so that the decoder cannot get the scale from a few that identify the room."""
     kept = (rng.random((pictures, 1, 1, channels)) > _DROPPED_CHANNELS) / (1 - _DROPPED_CHANNELS)
     return torch.from_numpy(kept)

@@ -9,7 +9,7 @@ from scitool.analysis.depth_metrics import PROTOCOLS
 from scitool.core.errors import ScitoolError
 from scitool.depth import encoders
 from scitool.depth.low_rank import adapt
-from scitool.depth.memory import Memory
+from scitool.depth.memory_bank import MemoryBank
 from scitool.depth.sidert import MAX_PIXELS, Setup, SideRT, load_sidert, signature
 from scitool.training.depth.pairs import split_pairs
 from scitool.training.depth.task import DepthTask
@@ -105,12 +105,12 @@ class DepthTraining:
         """Without a scenery, one head is left: the one whose range is nearest to the protocol's."""
         heads, reach = model.heads(), PROTOCOLS[self.protocol].max_depth
         nearest = min(heads, key=lambda head: (head.scenery != self.scenery, abs(head.max_depth - reach)))
-        others = [head for head in heads if self.scenery and head.scenery not in ("", self.scenery) and head.memory]
+        others = [head for head in heads if self.scenery and head.scenery not in ("", self.scenery)]
         decoder = deepcopy(nearest.decoder)
         if not is_new:
             decoder.scale_depths(reach / nearest.max_depth)
         is_same = nearest.scenery == self.scenery or not self.scenery
-        memory = nearest.memory if is_same and nearest.memory else Memory(model.channels[-1])
+        memory = nearest.memory if is_same else MemoryBank(model.channels[-1])
         model.rearrange(replace(nearest, scenery=self.scenery or "", decoder=decoder, memory=memory), others)
 
     def _stored_model(self, start: Checkpoint) -> SideRT:

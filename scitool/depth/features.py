@@ -15,18 +15,21 @@ _DINOV2_TWELFTHS = ((3, 6), (7, 8), (9, 10), (11, 12))  # Of the way through the
 _SWIN_TWELFTHS = ((12,), (12,), (2, 4, 6, 8, 10, 12), (6, 12))  # Of the way through each stage.
 
 
-def channels(encoder: Any) -> list[int]:
-    """Of each map that `features` gives."""
-    scales = _tapped_blocks(encoder)
+def channel_counts(encoder: Any) -> list[int]:
+    """Return the number of channels in each map that `feature_maps` gives."""
+    scales = _blocks_read(encoder)
     widths = (
         [encoder.config.embed_dim * 2**n for n in range(4)] if _is_swin(encoder) else [encoder.config.hidden_size] * 4
     )
     return [*(width * len(blocks) for width, blocks in zip(widths, scales, strict=True)), widths[-1]]
 
 
-def features(encoder: Any, pixels: Tensor) -> list[Tensor]:
-    """(N, 3, H, W) -> four normalised maps (N, h, w, C), the finest first, then the summary (N, 1, 1, C)."""
-    scales, tokens = _tapped_blocks(encoder), {}
+def feature_maps(encoder: Any, pixels: Tensor) -> list[Tensor]:
+    """Run the encoder on pictures of (N, 3, H, W), and return the decoder's input.
+
+    That is four normalised maps of (N, h, w, C), the finest first, and then the picture's summary, (N, 1, 1, C).
+    """
+    scales, tokens = _blocks_read(encoder), {}
 
     def keep(block: nn.Module, _: Any, output: Tensor | tuple[Tensor, ...]) -> None:
         values = output[0] if isinstance(output, tuple) else output
@@ -49,7 +52,7 @@ def _is_swin(encoder: Any) -> bool:
     return bool(encoder.config.model_type == "swin")
 
 
-def _tapped_blocks(encoder: Any) -> list[list[nn.Module]]:
+def _blocks_read(encoder: Any) -> list[list[nn.Module]]:
     if _is_swin(encoder):
         stages = [module.blocks for module in encoder.modules() if hasattr(module, "blocks")]
     else:
