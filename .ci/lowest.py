@@ -13,6 +13,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
 KEPT = ("torch", "transformers", "huggingface_hub")
+SLOW_LEFT_OUT = "not (test_profiles or test_journal or no_room)"  # These run networks, or many processes.
 
 
 def lowest_versions() -> list[str]:
@@ -27,5 +28,5 @@ if __name__ == "__main__":
         install = ["pip", "install", "--quiet", "--no-compile", "--no-warn-conflicts", "--target", folder]
         subprocess.run([sys.executable, "-m", *install, *lowest_versions()], check=True)
         environment = os.environ | {"PYTHONPATH": folder, "NUMBA_CACHE_DIR": str(Path(folder, "compiled"))}
-        tests = ["pytest", "tests/io", "-n0", "-k", "not unrolled and not built_in"]  # Those compile the networks.
+        tests = ["pytest", "tests/io", "-n0", "-k", SLOW_LEFT_OUT]
         sys.exit(subprocess.call([sys.executable, "-m", *tests], cwd=ROOT, env=environment))

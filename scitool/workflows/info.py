@@ -8,7 +8,7 @@ import numpy as np
 
 from scitool.camera.profile import Sensor
 from scitool.core import limits
-from scitool.core.errors import ScitoolError
+from scitool.core.errors import ScitoolError, warn
 from scitool.io.discovery.roles import Role
 from scitool.io.discovery.source import Source
 from scitool.io.formats.stored import RECORD_NAME, Stored
@@ -41,6 +41,8 @@ def _describe_arrays(source: Source) -> dict[str, Any]:
     arrays = [source.named] if source.named else container.arrays
     for stored in arrays:
         limits.check_values(stored.shape, stored.label, limits.MAX_VALUES)
+    for message in container.missing.values():
+        warn(message)
     whole = Source(container, None)
     candidates = {role: whole.candidates(role) for role in get_args(Role)}
     return {

@@ -10,9 +10,9 @@ KNOTS = np.array([[10, 5], [44, 12], [50, 40], [25, 30], [6, 45]])
 BOUNDS = {"left": 5, "top": 7, "right": 45, "bottom": 32}
 
 
-def polygon(options=ROI_OPTIONS.NONE):
+def polygon(options=0):
     shape = ImagejRoi.frompoints(KNOTS)
-    shape.roitype, shape.options = ROI_TYPE.POLYGON, options
+    shape.roitype, shape.options = ROI_TYPE.POLYGON, ROI_OPTIONS(options)
     return shape
 
 

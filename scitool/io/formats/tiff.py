@@ -98,9 +98,9 @@ def _single_file(path: Path, file: Any) -> list[Stored]:
 
 def _by_page_count(path: Path, file: Any) -> Stored | None:
     """Return all pages as one stack if the header counts another number, as after an interrupted or appended save."""
-    series, first, present = file.series[0], file.pages.first, len(file.pages)
-    if len(file.series) > 1:
+    if len(file.series) > 1 or not (file.is_imagej or file.is_ome):
         return None
+    series, first, present = file.series[0], file.pages.first, len(file.pages)
     axes, shape = series.axes[: -len(first.shape)], series.shape[: -len(first.shape)]
     counted = math.prod(shape)
     if file.is_imagej and series.kind != "imagej":  # tifffile found the header to count more than the file holds.
@@ -110,7 +110,7 @@ def _by_page_count(path: Path, file: Any) -> Stored | None:
         shape = tuple(side for side in sides if side > 1)
         if present == 1:
             raise ValueError(f"it has room for fewer than the {counted} images that its header counts")
-    if present in (1, counted) or series.kind not in ("imagej", "ome", "generic", "uniform"):
+    if present in (1, counted):
         return None
     file.pages.useframes = file.pages.cache = False  # A frame would take the first page's size on trust.
     pages = [page for page in (file.pages.get(n).aspage() for n in range(present)) if page.shape == first.shape]

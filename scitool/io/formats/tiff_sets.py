@@ -41,6 +41,8 @@ def _from_xml(path: Path, file: Any, described: list[ome.Series]) -> list[tuple[
     found: list[tuple[Stored, PageGrid] | str] = []
     remaining = iter(file.series if file.series[0].kind == "ome" else [])
     for about in described:
+        if not (about.has_own_pages or about.other_files):  # It has metadata, and no pixels anywhere.
+            continue
         absent = [name for name in about.other_files if not (path.parent / name).is_file()]
         # tifffile skips a series that has no page left, so its list alone would renumber the later positions.
         series = next(remaining, None) if about.has_own_pages or len(absent) < len(about.other_files) else None
