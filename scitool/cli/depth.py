@@ -1,5 +1,6 @@
 """The `scitool depth` command."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
@@ -17,9 +18,10 @@ def _pixels(text: str) -> float:
     """Read a focal length, and say how to convert one that is given in millimetres."""
     if text.strip().lower().endswith("mm"):
         raise typer.BadParameter(f"{text} is in millimetres, but pixels are needed. {FOCAL_LENGTH_IN_PIXELS}.")
-    if not 0 < float(text) <= _MAX_FOCAL_PX:
-        raise typer.BadParameter(f"give a number of pixels above 0, and at most {_MAX_FOCAL_PX:,}.")
-    return float(text)
+    with suppress(ValueError):
+        if 0 < float(text) <= _MAX_FOCAL_PX:
+            return float(text)
+    raise typer.BadParameter(f"give a number of pixels above 0, and at most {_MAX_FOCAL_PX:,}.")
 
 
 def depth(

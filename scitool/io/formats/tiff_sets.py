@@ -11,7 +11,7 @@ from scitool.io.formats import micro_manager, ome
 from scitool.io.formats.assembled import without_unwritten
 from scitool.io.formats.stored import Stored, lacks_part
 from scitool.io.formats.tiff_colour import as_pictures
-from scitool.io.formats.tiff_pages import PageGrid
+from scitool.io.formats.tiff_pages import PageGrid, from_series
 
 
 def is_set(path: Path, file: Any, described: list[ome.Series]) -> bool:
@@ -51,7 +51,10 @@ def _from_xml(path: Path, file: Any, described: list[ome.Series]) -> list[tuple[
             continue
         grid = PageGrid.of_series(series)
         times = about.times_ms(grid.axes, grid.pages.shape)
-        found.append((replace(grid.stored(path), has_true_channels=about.has_named_channels, times_ms=times), grid))
+        stored = grid.stored(path)
+        if not stored.parts and grid.is_present.all() and series.dataoffset is not None:
+            stored = replace(stored, fetch=from_series(path, series).fetch)  # One block is quicker than its pages.
+        found.append((replace(stored, has_true_channels=about.has_named_channels, times_ms=times), grid))
     return found
 
 
