@@ -10,8 +10,10 @@ import tifffile
 from scenes import capture, record
 
 import scitool
+from scitool.camera.profile import Sensor
 from scitool.io.captures import open_capture
 from scitool.io.profiles import load as load_profile
+from scitool.workflows.watch.arrivals import Arrivals
 
 IMAGES = np.random.default_rng(0).integers(100, 4000, (3, 5, 12, 16), np.uint16) // 8 + np.arange(16, dtype="u2") * 200
 RUN = "reconstruct --mask mask.npy --method gap-tv --no-align"
@@ -78,6 +80,12 @@ def test_a_set_is_solved_once_and_all_its_files_are_inputs(cli):
         assert record(result)["shape"] == [20, 12, 16]
         assert list(record(result)["inputs"]["measurement"]["parts"]) == ["a_1.ome.tif"]
     assert "is an input" in cli.refuses(f"{RUN} set/a.ome.tif -o set/a_1.ome.tif --force")
+
+
+def test_watch_takes_a_set_once():
+    save_split()
+    arrivals = Arrivals(Path("set"), Sensor(), [], {}, pytest.fail)
+    assert [each.snapshots for each in arrivals.poll()] == [range(5)]
 
 
 @pytest.mark.parametrize(("lost", "named"), [("a_1.ome.tif", "a.ome.tif"), ("a.ome.tif", "a_1.ome.tif")])

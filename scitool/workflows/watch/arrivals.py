@@ -73,6 +73,7 @@ class Arrivals:
         self._folder, self._sensor, self._notify = folder, sensor, notify
         self._known = {path.name for path in ignored if path.resolve().parent == folder.resolve()} | set(taken)
         self._waiting: list[str] = []
+        self._parts: dict[str, set[str]] = {}  # The other files of each one's set.
         self._recent = deque(taken, maxlen=_NAMES_COMPARED)
         self._bad: dict[str, tuple[Stamp, float, str]] = {}  # As it was, since when, and why.
         self._last = _Reading(*list(taken.items())[-1]) if taken else None
@@ -87,6 +88,8 @@ class Arrivals:
             raise ScitoolError(f"{path} is a result of scitool.")
         found = source.find("measurement")
         stack = found.stack(self.size)
+        if found.stored.parts:
+            self._parts[path.name] = {part.name for part in found.stored.parts}
         if timeline.exposure_numbers(found.stored) is not None:
             self._notify(_GAP_NOTICE)
         if self.size not in (None, stack.size):
@@ -104,7 +107,10 @@ class Arrivals:
             if whole := self._if_whole(name):
                 if self._may_be_unfilled(whole):
                     break
-                found.append(self._take(whole, 0))
+                # Each file of a set opens as the whole recording, of which the one before has given the start.
+                start = self._last.count if self._last and self._last.name in self._parts.get(name, ()) else 0
+                if (arrival := self._take(whole, start)).snapshots:
+                    found.append(arrival)
             elif not self._is_given_up(name):
                 break
             self._waiting.pop(0)
