@@ -77,7 +77,7 @@ def test_a_videos_dropped_frame_leaves_a_gap(cli, name, rate):
     with pytest.warns(scitool.ScitoolWarning):
         timing = timing_of(name, exposure_ms=2, period_ms=2)
     assert [timing.start_ms(number) for number in range(5)] == [0, 2, 6, 8, 10]
-    assert [timing.follows_previous(number, 4) for number in range(5)] == [False, True, False, True, True]
+    assert [timing.dead_time_before(number) for number in range(1, 5)] == [0, 1, 0, 0]
 
 
 @pytest.mark.filterwarnings("error")
