@@ -26,7 +26,7 @@ _NAMES_LISTED = 12
 
 @dataclass(frozen=True)
 class Found:
-    """An array of a file, and each way to read its axes, the likeliest first."""
+    """This is an array of a file, with each way to read its axes, the likeliest first."""
 
     source: "Source"
     stored: Stored
@@ -49,7 +49,7 @@ class Found:
 
 @dataclass(frozen=True)
 class Source:
-    """An opened file or folder of images, and the array that `:NAME` picked, if any."""
+    """A source is an opened file or folder of images, with the array that `:NAME` picked, if any."""
 
     container: Container
     named: Stored | None
@@ -91,6 +91,11 @@ class Source:
     def candidates(self, role: Role, size: Size | None = None) -> list[Stored]:
         """Return the arrays that could play a role. `size` is that of the frames they must go with."""
         return [self.named] if self.named else roles.candidates(self._images(), role, size)
+
+    @property
+    def white(self) -> float | None:
+        """The scene's white value, if a simulation recorded it."""
+        return self.record.white if isinstance(self.record, SimulationRecord) else None
 
     def stated_role(self, stored: Stored) -> str | None:
         """Return the role that the record, the format or the array's name gives. Its content is not looked at."""

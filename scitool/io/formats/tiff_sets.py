@@ -11,7 +11,7 @@ from scitool.io.formats import micro_manager, ome
 from scitool.io.formats.assembled import without_unwritten
 from scitool.io.formats.stored import Stored, lacks_part
 from scitool.io.formats.tiff_colour import as_pictures
-from scitool.io.formats.tiff_pages import PageGrid
+from scitool.io.formats.tiff_pages import PageGrid, from_series
 
 
 def is_set(path: Path, file: Any, described: list[ome.Series]) -> bool:
@@ -41,6 +41,8 @@ def _from_xml(path: Path, file: Any, described: list[ome.Series]) -> list[tuple[
     found: list[tuple[Stored, PageGrid] | str] = []
     remaining = iter(file.series if file.series[0].kind == "ome" else [])
     for about in described:
+        if not (about.has_own_pages or about.other_files):  # It has metadata, and no pixels anywhere.
+            continue
         absent = [name for name in about.other_files if not (path.parent / name).is_file()]
         # tifffile skips a series that has no page left, so its list alone would renumber the later positions.
         series = next(remaining, None) if about.has_own_pages or len(absent) < len(about.other_files) else None
@@ -49,7 +51,10 @@ def _from_xml(path: Path, file: Any, described: list[ome.Series]) -> list[tuple[
             continue
         grid = PageGrid.of_series(series)
         times = about.times_ms(grid.axes, grid.pages.shape)
-        found.append((replace(grid.stored(path), has_true_channels=about.has_named_channels, times_ms=times), grid))
+        stored = grid.stored(path)
+        if not stored.parts and grid.is_present.all() and series.dataoffset is not None:
+            stored = replace(stored, fetch=from_series(path, series).fetch)  # One block is quicker than its pages.
+        found.append((replace(stored, has_true_channels=about.has_named_channels, times_ms=times), grid))
     return found
 
 

@@ -5,9 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from scitool.calibration.mask_fit import local_mean
 from scitool.calibration.sample import View
-from scitool.camera.capture import Camera
 from scitool.camera.forward import expose, left_out_pixels
 from scitool.core.arrays import Array, Floats
 
@@ -19,13 +17,13 @@ _CLEAR, _SURE = 0.01, 4  # A fall in the mean logarithm of the squared errors: a
 
 
 @dataclass(frozen=True)
-class Referee:
-    """Errors count by their logarithms, so that smooth parts, where a fault shows best, are heard."""
+class HoldoutValidator:
+    """A validator hides a tenth of the pixels from a solver, and measures how well its frames predict them."""
 
     solve: Solver
 
     def errors(self, views: list[View], pixels: Array | None = None) -> Array:
-        """At each left-out pixel of each view, or NaN where it could not be measured."""
+        """Return the prediction's error at each hidden pixel of each view, or NaN where there is no measurement."""
         pixels = left_out_pixels(views[0].meas.shape, _SHARE) if pixels is None else pixels
         errors = []
         for view in views:
@@ -35,13 +33,11 @@ class Referee:
         return np.concatenate(errors)
 
 
-def still_frames(camera: Camera, meas: Floats, mask: Floats) -> Floats:
-    """The plainest solver: a smooth scene that does not change."""
-    light = mask.sum(0)
-    return np.broadcast_to(local_mean(meas * light, camera) / (local_mean(light**2, camera) + 1e-6), mask.shape)
-
-
 def is_clearly_better(errors: Array, before: Array, sure: float = _SURE) -> bool:
+    """Tell whether `errors` are smaller than those `before`, by more than `sure` standard errors.
+
+    Errors count by their logarithms, so that smooth parts, where a fault shows best, are not drowned by edges.
+    """
     known = np.isfinite(errors + before)
     if not known.any():
         return False
