@@ -17,24 +17,26 @@ _LEAST_SPAN = 1e-3  # Of the level. Rounding errors on a blank scene are not to 
 
 @dataclass(frozen=True)
 class Scale:
-    """frames = black + span * scaled frames."""
+    """A scene's range is given by its black and its span, so that frames = black + span * scaled frames."""
 
     black: float
     span: float
 
     def applied_to(self, snapshot: Snapshot) -> Snapshot:
+        """Return the snapshot of the scene with this range brought to 0 to 1."""
         meas = (snapshot.meas - self.black * snapshot.mask.sum(0)) / self.span
         variance = None if snapshot.variance is None else as_floats(snapshot.variance / self.span / self.span)
         return replace(snapshot, meas=as_floats(meas), noise=snapshot.noise / self.span, variance=variance)
 
     def undone(self, frames: Floats) -> Floats:
+        """Bring scaled frames back to the scene's range, in place, and return them."""
         frames *= np.float32(self.span)
         frames += np.float32(self.black)
         return frames
 
 
 def own_scale(snapshot: Snapshot) -> Scale:
-    """From the darkest to the brightest small block of the time average, or more where brief light needs it."""
+    """Return the range from the darkest to the brightest part of the time average, or more for brief light."""
     images = snapshot.meas, snapshot.mask.sum(0), np.einsum("bhw,bhw->hw", snapshot.mask, snapshot.mask)
     planes = zip(*(bayer.split(each, snapshot.bayer) if snapshot.bayer else [each] for each in images), strict=True)
     levels, change = [], 0.0
@@ -50,7 +52,7 @@ def own_scale(snapshot: Snapshot) -> Scale:
 
 
 def block_ratios(signal: Array, weight: Array, block: int) -> Array:
-    """sum(signal) / sum(weight) in each block that gets enough light to tell."""
+    """Return sum(signal) / sum(weight) for each block that gets enough light to tell."""
     size = max(signal.shape[1] // block, 1), max(signal.shape[0] // block, 1)
     signal, weight = (cv2.resize(as_floats(each), size, interpolation=cv2.INTER_AREA) for each in (signal, weight))
     lit = weight > 0.4 * weight.mean()

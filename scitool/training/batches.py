@@ -31,7 +31,7 @@ class _Steps(Dataset[Any]):
 
 
 def usual_workers(group: ProcessGroup) -> int:
-    """A GPU needs every spare core to feed it. A CPU has none to spare."""
+    """Return how many processes should make examples: every spare core for a GPU, and none for a CPU."""
     if group.device.type == "cpu":
         return 0
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
@@ -39,7 +39,7 @@ def usual_workers(group: ProcessGroup) -> int:
 
 
 def batches(draw: Draw, seed: int, first_step: int, group: ProcessGroup, workers: int) -> Generator[Any, None, None]:
-    """Without end. Closing it stops the workers."""
+    """Yield batches without end. Closing the generator stops the workers."""
     loader = DataLoader(
         _Steps(draw, seed, group.rank),
         batch_size=None,

@@ -74,7 +74,7 @@ class CapturedGradients:
         return _Graph(graph, batch, loss)
 
     def _compute(self, batch: Any) -> Tensor:
-        """A graph cannot skip a step, so a gradient that is not finite becomes zero, and the loss becomes NaN."""
+        """Fill the gradients. A graph cannot skip a step, so if they are not finite they are 0, and the loss NaN."""
         loss = self._loss(batch)
         gradients = torch.autograd.grad(loss, self._parameters, materialize_grads=True)
         flat = torch.cat([each.flatten() for each in gradients])

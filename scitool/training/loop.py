@@ -32,7 +32,7 @@ _MAX_SAVING_SHARE = 0.1  # Of the time. Validating through an encoder is slow.
 
 
 class Task(Protocol):
-    """A network, its data, its loss and its score."""
+    """A task is a network with its data, its loss and its score."""
 
     network: str
     score_name: str
@@ -40,25 +40,27 @@ class Task(Protocol):
     suits_cuda_graphs: bool  # Its batches have few shapes, and its loss never waits for the GPU.
 
     @property
-    def model(self) -> nn.Module: ...
+    def model(self) -> nn.Module:
+        """The network that is trained."""
 
     def config(self) -> dict[str, Any]:
-        """What rebuilds the model."""
+        """Return what rebuilds the model from a checkpoint."""
 
     def recipe(self) -> dict[str, Any]:
-        """What must not change when a run resumes."""
+        """Return what must not change when a run resumes."""
 
     def usual_steps(self, processes: int) -> int | None:
-        """The length that a preset gives a run."""
+        """Return the number of steps that a preset gives a run, if there is a preset."""
 
     @property
     def draw(self) -> Draw:
-        """What makes a batch. It is sent to worker processes, so it holds no model and touches no GPU."""
+        """The function that makes a batch. It goes to worker processes, so it holds no model and uses no GPU."""
 
-    def loss(self, model: nn.Module, batch: Any, device: torch.device) -> Tensor: ...
+    def loss(self, model: nn.Module, batch: Any, device: torch.device) -> Tensor:
+        """Return a batch's loss under `model`, which may be the task's own in a wrapper."""
 
     def validate(self, device: torch.device) -> float:
-        """A score on held-out data. Higher is better."""
+        """Return a score on held-out data. Higher is better."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -72,15 +74,17 @@ class Schedule:
     adam_only: bool = False
 
     def share_done(self, progress: Progress) -> float:
+        """Return how much of the run has been done, from 0 to 1."""
         return max(progress.step / (self.steps or math.inf), progress.seconds / 60 / (self.minutes or math.inf))
 
     def rate(self, progress: Progress) -> float:
+        """Return the learning rate, which warms up, holds, and falls to zero at the end."""
         warm_up = max((progress.step + 1) / _WARM_UP_STEPS, self.share_done(progress) / 0.05)
         return self.learning_rate * min(1, warm_up) * min(1, (1 - self.share_done(progress)) / _DECAY_SHARE)
 
 
 class Trainer:
-    """One run, or one leg of it."""
+    """A trainer carries a run from its start or its last checkpoint to its end or its next pause."""
 
     def __init__(self, task: Task, schedule: Schedule, folder: RunFolder, group: ProcessGroup, command: str) -> None:
         self._task, self._schedule, self._folder, self._group = task, schedule, folder, group
@@ -91,6 +95,7 @@ class Trainer:
         self._saving_seconds = 0.0
 
     def resume(self, saved: Checkpoint) -> None:
+        """Take up the weights, the optimiser and the progress of a checkpoint."""
         if "progress" not in saved.training:
             raise ScitoolError(f"{saved.path} holds weights but no training state. Start from it with --weights.")
         for name, value in self._recipe().items():
@@ -108,7 +113,7 @@ class Trainer:
 
     @reusing_memory()
     def run(self, workers: int = 0, pause_at: float = math.inf) -> Progress:
-        """Until the schedule's end, or until `time.monotonic` passes `pause_at`."""
+        """Train until the schedule's end, or until `time.monotonic` passes `pause_at`."""
         progress, schedule, group = self._progress, self._schedule, self._group
         gradients = self._gradients()
         if not progress.log:

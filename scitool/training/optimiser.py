@@ -18,7 +18,7 @@ _ADAM_MOMENTS = {"mean": "exp_avg", "square": "exp_avg_sq"}  # A checkpoint's na
 
 
 class Optimiser:
-    """Both at one rate."""
+    """Steps a model's weight matrices by Muon and its other parameters by Adam, at one rate."""
 
     def __init__(self, model: nn.Module, half_precision: bool, adam_only: bool = False) -> None:
         self._adam_share = 1 if adam_only else 0.5
@@ -35,13 +35,14 @@ class Optimiser:
         self._load_adam({"steps": torch.zeros(()), "mean": flat, "square": flat})
 
     def state(self) -> dict[str, Tensor]:
-        """As a checkpoint holds it: Adam's moments end to end, and Muon's momentum for each shape."""
+        """Return the state as a checkpoint holds it: Adam's moments end to end, and Muon's for each shape."""
         adam = [self._adam.state[each] for each in self._others]
         moments = {name: torch.cat([each[key].flatten() for each in adam]) for name, key in _ADAM_MOMENTS.items()}
         momenta = {f"momentum{number}": momentum for number, momentum in enumerate(self._momenta)}
         return {"steps": adam[0]["step"], **moments, **momenta}
 
     def load(self, state: dict[str, Tensor]) -> None:
+        """Take up a state that `state` gave."""
         self._load_adam(state)
         for number, momentum in enumerate(self._momenta):
             momentum.copy_(state[f"momentum{number}"])
@@ -56,6 +57,7 @@ class Optimiser:
 
     @torch.no_grad()
     def step(self, rate: float) -> None:
+        """Change the parameters by their gradients, at this learning rate."""
         for group, momentum in zip(self._matrices, self._momenta, strict=True):
             gradient = torch.stack([_gradient(each).movedim(1, -1).flatten(1) for each in group])
             momentum.mul_(_MOMENTUM).add_(gradient)
@@ -73,7 +75,7 @@ def _gradient(parameter: Tensor) -> Tensor:
 
 
 def _orthogonalise(matrices: Tensor, dtype: torch.dtype) -> Tensor:
-    """Five Newton-Schulz steps, which bring every singular value near 1."""
+    """Take five Newton-Schulz steps, which bring every singular value near 1."""
     tall = matrices.shape[1] > matrices.shape[2]
     x = (matrices / (matrices.norm(dim=(1, 2), keepdim=True) + 1e-12)).to(dtype)
     x = x.mT.contiguous() if tall else x

@@ -1,5 +1,6 @@
 """The processes that train together: one, or several started by `torchrun`."""
 
+import gc
 import os
 import warnings
 from collections.abc import Iterator
@@ -14,7 +15,7 @@ from scitool.core.devices import choose_device, has_bfloat16
 
 @dataclass(frozen=True)
 class ProcessGroup:
-    """This process's place among them."""
+    """This is one process's place among those that train together."""
 
     device: torch.device
     rank: int = 0
@@ -22,14 +23,15 @@ class ProcessGroup:
 
     @property
     def leads(self) -> bool:
-        """Only the leader validates, writes files and prints."""
+        """Whether this is the process that validates, writes files and prints."""
         return self.rank == 0
 
     def wrap(self, model: nn.Module) -> nn.Module:
+        """Return the model such that its gradients are averaged over all processes."""
         return nn.parallel.DistributedDataParallel(model) if self.size > 1 else model
 
     def follow(self, value: float) -> float:
-        """The leader's value, so that all take the same decision."""
+        """Return the leader's value, so that all take the same decision."""
         if self.size == 1:
             return value
         shared = torch.tensor(value, dtype=torch.float64, device=self.device)
@@ -37,11 +39,13 @@ class ProcessGroup:
         return float(shared)
 
     def gains_from_bfloat16(self) -> bool:
+        """Return whether training is faster in bfloat16 on this device."""
         return has_bfloat16(self.device.type)
 
 
 @contextmanager
 def join(requested_device: str) -> Iterator[ProcessGroup]:
+    """Join the processes that `torchrun` started, or else train alone."""
     device = choose_device(requested_device)
     if int(os.environ.get("WORLD_SIZE", 1)) == 1:
         yield ProcessGroup(torch.device(device))
@@ -55,4 +59,5 @@ def join(requested_device: str) -> Iterator[ProcessGroup]:
     try:
         yield ProcessGroup(torch.device(device), distributed.get_rank(), distributed.get_world_size())
     finally:
+        gc.collect()  # The model's wrapper must go before the group, or its threads can outlive the interpreter.
         distributed.destroy_process_group()

@@ -12,7 +12,7 @@ from scitool.rendering.plots import plot_curves
 
 @dataclass
 class Progress:
-    """How far a run has come, over all its legs."""
+    """This is how far a run has come, across all its pauses."""
 
     step: int = 0
     seconds: float = 0.0
@@ -20,32 +20,38 @@ class Progress:
     log: list[dict[str, Any]] = field(default_factory=list)
 
     def as_dict(self) -> dict[str, Any]:
+        """Return the progress as a checkpoint stores it."""
         return asdict(self)
 
 
 @dataclass(frozen=True)
 class RunFolder:
-    """The files of a run."""
+    """This folder holds the files of one training run."""
 
     path: Path
 
     @property
     def checkpoint(self) -> Path:
+        """The file of the latest state, which a run resumes from."""
         return self.path / "checkpoint.safetensors"
 
     @property
     def weights(self) -> Path:
+        """The file of the weights that validated best."""
         return self.path / "weights.safetensors"
 
     @property
     def log(self) -> Path:
+        """The table of loss and validation score."""
         return self.path / "log.csv"
 
     @property
     def curve(self) -> Path:
+        """The plot of the log."""
         return self.path / "curve.png"
 
     def check(self, inputs: list[Path], resume: bool, force: bool) -> None:
+        """Refuse to resume a run that does not exist, or to overwrite one without being told to."""
         if resume and not self.checkpoint.exists():
             raise ScitoolError(
                 f"{self.checkpoint} does not exist. Leave out --resume, or name the run's folder with -o."
@@ -58,6 +64,7 @@ class RunFolder:
         check_outputs([self.checkpoint, self.weights, self.log, self.curve], inputs, force or resume)
 
     def write_log(self, rows: list[dict[str, Any]], score_name: str) -> None:
+        """Write the log and its plot."""
         with staged(self.log, self.curve, force=True) as (log, curve):
             with log.open("w", newline="") as file:
                 writer = csv.DictWriter(file, rows[0])

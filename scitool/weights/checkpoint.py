@@ -31,7 +31,7 @@ _METADATA_KEY = "scitool"
 
 @dataclass(frozen=True, eq=False)
 class Checkpoint:
-    """A network's tensors, the config that rebuilds it, and how it was trained."""
+    """A checkpoint holds a network's tensors, the config that rebuilds it, and how it was trained."""
 
     path: Path
     network: str
@@ -42,9 +42,11 @@ class Checkpoint:
 
     @property
     def fingerprint(self) -> dict[str, str]:
+        """The file's path and hash, for a result's record."""
         return {"path": str(self.path.resolve()), "sha256": self.sha256}
 
     def check_network(self, *names: str) -> None:
+        """Refuse weights that belong to none of these networks."""
         if self.network not in names:
             raise ScitoolError(
                 f"{self.path} holds weights for another network: {self.network}, not {' or '.join(names)}. "
@@ -52,11 +54,13 @@ class Checkpoint:
             )
 
     def summary(self) -> dict[str, Any]:
+        """Return what `scitool info` shows."""
         parameters = sum(value.size for name, value in self.tensors.items() if not name.startswith(OPTIMISER_PREFIX))
         training = {key: value for key, value in self.training.items() if key != "progress"}
         return {"network": self.network, "parameters": parameters, "config": self.config, "training": training}
 
     def shape_of(self, name: str, axes: int) -> tuple[int, ...]:
+        """Return the shape of a tensor, which must exist and have this many axes."""
         if name not in self.tensors:
             raise self._misfit(f"the tensor {name} is missing")
         shape = self.tensors[name].shape
@@ -65,11 +69,12 @@ class Checkpoint:
         return shape
 
     def expect(self, name: str, shape: tuple[int, ...]) -> None:
+        """Refuse the file unless a tensor has this shape."""
         if (found := self.shape_of(name, len(shape))) != shape:
             raise self._misfit(f"the tensor {name} is {describe_shape(found)}, not {describe_shape(shape)}")
 
     def count_of(self, prefix: str) -> int:
-        """How many numbered modules there are under a prefix."""
+        """Return how many numbered modules there are under a prefix."""
         return len({name.removeprefix(prefix).split(".")[0] for name in self.tensors if name.startswith(prefix)})
 
     def part(self, prefix: str, network: str, config: dict[str, Any]) -> "Checkpoint":
@@ -78,7 +83,7 @@ class Checkpoint:
         return replace(self, network=network, config=config, tensors=own)
 
     def load_into(self, model: "nn.Module", optional_prefixes: tuple[str, ...] = ()) -> None:
-        """Every tensor must fit. Only those under `optional_prefixes` may be absent."""
+        """Copy the tensors into a model. All must fit, and only those under `optional_prefixes` may be absent."""
         import torch
 
         wanted = model.state_dict()
@@ -97,6 +102,7 @@ class Checkpoint:
 
 
 def shipped(name: str) -> Path:
+    """Return the path of weights that come with scitool."""
     return Path(__file__).with_name(f"{name}.safetensors")
 
 
@@ -108,6 +114,7 @@ def _digest(tensors: dict[str, Array]) -> str:
 
 
 def save(checkpoint: Checkpoint) -> None:
+    """Write a checkpoint to its path, where it appears only when whole."""
     tensors = {name: np.asarray(value, order="C") for name, value in checkpoint.tensors.items()}
     about = {
         "format_version": FORMAT_VERSION,

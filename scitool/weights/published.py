@@ -14,6 +14,7 @@ from scitool.io.formats.stored import reading
 
 
 def read_tensors(path: Path) -> dict[str, Array]:
+    """Return the tensors of a published file by name, without running any code from it."""
     with reading(path), warnings.catch_warnings(action="ignore", category=UserWarning):  # On the pickle's protocol.
         try:
             saved = torch.load(path, "cpu", weights_only=True)

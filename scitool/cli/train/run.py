@@ -47,6 +47,7 @@ Workers = Annotated[
 
 
 def report_outcome(outcome: "Outcome | None") -> None:
+    """Print how a run went and which weights it kept. Only the leading process has an outcome."""
     if not outcome:
         return
     log, folder = outcome.progress.log, outcome.folder

@@ -25,12 +25,16 @@ PatchSize = Annotated[int | None, typer.Option(min=16, max=2048, metavar="PX", h
 
 
 class Size(StrEnum):
+    """These are the sizes of STFormer in its paper."""
+
     S = "S"
     B = "B"
     L = "L"
 
 
 class Preset(StrEnum):
+    """These are the two phases of the STFormer paper's training."""
+
     PAPER = "paper"
     PAPER_FINE_TUNE = "paper-fine-tune"
 
@@ -48,7 +52,7 @@ def unrolled(
     weights: run.Start = None,
     from_scratch: run.FromScratch = False,
     upgrade: Annotated[
-        bool, typer.Option("--upgrade", help="Give weights of scitool 0.1.0 today's layout first.")
+        bool, typer.Option("--upgrade", help="Give older weights the parts that they lack first.")
     ] = False,
     stages: Annotated[
         int | None, typer.Option(min=3, max=32, metavar="N", help="Keep only the first N stages, for speed.")

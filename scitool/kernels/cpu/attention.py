@@ -1,6 +1,6 @@
 """Attention over short sequences on the CPU, and its gradient. In PyTorch, most of its time goes on moving scores.
 
-Scores have a row for each key and a lane for each query, so a softmax never sums across lanes.
+Scores have a row for each key and a column for each query, so a softmax never sums across a SIMD vector.
 Heads go from left to right, each writing over the columns that the last one spilled.
 """
 
@@ -10,14 +10,14 @@ import torch
 from torch import Tensor
 
 from scitool.core.arrays import Floats
-from scitool.kernels.cpu.simd import LANES, borrowed, decay, fill, larger, load, smaller, store
+from scitool.kernels.cpu.simd import VECTOR_SIZE, borrowed, decay, fill, larger, load, smaller, store
 from scitool.kernels.cpu.small_products import kernel, multiply, on_all_threads, scratch, with_spare_columns
 from scitool.kernels.layout import BARRIER
 
 
 @kernel
 def _dot_products(out: Floats, rows: Floats, columns: Floats, start: Floats, turned: Floats) -> None:
-    """out = start + rows @ columns.T."""
+    """Compute out = start + rows @ columns.T."""
     length, depth = columns.shape
     for i in range(length):
         for k in range(depth):
@@ -28,7 +28,7 @@ def _dot_products(out: Floats, rows: Floats, columns: Floats, start: Floats, tur
 @kernel
 def _softmax(scores: Floats, length: int, regions: Floats) -> None:
     step = scores.strides[0] // 4
-    for column in range(0, length, LANES):
+    for column in range(0, length, VECTOR_SIZE):
         peak, total, own = fill(-3e38), fill(0.0), load(regions, column)
         for key in range(length):
             gap = own - fill(regions[key])
@@ -45,13 +45,13 @@ def _softmax(scores: Floats, length: int, regions: Floats) -> None:
 
 
 def workspace(length: int, depth: int) -> Floats:
-    """Weighting, their gradient, a transposed matrix, and zeros."""
+    """Return room for the attention weights, their gradient, a transposed matrix, and zeros."""
     return scratch(4, max(length, depth), max(length, depth))
 
 
 @kernel
 def attend(out: Floats, query: Floats, key: Floats, value: Floats, bias: Floats, regions: Floats, work: Floats) -> None:
-    """One sequence, (tokens, channels). `bias` is (heads, keys, queries). Tokens attend within their region only."""
+    """Attend within one sequence, (tokens, channels), and within each region. `bias` is (heads, keys, queries)."""
     length, depth = len(query), query.shape[1] // len(bias)
     shares, turned, zeros = work[0], work[2], work[3, :1]
     for head in range(len(bias)):
@@ -65,7 +65,7 @@ def attend(out: Floats, query: Floats, key: Floats, value: Floats, bias: Floats,
 def _attend_backward(
     slopes: Floats, bias_slope: Floats, out_slope: Floats, qkv: Floats, bias: Floats, regions: Floats, work: Floats
 ) -> None:
-    """`qkv` and its `slopes` are (3, tokens, channels). The shares are computed again, which is faster than a fetch."""
+    """Fill the gradients of `qkv`, (3, tokens, channels). The weights are computed again, which beats a fetch."""
     length, depth = len(out_slope), out_slope.shape[1] // len(bias)
     shares, score_slope, turned, zeros = work[0], work[1], work[2], work[3, :1]
     step, total_step = work.strides[1] // 4, bias_slope.strides[1] // 4
@@ -75,7 +75,7 @@ def _attend_backward(
         _dot_products(shares, key, query, bias[head], turned)
         _softmax(shares, length, regions)
         _dot_products(score_slope, value, out_slope[:, own], zeros, turned)
-        for column in range(0, length, LANES):
+        for column in range(0, length, VECTOR_SIZE):
             mean = fill(0.0)
             for at in range(column, length * step, step):
                 mean = mean + load(shares, at) * load(score_slope, at)
@@ -115,10 +115,11 @@ def _backward(
 
 
 class Attend(torch.autograd.Function):
-    """The same as `attention.attend`."""
+    """Computes multi-head attention with a bias and regions, as STFormer's plain `attend` does."""
 
     @staticmethod
     def forward(context: Any, qkv: Tensor, bias: Tensor, regions: Tensor) -> Tensor:
+        """Return the attended values, (sequences, tokens, channels)."""
         count, length, width = *qkv.shape[:2], qkv.shape[2] // 3
         parts = with_spare_columns(qkv.unflatten(2, (3, width))).swapaxes(1, 2)
         context.inputs = parts, with_spare_columns(bias.mT), with_spare_columns(regions)
@@ -128,6 +129,7 @@ class Attend(torch.autograd.Function):
 
     @staticmethod
     def backward(context: Any, *gradients: Tensor) -> tuple[Tensor, Tensor, None]:
+        """Return the gradients of `qkv` and of the bias."""
         count, length, width = gradients[0].shape
         out_slope = with_spare_columns(gradients[0])
         slopes = scratch(count, length, 3, width)

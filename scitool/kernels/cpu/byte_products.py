@@ -6,11 +6,11 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
-from scitool.kernels.cpu.simd import LANES, LANES_TYPE, compiles_for, intrinsic
+from scitool.kernels.cpu.simd import VECTOR_SIZE, VECTOR_TYPE, compiles_for, intrinsic
 
 HAS_VNNI = compiles_for("avx512vnni") or compiles_for("avxvnni")
 ROWS, COLUMNS = 8, 32
-WORD = 4  # Bytes that one lane of an instruction multiplies and adds up.
+WORD = 4  # Bytes that each element of a vector instruction multiplies and adds up.
 # AVX-512 has 32 registers of sixteen sums, and AVX-VNNI 16 of eight.
 _WIDTH, _ROWS_AT_ONCE = (16, 8) if compiles_for("avx512vnni") else (8, 4)
 _INTEGER = ir.IntType(32)
@@ -19,20 +19,20 @@ _SUMS, _FLOATS = ir.VectorType(_INTEGER, _WIDTH), ir.VectorType(ir.FloatType(), 
 
 @intrinsic
 def store_bytes(typing: Any, array: Any, offset: Any, values: Any) -> Any:
-    """Values from 0 to under 256, without their fractions."""
+    """Store a vector of values from 0 to under 256 as bytes, without their fractions."""
 
     def emit(context: Any, builder: Any, signature: Any, given: Any) -> None:
         data = context.make_array(signature.args[0])(context, builder, given[0]).data
-        whole = builder.fptosi(given[2], ir.VectorType(_INTEGER, LANES))
-        narrow = builder.trunc(whole, ir.VectorType(ir.IntType(8), LANES))
+        whole = builder.fptosi(given[2], ir.VectorType(_INTEGER, VECTOR_SIZE))
+        narrow = builder.trunc(whole, ir.VectorType(ir.IntType(8), VECTOR_SIZE))
         builder.store(narrow, builder.bitcast(builder.gep(data, [given[1]]), narrow.type.as_pointer()), align=1)
 
-    return types.void(array, types.intp, LANES_TYPE), emit
+    return types.void(array, types.intp, VECTOR_TYPE), emit
 
 
 @intrinsic
 def multiply_bytes(typing: Any, left: Any, right: Any, factors: Any, first: Any, out: Any, words: Any) -> Any:
-    """out = first + (left @ right) * factors, for 8 rows and 32 columns.
+    """Compute out = first + (left @ right) * factors, for 8 rows and 32 columns.
 
     Each is (array, offset, stride of its rows), and a stride of 0 repeats one row. `left` is unsigned, with `words`
     times four bytes in a row. `right` is signed, (words, 32, 4).
@@ -60,8 +60,8 @@ def multiply_bytes(typing: Any, left: Any, right: Any, factors: Any, first: Any,
                     weights = {x: read(1, loop.index, index(WORD * x), _SUMS) for x in columns}
                     for y in rows:
                         word = read(0, index(y), builder.mul(loop.index, index(WORD)), _INTEGER)
-                        lane = builder.insert_element(_SUMS(None), word, _INTEGER(0))
-                        spread = builder.shuffle_vector(lane, lane, _SUMS(None))
+                        element = builder.insert_element(_SUMS(None), word, _INTEGER(0))
+                        spread = builder.shuffle_vector(element, element, _SUMS(None))
                         for x in columns:
                             builder.store(builder.call(dot, [builder.load(sums[y, x]), spread, weights[x]]), sums[y, x])
                 scales = {x: read(2, index(0), index(x), _FLOATS) for x in columns}

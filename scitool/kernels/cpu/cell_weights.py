@@ -1,4 +1,4 @@
-"""`LinkedSolve`'s work on cells and blocks, on a CPU. N and B are one axis."""
+"""Passes over cells of 2x2 pixels, each of which also takes a value from its block. All frames are one axis."""
 
 from typing import Any
 
@@ -7,7 +7,7 @@ import numpy as np
 
 from scitool.core.arrays import Floats
 from scitool.kernels.cpu.parallel import parallel_kernel
-from scitool.kernels.cpu.simd import LANES, borrowed, decay, fill, larger, load, store
+from scitool.kernels.cpu.simd import VECTOR_SIZE, borrowed, decay, fill, larger, load, store
 
 _kernel: Any = numba.njit(nogil=True, cache=True, error_model="numpy", fastmath={"contract"})
 
@@ -19,29 +19,29 @@ def _add_to_frame(evidence: Floats, weights: Floats, bias: Floats, features: Flo
     side = height // rows
     for row in range(rows):
         for column in range(columns):
-            for lane in range(0, channels, LANES):
-                read = load(bias, lane)
+            for element in range(0, channels, VECTOR_SIZE):
+                read = load(bias, element)
                 for view in range(views):
-                    read = read + fill(evidence[view, row, column]) * load(weights, view * channels + lane)
+                    read = read + fill(evidence[view, row, column]) * load(weights, view * channels + element)
                 for y in range(side * row, side * (row + 1)):
                     for x in range(side * column, side * (column + 1)):
-                        at = (y * width + x) * channels + lane
+                        at = (y * width + x) * channels + element
                         store(features, at, load(features, at) + read)
 
 
 @parallel_kernel
 def add_evidence(evidence: Floats, weights: Floats, bias: Floats, features: Floats) -> None:
-    """Adds a 1x1 layer of each block's (F, K, rows, columns) to its cells' (F, h, w, C). `weights` is (K, C)."""
+    """Add a 1x1 layer of each block's (F, K, rows, columns) to its cells' (F, h, w, C). `weights` is (K, C)."""
     for frame in numba.prange(len(features)):
         _add_to_frame(evidence[frame], weights, bias, features[frame])
 
 
 @_kernel
 def _softmax(lines: Floats) -> None:
-    """Along the first axis. The second is a multiple of 16."""
+    """Take the softmax along the first axis, in place. The second is a multiple of 16."""
     lines = borrowed(lines)
     length = lines.shape[1]
-    for column in range(0, length, LANES):
+    for column in range(0, length, VECTOR_SIZE):
         places, highest, total = range(column, lines.size, length), load(lines, column), fill(0.0)
         for at in places:
             highest = larger(highest, load(lines, at))
@@ -86,15 +86,15 @@ def _share_frame(
 
 @parallel_kernel
 def share(scores: Floats, penalty: Floats, weights: Floats, largest: Floats, anchor: Floats) -> None:
-    """Fills each cell's `weights`, each block's `largest` of them, and each pixel's `anchor`."""
+    """Fill each cell's `weights` by a softmax, each block's `largest` of them, and each pixel's `anchor`."""
     for frame in numba.prange(len(scores)):
-        lines = np.zeros((scores.shape[1], -(-scores.shape[3] // LANES) * LANES), np.float32)
+        lines = np.zeros((scores.shape[1], -(-scores.shape[3] // VECTOR_SIZE) * VECTOR_SIZE), np.float32)
         _share_frame(scores[frame], penalty[frame], weights[frame], largest[frame], anchor[frame], lines)
 
 
 @parallel_kernel
 def scale_by_block(weights: Floats, factors: Floats) -> None:
-    """Multiplies each cell's weights by its block's factors."""
+    """Multiply each cell's weights by its block's factors."""
     for frame in numba.prange(len(weights)):
         _scale_by_block_frame(weights[frame], factors[frame])
 

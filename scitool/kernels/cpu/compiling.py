@@ -8,7 +8,7 @@ from numba.core import event
 
 
 class _Announcer(event.Listener):
-    """numba tells of a compilation only when its cache has no such kernel."""
+    """Logs a notice when a kernel is compiled. numba reports that only if its cache has no such kernel."""
 
     def on_start(self, event: Any) -> None:
         if event.data["dispatcher"].py_func.__module__.startswith("scitool."):
@@ -20,4 +20,5 @@ class _Announcer(event.Listener):
 
 @functools.cache
 def announce_compiling() -> None:
+    """Start telling the user whenever one of scitool's kernels is compiled."""
     event.register("numba:compile", _Announcer())

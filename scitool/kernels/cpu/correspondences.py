@@ -1,7 +1,7 @@
-"""`pairs.py` on the CPU: one 4x4 block of pixels to a vector, since a block's pixels share one displacement.
+"""Warping frames along their correspondences. A block's 4x4 pixels share one shift, and fill one SIMD vector.
 
-Frames come as (N * B, H + 2 * MARGIN, W + 2 * MARGIN), shifts as (N * B, 6, 2, H/4, W/4) and weights as
-(N * B, 8, H/2, W/2). `count` is B. `plan`, from `new_plan`, is room for where a row of blocks lands.
+Frames come as (runs * T, H + 2 * MARGIN, W + 2 * MARGIN), shifts as (runs * T, 6, 2, H/4, W/4) and weights as
+(runs * T, 8, H/2, W/2). `count` is T, and `pair` numbers the six other frames that a frame is paired with.
 """
 
 from typing import Any
@@ -14,7 +14,7 @@ from scitool.core.arrays import Floats
 from scitool.kernels.cpu import pixel_blocks as blocks
 from scitool.kernels.cpu.parallel import parallel_kernel
 from scitool.kernels.cpu.pixel_blocks import load_block, load_rows, middle_rows, store_block, store_rows
-from scitool.kernels.cpu.simd import LANES, borrowed, fill, load, store
+from scitool.kernels.cpu.simd import VECTOR_SIZE, borrowed, fill, load, store
 from scitool.kernels.layout import OVERHANG, REACH, SHARPNESS
 
 MARGIN = OVERHANG + 3  # A block's source starts a pixel before where it lands, and is read as 8x8.
@@ -27,7 +27,8 @@ _inline: Any = numba.njit(forceinline=True, error_model="numpy", fastmath={"cont
 
 @register_jitable  # Not compiled for Python: a cached kernel's copy can shadow that, and then cannot return an array.
 def new_plan(shifts: Floats) -> Floats:
-    return np.zeros((len(REACH), _PLAN_ROWS, -(-shifts.shape[-1] // LANES) * LANES), np.float32)
+    """Return room for the plan of where a row of blocks lands."""
+    return np.zeros((len(REACH), _PLAN_ROWS, -(-shifts.shape[-1] // VECTOR_SIZE) * VECTOR_SIZE), np.float32)
 
 
 @_inline
@@ -43,7 +44,7 @@ def _plan_taps(plan: Floats, at: int, part: Any) -> None:
 
 @_inline
 def _plan_row(plan: Floats, count: int, frames: Floats, shifts: Floats, frame: int, pair: int, row: int) -> None:
-    """Each block's taps, and where its source starts in the other frame, or -1. It takes sixteen blocks a step."""
+    """Fill in each block's taps, and where its source starts in the other frame, or -1 if it has none."""
     _, height, width = frames.shape
     step, exists = plan.shape[2], 0 <= frame % count + REACH[pair] < count
     for column in range(shifts.shape[4]):  # Copied, since whole vectors would reach past the end of `shifts`.
@@ -51,7 +52,7 @@ def _plan_row(plan: Floats, count: int, frames: Floats, shifts: Floats, frame: i
         plan[pair, _Y_TAPS, column] = np.float32(4 * row + MARGIN) + shifts[frame, pair, 1, row, column]
     low, one = fill(MARGIN - OVERHANG), fill(1.0)
     rightmost, lowest = fill(width + OVERHANG - MARGIN - 4), fill(height + OVERHANG - MARGIN - 4 if exists else -1)
-    for at in range(pair * _PLAN_ROWS * step, (pair * _PLAN_ROWS + 1) * step, LANES):
+    for at in range(pair * _PLAN_ROWS * step, (pair * _PLAN_ROWS + 1) * step, VECTOR_SIZE):
         x, y = load(plan, at + _X_TAPS * step), load(plan, at + _Y_TAPS * step)
         left, top = blocks.floor(x), blocks.floor(y)
         place = blocks.if_between(x, low, rightmost, (top - one) * fill(width) + left - one)
@@ -62,7 +63,7 @@ def _plan_row(plan: Floats, count: int, frames: Floats, shifts: Floats, frame: i
 
 @_inline
 def _source(plan: Floats, frames: Floats, frame: int, pair: int, column: int) -> int:
-    """A tile has fewer than 2**24 pixels, so float32 holds its places exactly."""
+    """Return where a block's source starts. A tile has under 2**24 pixels, so float32 holds that exactly."""
     return (frame + REACH[pair]) * frames.shape[1] * frames.shape[2] + np.int64(plan[pair, _PLACE, column])
 
 
@@ -100,7 +101,7 @@ def _add_block(frames: Floats, at: int, block: Any) -> None:
 
 @_inline
 def _scatter(frames: Floats, at: int, plan: Floats, pair: int, column: int, block: Any) -> None:
-    """The adjoint of `_sample`."""
+    """Apply the adjoint of `_sample`."""
     width, x, y = frames.shape[2], _taps(plan, pair, _X_TAPS, column), _taps(plan, pair, _Y_TAPS, column)
     zero = fill(0.0)
     upper = x[0] * blocks.upper_at_0(block, zero) + x[1] * blocks.upper_at_1(block, zero)
@@ -147,7 +148,7 @@ def pad(frames: Floats, padded: Floats) -> None:
 
 @parallel_kernel
 def fold(parts: Floats, frames: Floats) -> None:
-    """The adjoint of `pad`, of the sum of several `parts`."""
+    """Fill `frames` with the adjoint of `pad`, applied to the sum of several `parts`."""
     count, height, width = frames.shape
     for frame in numba.prange(count):
         frames[frame] = 0
@@ -163,7 +164,7 @@ def fold(parts: Floats, frames: Floats) -> None:
 
 @_inline
 def _smoothness_in_space(frames: Floats, weights: Floats, frame: int, row: int, column: int) -> Any:
-    """Gathered, since adding to blocks that overlap by a pixel would stall each load on the store before it."""
+    """Return a block's gradient. It is gathered, since adding to overlapping blocks would stall each load."""
     width, home = frames.shape[2], _home(frames, frame, row, column)
     own = load_block(frames, home, width)
     right, below = _weight(weights, frame, _ACROSS, row, column), _weight(weights, frame, _DOWN, row, column)
@@ -229,7 +230,7 @@ def smoothness_gradient(
     to_weights: Floats,
     plan: Floats,
 ) -> None:
-    """Adds `factor` times the gradient of sum(given * smoothness(frames)) to `to_weights`."""
+    """Add `factor` times the gradient of sum(given * smoothness(frames)) to `to_weights`."""
     frames, given, shifts, to_weights, plan = borrowed((frames, given, shifts, to_weights, plan))
     width = frames.shape[2]
     for frame in range(len(frames)):
@@ -253,7 +254,7 @@ def smoothness_gradient(
 
 @parallel_kernel
 def differences(count: int, frames: Floats, shifts: Floats, out: Floats) -> None:
-    """`out` is (2 * N, B, H, W), for the frame before and the frame after."""
+    """Fill `out`, (2 * runs, T, H, W), with how the frame before and the frame after differ from each frame."""
     for frame in numba.prange(len(frames)):
         _differ(count, frames, shifts, out, new_plan(shifts), np.int64(frame))
 
@@ -276,6 +277,7 @@ def _differ(count: int, frames: Floats, shifts: Floats, out: Floats, plan: Float
 
 @_kernel
 def differences_gradient(count: int, shifts: Floats, given: Floats, to_frames: Floats, plan: Floats) -> None:
+    """Add the adjoint of `differences`, applied to `given`, to `to_frames`."""
     shifts, given, to_frames, plan = borrowed((shifts, given, to_frames, plan))
     rows, columns = shifts.shape[3:]
     for pair in range(2):
@@ -292,7 +294,7 @@ def differences_gradient(count: int, shifts: Floats, given: Floats, to_frames: F
 
 @parallel_kernel
 def block_sums(count: int, frames: Floats, shifts: Floats, out: Floats) -> None:
-    """`out` is (N * B, 6, 7, H/4, W/4), in the order of `pairs.BlockSums`. With 2 for 7, only the last two."""
+    """Fill `out`, (runs * T, 6, 7, H/4, W/4), with the sums xx, xy, yy, xt, yt, tt and matched, or the last two."""
     for frame in numba.prange(len(frames)):
         out[frame] = 0
         _sum_blocks(count, frames, shifts, out, new_plan(shifts), np.int64(frame))

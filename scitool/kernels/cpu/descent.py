@@ -97,7 +97,7 @@ def advance(
 
 @_kernel
 def through_projection(given: Floats, mask: Floats, inverse: Floats, residual: Floats, to_inverse: Floats) -> None:
-    """Turns `given` into the gradient before the projection."""
+    """Turn `given` into the gradient before the projection."""
     batch, count, pixels = given.shape
     for n in range(batch):
         seen = np.zeros(pixels, np.float32)
@@ -127,7 +127,7 @@ def through_move(
     to_proposal: Floats,
     to_anchor: Floats,
 ) -> tuple[np.float32, np.float32]:
-    """On flat arrays. Turns `given` into the gradient of `frames`, and `carried` into that of `previous`."""
+    """Turn `given` into the gradient of `frames`, and `carried` into that of `previous`. All arrays are flat."""
     to_step = to_momentum = np.float32(0)
     for i in range(len(given)):
         to_step -= force[i] * given[i]
@@ -144,7 +144,7 @@ def through_move(
 
 @_kernel
 def _landings(shifts: Floats, corners: Array, rights: Floats, downs: Floats) -> None:
-    """The first of the four blocks that each pair lands on, and the shares of those after it."""
+    """Fill in the first of the four blocks that each correspondence lands on, and the shares of those after it."""
     shifts, corners, rights, downs = borrowed((shifts, corners, rights, downs))
     rows, columns = corners.shape
     zero, scale = np.float32(0), np.float32(1 / BLOCK)
@@ -189,6 +189,9 @@ def _side_loads(count: int, side: int, shifts: Floats, in_time: Floats, load: Fl
 
 @parallel_kernel
 def loads(count: int, shifts: Floats, in_time: Floats, load: Floats, busier: Floats) -> None:
-    """With N and B as one axis. `load`, with a spare row and column, holds what starts at each block on each side."""
+    """Fill `busier` with the weight that meets at each correspondence's busier end.
+
+    `load`, which has a spare row and column, comes with the weight that starts at each block on each side in time.
+    """
     for side in numba.prange(2):
         _side_loads(count, np.int64(side), shifts, in_time, load, busier)

@@ -13,7 +13,7 @@ import numpy as np
 from scitool.core.arrays import Array, Floats, as_floats
 from scitool.kernels.cpu.byte_products import COLUMNS, ROWS, WORD, multiply_bytes, store_bytes
 from scitool.kernels.cpu.parallel import parallel_kernel
-from scitool.kernels.cpu.simd import LANES, aligned, borrowed, fill, larger, least_of, load, smaller, store
+from scitool.kernels.cpu.simd import VECTOR_SIZE, aligned, borrowed, fill, larger, least_of, load, smaller, store
 
 _TAPS = 3  # At most.
 _TOP_LEVEL = 254  # One is spare, since zero is moved onto a level.
@@ -23,7 +23,7 @@ _kernel: Any = numba.njit(nogil=True, cache=True, error_model="numpy")
 
 
 class Layer(NamedTuple):
-    """A sum over a few rows of input, its taps. In each, a position reads a run of neighbouring values."""
+    """A convolution in bytes. It sums a few rows of input, its taps, in each of which it reads adjacent values."""
 
     weights: Array  # int8, (taps, outputs / 32, run / 4, 32, 4)
     scales: Floats  # (taps, outputs)
@@ -40,7 +40,7 @@ class _Rows(NamedTuple):
 
 
 def layer_of(weight: Floats, bias: Floats) -> Layer:
-    """`weight` is a convolution's, (outputs, inputs, taps, positions in a run)."""
+    """Return a convolution's layer, from its weights as (outputs, inputs, taps, adjacent positions)."""
     outputs, _, taps, _ = weight.shape
     runs = weight.transpose(2, 0, 3, 1).reshape(taps, outputs, -1)
     scales = np.maximum(np.abs(runs).max(2) / 127, _LEAST_STEP)
@@ -60,19 +60,19 @@ def _new_rows(count: int, width: int, channels: int) -> Any:
 
 @_kernel
 def _quantise(values: Floats, rows: Any, slot: int, is_rectified: bool) -> None:
-    """Of a row, (w, C), whose size is a multiple of 16."""
+    """Store a row of features, (w, C), as bytes in a slot. Its size is a multiple of 16."""
     values, (levels, steps, lows) = borrowed((values, rows))
     size, channels = values.size, values.shape[1]
     lowest = highest = fill(0.0)
-    for at in range(0, size // 2, LANES):  # From both ends, so that no comparison waits for the one before.
-        first, last = load(values, at), load(values, size - LANES - at)
+    for at in range(0, size // 2, VECTOR_SIZE):  # From both ends, so that no comparison waits for the one before.
+        first, last = load(values, at), load(values, size - VECTOR_SIZE - at)
         lowest, highest = smaller(smaller(first, last), lowest), larger(larger(first, last), highest)
     low = np.float32(0) if is_rectified else least_of(lowest)
     step = np.float32(max((-least_of(fill(0.0) - highest) - low) / _TOP_LEVEL, _LEAST_STEP))
     zero = np.rint(-low / step)
     steps[slot], lows[slot] = step, -zero * step
     inverse, offset, start = fill(1 / step), fill(zero + 0.5), slot * levels.shape[1] + channels
-    for at in range(0, size, LANES):
+    for at in range(0, size, VECTOR_SIZE):
         store_bytes(levels, start + at, larger(load(values, at) * inverse + offset, fill(0.0)))
     for channel in range(channels):
         levels[slot, channel] = levels[slot, channels + size + channel] = zero
@@ -87,7 +87,7 @@ def _apply(layer: Any, rows: Any, slots: Any, start: int, stride: int, width: in
     """
     (weights, scales, totals, bias), (levels, steps, lows), room, out = borrowed((layer[:], rows, room, out))
     outputs = len(bias)
-    for at in range(0, outputs, LANES):
+    for at in range(0, outputs, VECTOR_SIZE):
         constant = load(bias, at)
         for tap in range(_TAPS):
             factors = fill(0.0)
@@ -116,13 +116,13 @@ def _new_room(width: int, outputs: int) -> Any:
 @_kernel
 def _add(values: Floats, row: Floats) -> None:
     values, row = borrowed((values, row))
-    for at in range(0, row.size, LANES):
+    for at in range(0, row.size, VECTOR_SIZE):
         store(row, at, load(row, at) + load(values, at))
 
 
 @_kernel
 def _add_band(source: Floats, edges: Floats, features: Floats, space: Any, time: Any, top: int, bottom: int) -> None:
-    """`edges` has the rows of `source` above and below the band, as they were before another thread changed them."""
+    """Do a band of rows. `edges` has the rows of `source` around it, from before another thread changed them."""
     count, height, width, inputs = source.shape
     outputs, has_time = len(space.bias), len(time.weights) > 0
     seen, hidden = _new_rows(3 * count, width, inputs), _new_rows(3, width, outputs)
@@ -146,13 +146,13 @@ def _add_band(source: Floats, edges: Floats, features: Floats, space: Any, time:
 
 @_kernel
 def _ring(first: int, middle: int, length: int) -> Any:
-    """The slots of three neighbours, which take turns in those from `first` on."""
+    """Return the slots of three neighbours, which take turns in those from `first` on."""
     before, after = first + (middle - 1) % 3, first + (middle + 1) % 3
     return before if middle > 0 else -1, first + middle % 3, after if middle + 1 < length else -1
 
 
 def add_layers(source: Floats, features: Floats, space: Layer, time: Layer | None, threads: int) -> None:
-    """features += time(relu(space(source))) or, without `time`, space(source). `source` may be `features`."""
+    """Add time(relu(space(source))) to `features`, or with no `time`, space(source). The two may be one array."""
     height = source.shape[2]
     limits = np.unique(np.arange(threads + 1) * height // threads)
     outside = np.stack([limits[:-1] - 1, limits[1:]], 1).clip(0, height - 1)
@@ -169,7 +169,7 @@ def _add_bands(source: Floats, edges: Floats, features: Floats, space: Layer, ti
 
 @parallel_kernel
 def shrink(fine: Floats, coarse: Floats, layer: Layer) -> None:
-    """A 2x2 layer with a stride of 2. N and B are one axis."""
+    """Add a 2x2 layer of `fine`, with a stride of 2, to `coarse`. All frames are one axis."""
     _, height, width, outputs = coarse.shape
     inputs = fine.shape[3]
     for frame in numba.prange(len(fine)):
@@ -183,7 +183,7 @@ def shrink(fine: Floats, coarse: Floats, layer: Layer) -> None:
 
 @parallel_kernel
 def add_enlarged(coarse: Floats, fine: Floats, upper: Layer, lower: Layer) -> None:
-    """Two 1x1 layers, which give the upper and the lower pair of each position's four. N and B are one axis."""
+    """Add two 1x1 layers of `coarse` to `fine`: one gives the upper pair of each position's four, one the lower."""
     _, height, width, inputs = coarse.shape
     for frame in numba.prange(len(fine)):
         seen, (room, sums) = _new_rows(1, width, inputs), _new_room(width, len(upper.bias))

@@ -1,4 +1,4 @@
-"""`tracks.refine` on a CPU. N and B are one axis, and so are the blocks, which number 16 or more."""
+"""A Lucas-Kanade step for blocks. All frames are one axis, and so are the blocks, which number 16 or more."""
 
 from typing import Any, NamedTuple
 
@@ -7,7 +7,7 @@ import numpy as np
 
 from scitool.core.arrays import Floats
 from scitool.kernels.cpu.parallel import parallel_kernel
-from scitool.kernels.cpu.simd import LANES, borrowed, fill, larger, load, smaller, store
+from scitool.kernels.cpu.simd import VECTOR_SIZE, borrowed, fill, larger, load, smaller, store
 from scitool.kernels.layout import REACH
 
 TERMS = 5  # Of a block's normal equations: xx, xy, yy and the two targets.
@@ -17,7 +17,7 @@ _inline: Any = numba.njit(forceinline=True, error_model="numpy")
 
 
 class Constants(NamedTuple):
-    """How a Lucas-Kanade step is weighted and held back."""
+    """These numbers set how a Lucas-Kanade step is weighted and held back."""
 
     overshoot: float
     mismatch_per_gradient: float
@@ -30,11 +30,11 @@ class Constants(NamedTuple):
 
 @_kernel
 def _weigh(sums: Floats, shifts: Floats, least: Floats, terms: Floats, margin: int, constants: Constants) -> None:
-    """One pair's equations, each block's by how far it is trusted."""
+    """Fill `terms` with the normal equations for one pair of frames, each block's weighted by how well it matches."""
     sums, shifts, least, terms = borrowed((sums, shifts, least, terms))
     size, length = len(least), terms.shape[1]
-    for start in range(0, size, LANES):
-        at = min(start, size - LANES)
+    for start in range(0, size, VECTOR_SIZE):
+        at = min(start, size - VECTOR_SIZE)
         xx, xy, yy = load(sums, at), load(sums, size + at), load(sums, 2 * size + at)
         xt, yt, tt = load(sums, 3 * size + at), load(sums, 4 * size + at), load(sums, 5 * size + at)
         across, down = load(shifts, at), load(shifts, size + at)
@@ -57,11 +57,11 @@ def _down(values: Floats, at: int, columns: int) -> Any:
 
 @_kernel
 def _smooth(values: Floats, sides: Floats, columns: int, out: Floats) -> None:
-    """`values` has a margin of zeros. `sides` has the weights of each block's left and right neighbour."""
+    """Smooth `values`, which has a margin of zeros. `sides` weights each block's left and right neighbour."""
     values, sides, out = borrowed((values, sides, out))
     size = len(out)
-    for start in range(0, size, LANES):
-        at = min(start, size - LANES)
+    for start in range(0, size, VECTOR_SIZE):
+        at = min(start, size - VECTOR_SIZE)
         left, right = _down(values, columns + at, columns), _down(values, columns + at + 2, columns)
         middle = fill(0.5) * _down(values, columns + at + 1, columns)
         store(out, at, middle + load(sides, at) * left + load(sides, size + at) * right)
@@ -78,7 +78,7 @@ def gather(
     equations: Floats,
     joint: Floats,
 ) -> None:
-    """Fills each pair's `equations`, (F, 6, 5, blocks), and those of one velocity for all, (F, 5, blocks)."""
+    """Fill each pair's `equations`, (F, 6, 5, blocks), and the `joint` ones of a single velocity, (F, 5, blocks)."""
     size, count = least.shape[1], len(sums) // len(least)
     sides = np.full((2, size), 0.25, np.float32)
     sides[0, ::columns] = sides[1, columns - 1 :: columns] = 0
@@ -121,15 +121,15 @@ def _solve_frame(
     size, limit = velocity.shape[1], fill(constants.max_speed)
     velocity_hold = constants.velocity_inertia, constants.velocity_ridge
     shift_hold = constants.shift_inertia, constants.shift_ridge
-    for start in range(0, size, LANES):
-        at = min(start, size - LANES)
+    for start in range(0, size, VECTOR_SIZE):
+        at = min(start, size - VECTOR_SIZE)
         solved = _solved(joint, at, size, load(prior, at), load(prior, size + at), velocity_hold)
         for axis in range(2):
             store(velocity, axis * size + at, smaller(limit, larger(fill(0.0) - limit, solved[axis])))
     for pair in range(len(REACH)):
         reach, own = fill(intervals[pair]), equations[pair]
-        for start in range(0, size, LANES):
-            at = min(start, size - LANES)
+        for start in range(0, size, VECTOR_SIZE):
+            at = min(start, size - VECTOR_SIZE)
             solved = _solved(own, at, size, reach * load(velocity, at), reach * load(velocity, size + at), shift_hold)
             for axis in range(2):
                 store(shifts, (2 * pair + axis) * size + at, solved[axis])
@@ -145,6 +145,7 @@ def solve(
     velocity: Floats,
     shifts: Floats,
 ) -> None:
+    """Fill each block's `velocity` from the joint equations, and then its six `shifts` from their own."""
     for frame in numba.prange(len(joint)):
         _solve_frame(
             equations[frame], joint[frame], prior[frame], intervals[frame], constants, velocity[frame], shifts[frame]

@@ -19,6 +19,7 @@ _ONLY_PRANGE = dict.fromkeys(
 
 
 def parallel_kernel(function: Callable[..., None]) -> Any:
+    """Compile a function so that its `numba.prange` loops run on PyTorch's number of threads."""
     options = {"parallel": _ONLY_PRANGE | {"prange": True}, "nogil": True, "cache": True, "error_model": "numpy"}
     compiled = numba.njit(fastmath={"contract"}, **options)(function)  # type: ignore[call-overload]
 

@@ -5,7 +5,7 @@ import numpy as np
 
 from scitool.core.arrays import Array
 from scitool.kernels.cpu.compiling import announce_compiling
-from scitool.kernels.cpu.simd import LANES, fill, load, store
+from scitool.kernels.cpu.simd import VECTOR_SIZE, fill, load, store
 
 SIDE = 8
 _PIXELS = SIDE * SIDE
@@ -35,14 +35,14 @@ def fit(values: Array, live: Array, images: Array, mixtures: Array, terms: Array
             for term in range(len(terms)):
                 rounded[term, i] = basis[term, i]
         for row in range(_PIXELS):  # Of the matrix that takes values to residuals.
-            for column in range(0, _PIXELS, 2 * LANES):
+            for column in range(0, _PIXELS, 2 * VECTOR_SIZE):
                 first = second = fill(0.0)
                 for term in range(len(terms)):
                     factor = fill(rounded[term, row])
                     first = first - factor * load(rounded, term * _PIXELS + column)
-                    second = second - factor * load(rounded, term * _PIXELS + column + LANES)
+                    second = second - factor * load(rounded, term * _PIXELS + column + VECTOR_SIZE)
                 store(leaves, column, first)
-                store(leaves, column + LANES, second)
+                store(leaves, column + VECTOR_SIZE, second)
             leaves[row] += live[patch, row]
             per_floor = per_slope = 0.0
             for i in range(_PIXELS):

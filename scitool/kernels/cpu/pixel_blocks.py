@@ -1,4 +1,4 @@
-"""The sixteen values of `lanes.py` as a 4x4 block of pixels, or as two rows of eight. Nothing checks bounds."""
+"""A SIMD vector as a 4x4 block of pixels, or as two rows of eight. Nothing checks bounds."""
 
 from typing import Any
 
@@ -6,24 +6,24 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
-from scitool.kernels.cpu.simd import LANES, LANES_TYPE, binary, intrinsic, window
+from scitool.kernels.cpu.simd import VECTOR_SIZE, VECTOR_TYPE, binary, intrinsic, window
 
 _PAIR = ir.VectorType(ir.FloatType(), 2)
 
 
-def _shuffle(builder: Any, first: Any, second: Any, lanes: Any) -> Any:
-    picked = list(lanes)
+def _shuffle(builder: Any, first: Any, second: Any, elements: Any) -> Any:
+    picked = list(elements)
     return builder.shuffle_vector(first, second, ir.VectorType(ir.IntType(32), len(picked))(picked))
 
 
 def _row_access(width: int) -> tuple[Any, Any]:
-    """`load(array, offset, stride)` and `store(array, offset, stride, value)`, for rows this wide."""
+    """Return `load(array, offset, stride)` and `store(array, offset, stride, value)`, for rows this wide."""
     row_type = ir.VectorType(ir.FloatType(), width)
 
     def addresses(context: Any, builder: Any, signature: Any, arguments: Any) -> list[Any]:
         data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
         offset, stride = arguments[1], arguments[2]
-        starts = (builder.add(offset, builder.mul(stride, stride.type(row))) for row in range(LANES // width))
+        starts = (builder.add(offset, builder.mul(stride, stride.type(row))) for row in range(VECTOR_SIZE // width))
         return [builder.bitcast(builder.gep(data, [start]), row_type.as_pointer()) for start in starts]
 
     @intrinsic
@@ -37,16 +37,16 @@ def _row_access(width: int) -> tuple[Any, Any]:
                 parts = [_shuffle(builder, first, second, range(2 * first.type.count)) for first, second in pairs]
             return parts[0]
 
-        return LANES_TYPE(array, types.intp, types.intp), emit
+        return VECTOR_TYPE(array, types.intp, types.intp), emit
 
     @intrinsic
     def store(typing: Any, array: Any, offset: Any, stride: Any, value: Any) -> Any:
         def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
             for row, at in enumerate(addresses(context, builder, signature, arguments)):
-                lanes = range(width * row, width * (row + 1))
-                builder.store(_shuffle(builder, arguments[3], arguments[3], lanes), at, align=4)
+                elements = range(width * row, width * (row + 1))
+                builder.store(_shuffle(builder, arguments[3], arguments[3], elements), at, align=4)
 
-        return types.void(array, types.intp, types.intp, LANES_TYPE), emit
+        return types.void(array, types.intp, types.intp, VECTOR_TYPE), emit
 
     return load, store
 
@@ -57,21 +57,21 @@ load_rows, store_rows = _row_access(8)
 
 @intrinsic
 def load_cells(typing: Any, array: Any, offset: Any, stride: Any) -> Any:
-    """2x2 values as a block, each over a cell of 2x2 pixels."""
+    """Load 2x2 values as a block, each over a cell of 2x2 pixels."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
         offset, stride = arguments[1], arguments[2]
         starts = (builder.gep(data, [start]) for start in (offset, builder.add(offset, stride)))
         upper, lower = (builder.load(builder.bitcast(at, _PAIR.as_pointer()), align=4, typ=_PAIR) for at in starts)
-        return _shuffle(builder, upper, lower, (lane // 8 * 2 + lane % 4 // 2 for lane in range(LANES)))
+        return _shuffle(builder, upper, lower, (element // 8 * 2 + element % 4 // 2 for element in range(VECTOR_SIZE)))
 
-    return LANES_TYPE(array, types.intp, types.intp), emit
+    return VECTOR_TYPE(array, types.intp, types.intp), emit
 
 
 @intrinsic
 def copy_cell(typing: Any, source: Any, offset: Any, stride: Any, target: Any, to: Any) -> Any:
-    """2x2 values, into four in a row."""
+    """Copy 2x2 values into four in a row."""
 
     def emit(context: Any, builder: Any, signature: Any, given: Any) -> None:
         data, out = (context.make_array(signature.args[n])(context, builder, given[n]).data for n in (0, 3))
@@ -85,7 +85,7 @@ def copy_cell(typing: Any, source: Any, offset: Any, stride: Any, target: Any, t
 
 @intrinsic
 def cell_sums(typing: Any, block: Any) -> Any:
-    """The sum of each 2x2 cell, row by row."""
+    """Return the sum of each 2x2 cell of a block, row by row."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         block = arguments[0]
@@ -94,12 +94,12 @@ def cell_sums(typing: Any, block: Any) -> Any:
         values = [builder.extract_element(sums, ir.IntType(32)(index)) for index in range(4)]
         return context.make_tuple(builder, signature.return_type, values)
 
-    return types.UniTuple(types.float32, 4)(LANES_TYPE), emit
+    return types.UniTuple(types.float32, 4)(VECTOR_TYPE), emit
 
 
 @intrinsic
 def totals(typing: Any, first: Any, second: Any, third: Any) -> Any:
-    """The sum of each of three blocks. Folding them together takes half the steps of doing so one by one."""
+    """Return the sum of each of three blocks. Folding them together takes half the steps of doing so one by one."""
 
     def halved(builder: Any, left: Any, right: Any) -> Any:
         count = 2 * left.type.count
@@ -112,49 +112,56 @@ def totals(typing: Any, first: Any, second: Any, third: Any) -> Any:
         values = [builder.extract_element(sums, ir.IntType(32)(index)) for index in range(3)]
         return context.make_tuple(builder, signature.return_type, values)
 
-    return types.UniTuple(types.float32, 3)(LANES_TYPE, LANES_TYPE, LANES_TYPE), emit
+    return types.UniTuple(types.float32, 3)(VECTOR_TYPE, VECTOR_TYPE, VECTOR_TYPE), emit
 
 
 @intrinsic
 def floor(typing: Any, values: Any) -> Any:
+    """Round each value of a vector down."""
+
     def emit(context: Any, builder: Any, signature: Any, given: Any) -> Any:
         kind = ir.FunctionType(given[0].type, [given[0].type])
-        return builder.call(cgutils.get_or_insert_function(builder.module, kind, f"llvm.floor.v{LANES}f32"), given)
+        return builder.call(
+            cgutils.get_or_insert_function(builder.module, kind, f"llvm.floor.v{VECTOR_SIZE}f32"), given
+        )
 
-    return LANES_TYPE(LANES_TYPE), emit
+    return VECTOR_TYPE(VECTOR_TYPE), emit
 
 
 @intrinsic
 def if_between(typing: Any, tested: Any, low: Any, high: Any, values: Any) -> Any:
-    """`values` where low <= tested <= high, and -1 elsewhere, as where `tested` is not a number."""
+    """Return `values` where low <= tested <= high, and -1 elsewhere, as where `tested` is not a number."""
 
     def emit(context: Any, builder: Any, signature: Any, given: Any) -> Any:
         above, below = builder.fcmp_ordered(">=", given[0], given[1]), builder.fcmp_ordered("<=", given[0], given[2])
-        return builder.select(builder.and_(above, below), given[3], given[3].type([-1.0] * LANES))
+        return builder.select(builder.and_(above, below), given[3], given[3].type([-1.0] * VECTOR_SIZE))
 
-    return LANES_TYPE(*[LANES_TYPE] * 4), emit
+    return VECTOR_TYPE(*[VECTOR_TYPE] * 4), emit
 
 
-def _picking(lanes: list[int]) -> Any:
-    """These of the 32 values in two vectors."""
-    return binary(lambda builder, first, second: _shuffle(builder, first, second, lanes))
+def _picking(elements: list[int]) -> Any:
+    """Return an operation that picks these of the 32 values in two vectors."""
+    return binary(lambda builder, first, second: _shuffle(builder, first, second, elements))
 
 
 def _spreading(half: int, start: int) -> Any:
     inside = range(start, start + 4)
     return _picking(
-        [8 * half + lane // 8 * 4 + lane % 8 - start if lane % 8 in inside else LANES for lane in range(LANES)]
+        [
+            8 * half + element // 8 * 4 + element % 8 - start if element % 8 in inside else VECTOR_SIZE
+            for element in range(VECTOR_SIZE)
+        ]
     )
 
 
 # Of two neighbouring blocks: the block that starts one pixel before the second.
 one_up = window(12)
-one_left = _picking([lane + LANES - 1 if lane % 4 else lane + 3 for lane in range(LANES)])
+one_left = _picking([element + VECTOR_SIZE - 1 if element % 4 else element + 3 for element in range(VECTOR_SIZE)])
 
 # Of two pairs of rows: the middle two rows, and the block that starts at each of the first four columns.
 middle_rows = window(8)
 block_at_0, block_at_1, block_at_2, block_at_3 = (
-    _picking([lane // 4 * 8 + lane % 4 + start for lane in range(LANES)]) for start in range(4)
+    _picking([element // 4 * 8 + element % 4 + start for element in range(VECTOR_SIZE)]) for start in range(4)
 )
 
 # Of a block and zeros: its upper or lower half as a pair of rows, starting at each of the first four columns.

@@ -1,4 +1,4 @@
-"""A stage's work on pixels, on a CPU: `pack(*seen.views())` before its layers, and `Step` after them.
+"""The passes over pixels on each side of a stage's convolutions: packing its views, and applying what it wrote.
 
 Frames are (N, B, H, W), and what they share is (N, 1, H, W). There are two `neighbours`, which the first stages ignore.
 """
@@ -11,7 +11,7 @@ import numpy as np
 from scitool.core.arrays import Floats
 from scitool.kernels.cpu.parallel import parallel_kernel
 from scitool.kernels.cpu.pixel_blocks import copy_cell
-from scitool.kernels.cpu.simd import LANES, borrowed, decay, fill, larger, load, smaller, store
+from scitool.kernels.cpu.simd import VECTOR_SIZE, borrowed, decay, fill, larger, load, smaller, store
 
 _CHUNK = 1024  # Pixels, whose sums over frames stay in the cache.
 _kernel: Any = numba.njit(nogil=True, cache=True, error_model="numpy", fastmath={"contract"})
@@ -26,7 +26,7 @@ def _scaled(factor: np.float32, limit: np.float32, gain: Floats, values: Floats,
 
 @_kernel
 def _pack_row(seen: Any, factors: Floats, n: int, row: int, cells: Floats, lines: Floats, mean: Floats) -> None:
-    """A row of cells of every frame. Images have their pairs of rows as one."""
+    """Pack a row of cells of every frame. Images have each pair of rows as one."""
     (frames, still, correction, openness, neighbours, gain), cells, lines, mean = borrowed((seen, cells, lines, mean))
     count, length = frames.shape[1], frames.shape[3]
     own_gain, own_still = gain[n, 0, row], still[n, 0, row]
@@ -53,7 +53,7 @@ def _pack_row(seen: Any, factors: Floats, n: int, row: int, cells: Floats, lines
 
 @_kernel
 def _interleave(lines: Floats, cells: Floats) -> None:
-    """(K, two rows of pixels) -> (cells, 4K)."""
+    """Rearrange (K, two rows of pixels) as (cells, 4K)."""
     lines, cells = borrowed((lines, cells))
     for column in range(len(cells)):
         for number in range(len(lines)):
@@ -73,7 +73,7 @@ def pack_views(
     factors: Floats,
     cells: Floats,
 ) -> None:
-    """Images come as (..., H/2, 2W)."""
+    """Fill `cells` with the scaled views of images that come as (..., H/2, 2W). The last of `factors` is a limit."""
     batch, _, rows, length = frames.shape
     for task in numba.prange(batch * rows):
         n, row = divmod(np.int64(task), rows)
@@ -92,7 +92,7 @@ def _tanh(x: Any) -> Any:
 def _step_chunk(given: Any, results: Any, n: int, start: int) -> None:
     (frames, written, neighbours, scale, meas, mask), (proposal, residual, doubt) = borrowed((given, results))
     _, count, planes, size = written.shape
-    span = range(start, min(start + _CHUNK, size), LANES)
+    span = range(start, min(start + _CHUNK, size), VECTOR_SIZE)
     for at in span:
         store(residual, n * size + at, load(meas, n * size + at))
         store(doubt, n * size + at, fill(0.0))

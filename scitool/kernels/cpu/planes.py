@@ -1,4 +1,4 @@
-"""A stage's last layers on a CPU, from features straight into images."""
+"""A 1x1 convolution that writes straight into images, in place of channels."""
 
 from typing import Any
 
@@ -8,14 +8,14 @@ import numpy as np
 from scitool.core.arrays import Floats
 from scitool.kernels.cpu.parallel import parallel_kernel
 from scitool.kernels.cpu.products import ROWS, multiply
-from scitool.kernels.cpu.simd import LANES, aligned, borrowed, evens, load, odds, store
+from scitool.kernels.cpu.simd import VECTOR_SIZE, aligned, borrowed, evens, load, odds, store
 
 _kernel: Any = numba.njit(nogil=True, cache=True, error_model="numpy")
 
 
-def in_lanes(outputs: Floats, side: int) -> Floats:
-    """A layer's weights or biases, with up to 16 outputs last, in the order that `write_planes` takes."""
-    padded = np.pad(outputs, [(0, 0)] * (outputs.ndim - 1) + [(0, LANES - outputs.shape[-1])])
+def in_vectors(outputs: Floats, side: int) -> Floats:
+    """Return a layer's weights or biases, with up to 16 outputs last, in the order that `write_planes` takes."""
+    padded = np.pad(outputs, [(0, 0)] * (outputs.ndim - 1) + [(0, VECTOR_SIZE - outputs.shape[-1])])
     return np.concatenate([padded[..., across::side] for across in range(side)], -1)
 
 
@@ -23,17 +23,17 @@ def in_lanes(outputs: Floats, side: int) -> Floats:
 def _write_frame(features: Floats, weights: Floats, bias: Floats, planes: Floats, room: Floats, side: int) -> None:
     features, weights, bias, planes, room = borrowed((features, weights, bias, planes, room))
     height, width, channels = features.shape
-    size, rounds = width * LANES, 4 if side == 1 else 3
+    size, rounds = width * VECTOR_SIZE, 4 if side == 1 else 3
     for row in range(height):
         for column in range(0, width, ROWS):
             start = min(column, width - ROWS)
             left = features, (row * width + start) * channels, channels
-            multiply(left, (weights, 0, LANES), (bias, 0, 0), (room, start * LANES, LANES), channels)
+            multiply(left, (weights, 0, VECTOR_SIZE), (bias, 0, 0), (room, start * VECTOR_SIZE, VECTOR_SIZE), channels)
         # Putting the even values before the odd ones moves one bit of the output's number from last to first.
         for turn in range(rounds):
             source, target = turn % 2 * size, (turn + 1) % 2 * size
-            for at in range(0, size // 2, LANES):
-                first, second = load(room, source + 2 * at), load(room, source + 2 * at + LANES)
+            for at in range(0, size // 2, VECTOR_SIZE):
+                first, second = load(room, source + 2 * at), load(room, source + 2 * at + VECTOR_SIZE)
                 store(room, target + at, evens(first, second))
                 store(room, target + size // 2 + at, odds(first, second))
         for number in range(len(planes) * side):
@@ -47,6 +47,8 @@ def _write_frame(features: Floats, weights: Floats, bias: Floats, planes: Floats
 
 @parallel_kernel
 def write_planes(features: Floats, weights: Floats, bias: Floats, planes: Floats, side: int) -> None:
-    """A 1x1 layer of (F, h, w, C), into (F, K, side * h, side * w). w is even, and 12 or more."""
+    """Fill (F, K, side * h, side * w) with a 1x1 layer of (F, h, w, C). w is even, and 12 or more."""
     for frame in numba.prange(len(features)):
-        _write_frame(features[frame], weights, bias, planes[frame], aligned(2, 1, features.shape[2] * LANES), side)
+        _write_frame(
+            features[frame], weights, bias, planes[frame], aligned(2, 1, features.shape[2] * VECTOR_SIZE), side
+        )

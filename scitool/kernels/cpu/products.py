@@ -6,17 +6,17 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
-from scitool.kernels.cpu.simd import LANES, compiles_for, intrinsic
+from scitool.kernels.cpu.simd import VECTOR_SIZE, compiles_for, intrinsic
 
 ROWS = 12
 # Sixteen values take one of AVX-512's 32 registers, and two of AVX2's 16.
 _ROWS_AT_ONCE = 12 if compiles_for("avx512f") else 6
-_VECTOR = ir.VectorType(ir.FloatType(), LANES)
+_VECTOR = ir.VectorType(ir.FloatType(), VECTOR_SIZE)
 
 
 @intrinsic
 def multiply(typing: Any, left: Any, right: Any, first: Any, out: Any, depth: Any) -> Any:
-    """out = first + left @ right, for 12 rows and 16 columns.
+    """Compute out = first + left @ right, for 12 rows and 16 columns.
 
     Each is (array, offset, stride of its rows). `right` has `depth` rows, and a stride of 0 repeats one row.
     """
@@ -38,8 +38,8 @@ def multiply(typing: Any, left: Any, right: Any, first: Any, out: Any, depth: An
                 weights = builder.load(address(1, loop.index), align=4, typ=_VECTOR)
                 for row, total in zip(rows, sums, strict=True):
                     value = builder.load(address(0, row, loop.index), typ=ir.FloatType())
-                    lane = builder.insert_element(_VECTOR(None), value, ir.IntType(32)(0))
-                    spread = builder.shuffle_vector(lane, lane, ir.VectorType(ir.IntType(32), LANES)(None))
+                    element = builder.insert_element(_VECTOR(None), value, ir.IntType(32)(0))
+                    spread = builder.shuffle_vector(element, element, ir.VectorType(ir.IntType(32), VECTOR_SIZE)(None))
                     product = builder.fmul(spread, weights, flags=("contract",))
                     builder.store(builder.fadd(builder.load(total), product, flags=("contract",)), total)
             for row, total in zip(rows, sums, strict=True):

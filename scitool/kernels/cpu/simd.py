@@ -1,4 +1,4 @@
-"""Sixteen float32 values as one numba type.
+"""A SIMD vector of sixteen float32 values, as a numba type.
 
 The CPU kernels carry many sums in registers, which LLVM's loop vectoriser cannot arrange. These
 operations are plain LLVM vector instructions, so they lower to AVX-512, AVX2 or NEON alike. Nothing checks bounds.
@@ -19,34 +19,34 @@ from scitool.core.arrays import Floats
 from scitool.kernels.cpu.compiling import announce_compiling
 
 intrinsic: Callable[[Any], Any] = extending.intrinsic  # Callers leave out the first parameter, unlike its own types.
-LANES = 16
+VECTOR_SIZE = 16
 _ROUNDER = 1.5 * 2**23  # A float32 this large has no fraction.
-_VECTOR = ir.VectorType(ir.FloatType(), LANES)
-_INDICES = ir.VectorType(ir.IntType(32), LANES)
+_VECTOR = ir.VectorType(ir.FloatType(), VECTOR_SIZE)
+_INDICES = ir.VectorType(ir.IntType(32), VECTOR_SIZE)
 
 announce_compiling()  # For the kernels that are built on this file.
 
 
 def compiles_for(feature: str) -> bool:
-    """By LLVM's name for it. That is this CPU's, unless NUMBA_CPU_FEATURES says otherwise."""
+    """Return whether kernels may use a CPU feature, by LLVM's name for it. NUMBA_CPU_FEATURES can override that."""
     chosen = numba.config.CPU_FEATURES  # type: ignore[attr-defined]
     return f"+{feature}" in (get_host_cpu_features() if chosen is None else chosen).split(",")
 
 
-class _LanesType(types.Type):
+class _VectorType(types.Type):
     def __init__(self) -> None:
-        super().__init__(name="Lanes")
+        super().__init__(name="Vector")
 
 
-LANES_TYPE = _LanesType()
-register_model(_LanesType)(lambda manager, kind: models.PrimitiveModel(manager, kind, _VECTOR))
+VECTOR_TYPE = _VectorType()
+register_model(_VectorType)(lambda manager, kind: models.PrimitiveModel(manager, kind, _VECTOR))
 
 
 @register_jitable
 def aligned(first: int, second: int, third: int) -> Floats:
-    """Zeros that start on a cache line, with a vector to spare at the end."""
-    memory = np.zeros(first * second * third + 2 * LANES, np.float32)
-    start = -(np.int64(memory.ctypes.data) // 4) % LANES
+    """Return zeros that start on a cache line, with a vector to spare at the end."""
+    memory = np.zeros(first * second * third + 2 * VECTOR_SIZE, np.float32)
+    start = -(np.int64(memory.ctypes.data) // 4) % VECTOR_SIZE
     return memory[start : start + first * second * third].reshape(first, second, third)
 
 
@@ -57,7 +57,7 @@ def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
 
 @intrinsic
 def borrowed(typing: Any, value: Any) -> Any:
-    """An array, or a tuple of them, whose views count no references: that would cost more than a small product does.
+    """Return arrays whose views count no references, since that would cost more than a small product does.
 
     Use it only on a kernel's arguments, which the caller keeps alive.
     """
@@ -75,53 +75,63 @@ def borrowed(typing: Any, value: Any) -> Any:
 
 @intrinsic
 def load(typing: Any, array: Any, offset: Any) -> Any:
+    """Load a vector from a flat offset into an array."""
+
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         return builder.load(_address(context, builder, signature, arguments), align=4, typ=_VECTOR)
 
-    return LANES_TYPE(array, types.intp), emit
+    return VECTOR_TYPE(array, types.intp), emit
 
 
 @intrinsic
 def store(typing: Any, array: Any, offset: Any, value: Any) -> Any:
+    """Store a vector at a flat offset into an array."""
+
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         builder.store(arguments[2], _address(context, builder, signature, arguments), align=4)
 
-    return types.void(array, types.intp, LANES_TYPE), emit
+    return types.void(array, types.intp, VECTOR_TYPE), emit
 
 
 @intrinsic
 def fill(typing: Any, value: Any) -> Any:
+    """Return a vector whose values are all the same."""
+
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         first = builder.insert_element(_VECTOR(None), arguments[0], ir.IntType(32)(0))
         return builder.shuffle_vector(first, first, _INDICES(None))
 
-    return LANES_TYPE(types.float32), emit
+    return VECTOR_TYPE(types.float32), emit
 
 
 def binary(instruction: Callable[[Any, Any, Any], Any]) -> Any:
+    """Return an operation on two vectors, given a function that emits its LLVM instruction."""
+
     @intrinsic
     def apply(typing: Any, left: Any, right: Any) -> Any:
-        return LANES_TYPE(LANES_TYPE, LANES_TYPE), lambda context, builder, signature, pair: instruction(builder, *pair)
+        return VECTOR_TYPE(VECTOR_TYPE, VECTOR_TYPE), lambda context, builder, signature, pair: instruction(
+            builder, *pair
+        )
 
     return apply
 
 
 def window(start: int) -> Any:
-    """Sixteen of the 32 values in two neighbouring vectors."""
-    return binary(lambda builder, a, b: builder.shuffle_vector(a, b, _INDICES(list(range(start, start + LANES)))))
+    """Return an operation that takes sixteen adjacent values, from `start` on, out of two neighbouring vectors."""
+    return binary(lambda builder, a, b: builder.shuffle_vector(a, b, _INDICES(list(range(start, start + VECTOR_SIZE)))))
 
 
 def _every_other(start: int) -> Any:
-    return binary(lambda builder, a, b: builder.shuffle_vector(a, b, _INDICES(list(range(start, 2 * LANES, 2)))))
+    return binary(lambda builder, a, b: builder.shuffle_vector(a, b, _INDICES(list(range(start, 2 * VECTOR_SIZE, 2)))))
 
 
 def _define_operator(symbol: Callable[..., Any], instruction: str) -> None:
     apply = binary(lambda builder, a, b: getattr(builder, instruction)(a, b, flags=("contract",)))
-    overload(symbol)(lambda a, b: (lambda a, b: apply(a, b)) if a == b == LANES_TYPE else None)
+    overload(symbol)(lambda a, b: (lambda a, b: apply(a, b)) if a == b == VECTOR_TYPE else None)
 
 
 right_neighbours = window(1)  # (these, the next)
-left_neighbours = window(LANES - 1)  # (the previous, these)
+left_neighbours = window(VECTOR_SIZE - 1)  # (the previous, these)
 evens, odds = _every_other(0), _every_other(1)  # (these, the next)
 smaller = binary(lambda builder, a, b: builder.select(builder.fcmp_ordered("<", a, b), a, b))
 larger = binary(lambda builder, a, b: builder.select(builder.fcmp_ordered(">", a, b), a, b))
@@ -133,28 +143,30 @@ _define_operator(operator.truediv, "fdiv")
 
 @intrinsic
 def least_of(typing: Any, values: Any) -> Any:
+    """Return the smallest value of a vector."""
+
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         values = arguments[0]
         for gap in (8, 4, 2, 1):
-            others = builder.shuffle_vector(values, values, _INDICES([lane ^ gap for lane in range(LANES)]))
+            others = builder.shuffle_vector(values, values, _INDICES([element ^ gap for element in range(VECTOR_SIZE)]))
             values = builder.select(builder.fcmp_ordered("<", values, others), values, others)
         return builder.extract_element(values, ir.IntType(32)(0))
 
-    return types.float32(LANES_TYPE), emit
+    return types.float32(VECTOR_TYPE), emit
 
 
 @intrinsic
 def _power_of_two(typing: Any, whole: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        exponent = builder.add(builder.fptosi(arguments[0], _INDICES), _INDICES([127] * LANES))
-        return builder.bitcast(builder.shl(exponent, _INDICES([23] * LANES)), _VECTOR)
+        exponent = builder.add(builder.fptosi(arguments[0], _INDICES), _INDICES([127] * VECTOR_SIZE))
+        return builder.bitcast(builder.shl(exponent, _INDICES([23] * VECTOR_SIZE)), _VECTOR)
 
-    return LANES_TYPE(LANES_TYPE), emit
+    return VECTOR_TYPE(VECTOR_TYPE), emit
 
 
 @numba.njit(inline="always")
 def decay(x: Any) -> Any:
-    """exp(x) for x <= 0, to 3e-6 of itself. It stops at 1e-18, since subnormal products are very slow on Intel."""
+    """Return exp(x) for x <= 0, to 3e-6 of itself. It stops at 1e-18, since subnormal products are slow on Intel."""
     x = larger(x * fill(1.4426950409), fill(-60.0))
     whole = x + fill(_ROUNDER) - fill(_ROUNDER)
     x = x - whole

@@ -13,20 +13,21 @@ from torch import Tensor
 
 from scitool.core.allocator import aligned_floats
 from scitool.core.arrays import Floats
-from scitool.kernels.cpu.simd import LANES, fill, load, store
+from scitool.kernels.cpu.simd import VECTOR_SIZE, fill, load, store
 
 OPTIONS: dict[str, Any] = {"nogil": True, "cache": True, "error_model": "numpy"}
 kernel: Callable[[Any], Any] = numba.njit(**OPTIONS)
 
 
 def scratch(*shape: int) -> Floats:
-    """Zeros with spare columns after the last, whose rows start on a cache line."""
-    values = aligned_floats(*shape[:-1], shape[-1] + -shape[-1] % LANES + LANES)
+    """Return zeros with spare columns after the last, whose rows start on a cache line."""
+    values = aligned_floats(*shape[:-1], shape[-1] + -shape[-1] % VECTOR_SIZE + VECTOR_SIZE)
     values.fill(0)  # PyTorch would fill it on threads of its own, which then spin and take the cores from ours.
     return values[..., : shape[-1]]
 
 
 def with_spare_columns(values: Tensor) -> Floats:
+    """Return a copy of a tensor in an array from `scratch`."""
     return torch.from_numpy(scratch(*values.shape)).copy_(values.detach()).numpy()
 
 
@@ -40,14 +41,14 @@ def on_all_threads(job: Callable[[int, int], Any]) -> list[Any]:
 
 @kernel
 def multiply(out: Floats, left: Floats, right: Floats, start: Floats) -> None:
-    """out = start + left @ right. `start` may be a single row. Only `left` may have a step between its columns."""
+    """Compute out = start + left @ right. `start` may be one row. Only `left` may have a step between columns."""
     last = len(left) - 1
     out_step, right_step = out.strides[0] // 4, right.strides[0] // 4
     start_step = start.strides[0] // 4 * (len(start) > 1)
     for r0 in range(0, len(left), 8):
         r1, r2, r3, r4 = min(r0 + 1, last), min(r0 + 2, last), min(r0 + 3, last), min(r0 + 4, last)
         r5, r6, r7 = min(r0 + 5, last), min(r0 + 6, last), min(r0 + 7, last)
-        for column in range(0, right.shape[1], LANES):
+        for column in range(0, right.shape[1], VECTOR_SIZE):
             s0, s1 = load(start, r0 * start_step + column), load(start, r1 * start_step + column)
             s2, s3 = load(start, r2 * start_step + column), load(start, r3 * start_step + column)
             s4, s5 = load(start, r4 * start_step + column), load(start, r5 * start_step + column)

@@ -1,4 +1,4 @@
-"""GAP-TV on the CPU. `in_torch.py` states the same iteration in array form.
+"""GAP-TV's iteration, which `methods/gap_tv/in_torch.py` states in array form.
 
 A frame stack is far larger than the cache, so the iterations run as a wavefront: when a row enters, iteration k
 advances the row k above it, and the row that has had them all leaves. Only a ring of `iterations + 2` rows is alive.
@@ -12,19 +12,19 @@ import numba
 import numpy as np
 
 from scitool.core.arrays import Floats
-from scitool.kernels.cpu.simd import LANES, fill, larger, left_neighbours, load, right_neighbours, smaller, store
+from scitool.kernels.cpu.simd import VECTOR_SIZE, fill, larger, left_neighbours, load, right_neighbours, smaller, store
 
 # A ring row is a run of blocks, 16 columns each, between two blocks of zeros.
 # A block holds these vectors once...
-MEAS, ENERGY, INVERSE, CORRECTION, SHARED_X, SHARED_Y, STEP_X, HEADER = (LANES * n for n in range(8))
+MEAS, ENERGY, INVERSE, CORRECTION, SHARED_X, SHARED_Y, STEP_X, HEADER = (VECTOR_SIZE * n for n in range(8))
 # ...and then these for each frame.
-VALUE, PREVIOUS, DUAL_X, DUAL_Y, DUAL_T, MASK, FRAME = (LANES * n for n in range(7))
+VALUE, PREVIOUS, DUAL_X, DUAL_Y, DUAL_T, MASK, FRAME = (VECTOR_SIZE * n for n in range(7))
 
 _TILE_WIDTH = 256  # Keeps the ring of an 8-frame capture in a 1 MB cache.
 
 
 class Constants(NamedTuple):
-    """The sizes of an iteration's parts. `gap_tv/constants.py` gives their values and their meaning."""
+    """These numbers set the sizes of an iteration's parts. `methods/gap_tv/constants.py` explains them."""
 
     step: float
     decay: float
@@ -46,7 +46,7 @@ def solve(
     damping: float,
     constants: Constants,
 ) -> Floats:
-    """(H, W), (B, H, W), (H, W) -> (B, H, W)."""
+    """Return the frames, (B, H, W), for a measurement, its mask, and a first guess that all frames share."""
     frames = np.empty_like(mask)
     threads = numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
     height, width = meas.shape
@@ -88,12 +88,12 @@ def _solve_tile(
     first_row, last_row = max(top - iterations, 0), min(bottom + iterations, height)
     first_column, last_column = max(left - iterations, 0), min(right + iterations, width)
     rows = last_row - first_row
-    blocks = -(-(last_column - first_column) // LANES)
+    blocks = -(-(last_column - first_column) // VECTOR_SIZE)
     block = HEADER + count * FRAME
     stride = (blocks + 2) * block
     slots = min(iterations, rows) + 2
-    memory = np.zeros((slots + 1) * stride + LANES, np.float32)
-    ring = memory[-(np.int64(memory.ctypes.data) // 4) % LANES :]  # On a cache line.
+    memory = np.zeros((slots + 1) * stride + VECTOR_SIZE, np.float32)
+    ring = memory[-(np.int64(memory.ctypes.data) // 4) % VECTOR_SIZE :]  # On a cache line.
     zeros = slots * stride + block
 
     for front in range(rows + iterations):
@@ -129,28 +129,28 @@ def _enter(
     """Bring a row into the ring, and project its first guess."""
     count, height, width = mask.shape
     zero = fill(0.0)
-    for column in range(left, right, LANES):
-        used = min(LANES, right - column)
+    for column in range(left, right, VECTOR_SIZE):
+        used = min(VECTOR_SIZE, right - column)
         pixel = row * width + column
-        if used == LANES:
+        if used == VECTOR_SIZE:
             store(ring, at + MEAS, load(meas, pixel))
             store(ring, at + CORRECTION, load(start, pixel))
         else:
-            for lane in range(LANES):
-                ring[at + MEAS + lane] = meas[row, column + lane] if lane < used else 0
-                ring[at + CORRECTION + lane] = start[row, column + lane] if lane < used else 0
+            for element in range(VECTOR_SIZE):
+                ring[at + MEAS + element] = meas[row, column + element] if element < used else 0
+                ring[at + CORRECTION + element] = start[row, column + element] if element < used else 0
         store(ring, at + STEP_X, fill(step))
-        for lane in range(right - 1 - column, LANES):
-            ring[at + STEP_X + lane] = 0
+        for element in range(right - 1 - column, VECTOR_SIZE):
+            ring[at + STEP_X + element] = 0
         guess = load(ring, at + CORRECTION)
         energy = exposure = zero
         for frame in range(count):
             cell = at + HEADER + frame * FRAME
-            if used == LANES:
+            if used == VECTOR_SIZE:
                 store(ring, cell + MASK, load(mask, frame * height * width + pixel))
             else:
-                for lane in range(LANES):
-                    ring[cell + MASK + lane] = mask[frame, row, column + lane] if lane < used else 0
+                for element in range(VECTOR_SIZE):
+                    ring[cell + MASK + element] = mask[frame, row, column + element] if element < used else 0
             pattern = load(ring, cell + MASK)
             energy, exposure = energy + pattern * pattern, exposure + pattern
             store(ring, cell + PREVIOUS, guess)
@@ -182,7 +182,7 @@ def _advance(
     constants: Constants,
     last: bool,
 ) -> None:
-    """One iteration of one row: a dual step of TV, momentum, and the projection."""
+    """Take one iteration of one row: a dual step of TV, momentum, and the projection."""
     block = HEADER + count * FRAME
     zero, one = fill(0.0), fill(1.0)
     high, low = fill(weight), fill(-weight)
@@ -236,12 +236,12 @@ def _advance(
 def _leave(ring: Floats, at: int, frames: Floats, row: int, first_column: int, left: int, right: int) -> None:
     """Write a finished row's columns left..right, without the halo."""
     count, height, width = frames.shape
-    for column in range(first_column, right, LANES):
+    for column in range(first_column, right, VECTOR_SIZE):
         for frame in range(count):
             cell = at + HEADER + frame * FRAME + VALUE
-            if left <= column <= right - LANES:
+            if left <= column <= right - VECTOR_SIZE:
                 store(frames, (frame * height + row) * width + column, load(ring, cell))
             else:
-                for lane in range(max(left - column, 0), min(right - column, LANES)):
-                    frames[frame, row, column + lane] = ring[cell + lane]
+                for element in range(max(left - column, 0), min(right - column, VECTOR_SIZE)):
+                    frames[frame, row, column + element] = ring[cell + element]
         at += HEADER + count * FRAME

@@ -26,7 +26,7 @@ Values = TypeVar("Values")
 
 
 class Weights(NamedTuple, Generic[Values]):
-    """Both attentions side by side, the spatial one first."""
+    """The parameters of both attentions, side by side with the spatial one first."""
 
     norm: Values  # (2, C), scale and offset
     qkv: Values  # (C, 3C + 3C/2)
@@ -46,7 +46,7 @@ class _Buffers(NamedTuple):
 
 
 def add_attention(tokens: Tensor, places: Tensor, regions: Tensor, weights: Weights[Tensor]) -> None:
-    """In place, on (N, B, pixels, C). `places` is (windows, 49): the pixel that stands at each, or -1 for padding."""
+    """Add both attentions to (N, B, pixels, C) in place. `places`, (windows, 49), lists pixels, or -1 for padding."""
     frames, width = tokens.shape[1], tokens.shape[3]
     area = places.shape[1]
     shared = tokens.numpy(), places.numpy(), with_spare_columns(regions), Weights(*map(with_spare_columns, weights))

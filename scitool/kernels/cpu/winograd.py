@@ -12,7 +12,7 @@ import numpy as np
 from scitool.core.arrays import Floats, as_floats
 from scitool.kernels.cpu.parallel import parallel_kernel
 from scitool.kernels.cpu.products import ROWS, multiply
-from scitool.kernels.cpu.simd import LANES, aligned, borrowed, fill, larger, load, store
+from scitool.kernels.cpu.simd import VECTOR_SIZE, aligned, borrowed, fill, larger, load, store
 
 _SIDE, _SPAN = 4, 6  # Of a tile, and of what it reads.
 _PIXELS, _POINTS = _SIDE**2, _SPAN**2
@@ -23,14 +23,14 @@ _inline: Any = numba.njit(forceinline=True, error_model="numpy")
 
 
 def space_weights(weight: Floats) -> Floats:
-    """(outputs, inputs, 3, 3) -> (36, outputs / 16, inputs, 16)."""
+    """Return a 3x3 layer's weights, (outputs, inputs, 3, 3), transformed as (36, outputs / 16, inputs, 16)."""
     points = np.einsum("ay,oiyx,bx->aboi", _KERNEL_TO_POINTS, weight, _KERNEL_TO_POINTS, optimize=True)
-    return as_floats(points.reshape(_POINTS, -1, LANES, weight.shape[1]).swapaxes(2, 3))
+    return as_floats(points.reshape(_POINTS, -1, VECTOR_SIZE, weight.shape[1]).swapaxes(2, 3))
 
 
 def time_weights(weight: Floats) -> Floats:
-    """(outputs, inputs, 3, 1) -> (3, outputs / 16, inputs, 16)."""
-    return as_floats(weight.reshape(-1, LANES, weight.shape[1], 3).transpose(3, 0, 2, 1))
+    """Return the weights of a layer over time, (outputs, inputs, 3, 1), as (3, outputs / 16, inputs, 16)."""
+    return as_floats(weight.reshape(-1, VECTOR_SIZE, weight.shape[1], 3).transpose(3, 0, 2, 1))
 
 
 @_inline
@@ -62,7 +62,7 @@ def _to_pixels(source: Floats, at: int, step: int) -> Any:
 
 @_inline
 def _read_tile(frame: Floats, top: int, left: int, patch: Floats, half: Floats, points: Floats, at: int) -> None:
-    """`points` is (36, 12, channels rounded up to 16). Lanes past the last channel are never used."""
+    """Transform a tile into `points`, (36, 12, channels rounded up to 16)."""
     height, width, channels = frame.shape
     source, start, stride = frame, ((top - 1) * width + left - 1) * channels, width * channels
     if min(top, left) < 1 or top + _SPAN > height or left + _SPAN > width:
@@ -73,28 +73,30 @@ def _read_tile(frame: Floats, top: int, left: int, patch: Floats, half: Floats, 
                 for channel in range(channels):
                     patch[row, column, channel] = frame[y, x, channel] if 0 <= y < height and 0 <= x < width else 0
     plane = points.shape[1] * points.shape[2]
-    for lane in range(0, channels, LANES):
+    for element in range(0, channels, VECTOR_SIZE):
         for column in range(_SPAN):
-            _to_points(source, start + column * channels + lane, stride, half, column * LANES, _SPAN * LANES)
+            _to_points(
+                source, start + column * channels + element, stride, half, column * VECTOR_SIZE, _SPAN * VECTOR_SIZE
+            )
         for row in range(_SPAN):
-            _to_points(half, row * _SPAN * LANES, LANES, points, row * _SPAN * plane + at + lane, plane)
+            _to_points(half, row * _SPAN * VECTOR_SIZE, VECTOR_SIZE, points, row * _SPAN * plane + at + element, plane)
 
 
 @_inline
 def _write_tile(points: Floats, tile: int, bias: Floats, least: float, half: Floats, pixels: Floats, at: int) -> None:
-    """`pixels` holds each tile's sixteen in a row."""
+    """Transform a tile back into `pixels`, which holds each tile's sixteen in a row."""
     channels = points.shape[2]
     plane = ROWS * channels
-    for lane in range(0, channels, LANES):
+    for element in range(0, channels, VECTOR_SIZE):
         for column in range(_SPAN):
-            values = _to_pixels(points, column * plane + tile * channels + lane, _SPAN * plane)
+            values = _to_pixels(points, column * plane + tile * channels + element, _SPAN * plane)
             for row in range(_SIDE):
-                store(half, (row * _SPAN + column) * LANES, values[row])
-        offset, floor = load(bias, lane), fill(least)
+                store(half, (row * _SPAN + column) * VECTOR_SIZE, values[row])
+        offset, floor = load(bias, element), fill(least)
         for row in range(_SIDE):
-            values = _to_pixels(half, row * _SPAN * LANES, LANES)
+            values = _to_pixels(half, row * _SPAN * VECTOR_SIZE, VECTOR_SIZE)
             for column in range(_SIDE):
-                place = at + (tile * _PIXELS + row * _SIDE + column) * channels + lane
+                place = at + (tile * _PIXELS + row * _SIDE + column) * channels + element
                 store(pixels, place, larger(floor, values[column] + offset))
 
 
@@ -104,23 +106,27 @@ def _add_tile(pixels: Floats, at: int, base: Floats, out: Floats, top: int, left
     length = min(_SIDE, width - left) * channels
     for row in range(min(_SIDE, height - top)):
         start, source = ((top + row) * width + left) * channels, at + row * _SIDE * channels
-        for lane in range(0, length, LANES):
-            store(out, start + lane, load(base, start + lane) + load(pixels, source + lane))
+        for element in range(0, length, VECTOR_SIZE):
+            store(out, start + element, load(base, start + element) + load(pixels, source + element))
 
 
 @_inline
 def _over_time(ring: Floats, frame: int, count: int, weights: Floats, bias: Floats, tile_sums: Floats) -> None:
-    """`ring` holds frames' pixels in turn."""
+    """Convolve over three frames, whose pixels take turns in `ring`."""
     _, rows, channels = ring.shape
     earliest = max(frame - 1, 0)
     for row in range(0, rows, ROWS):
         for group in range(weights.shape[1]):
-            out = (tile_sums, row * channels + group * LANES, channels)
+            out = (tile_sums, row * channels + group * VECTOR_SIZE, channels)
             for other in range(earliest, min(frame + 2, count)):
                 left = (ring, (other % len(ring) * rows + row) * channels, channels)
-                right = (weights, ((other - frame + 1) * weights.shape[1] + group) * channels * LANES, LANES)
+                right = (
+                    weights,
+                    ((other - frame + 1) * weights.shape[1] + group) * channels * VECTOR_SIZE,
+                    VECTOR_SIZE,
+                )
                 if other == earliest:
-                    multiply(left, right, (bias, group * LANES, 0), out, channels)
+                    multiply(left, right, (bias, group * VECTOR_SIZE, 0), out, channels)
                 else:
                     multiply(left, right, out, out, channels)
 
@@ -142,12 +148,12 @@ def _run(source: Floats, base: Floats, out: Floats, layers: Any, room: Any, firs
             for point in range(_POINTS):
                 left = (points, point * ROWS * points.shape[2], points.shape[2])
                 for group in range(space.shape[1]):
-                    right = (space, (point * space.shape[1] + group) * inputs * LANES, LANES)
+                    right = (space, (point * space.shape[1] + group) * inputs * VECTOR_SIZE, VECTOR_SIZE)
                     multiply(
                         left,
                         right,
                         (zeros, 0, 0),
-                        (products, point * ROWS * channels + group * LANES, channels),
+                        (products, point * ROWS * channels + group * VECTOR_SIZE, channels),
                         inputs,
                     )
             for tile in range(tiles):
@@ -168,12 +174,12 @@ def _run(source: Floats, base: Floats, out: Floats, layers: Any, room: Any, firs
 def _new_room(inputs: int, channels: int) -> Any:
     return (
         aligned(_SPAN, _SPAN, inputs),
-        aligned(_SPAN, _SPAN, LANES),
-        aligned(_POINTS, ROWS, -(-inputs // LANES) * LANES),
+        aligned(_SPAN, _SPAN, VECTOR_SIZE),
+        aligned(_POINTS, ROWS, -(-inputs // VECTOR_SIZE) * VECTOR_SIZE),
         aligned(_POINTS, ROWS, channels),
         aligned(3, ROWS * _PIXELS, channels),
         aligned(1, ROWS * _PIXELS, channels),
-        aligned(1, 1, LANES),
+        aligned(1, 1, VECTOR_SIZE),
     )
 
 
@@ -188,7 +194,7 @@ def add_layers(
     time_bias: Floats,
     shares: int,
 ) -> None:
-    """out = base + time(relu(space(source))) or, with empty `time`, base + space(source). `base` may have one frame."""
+    """Fill `out` with base + time(relu(space(source))), or if `time` is empty, with base + space(source)."""
     batch, _, height, width, channels = out.shape
     tiles = -(-height // _SIDE) * -(-width // _SIDE)
     runs = -(-tiles // ROWS)

@@ -1,4 +1,4 @@
-"""`attention.attend` as Triton kernels, in half precision. Short sequences share a tile of 64 tokens."""
+"""Multi-head attention as Triton kernels, in half precision. Short sequences share a tile of 64 tokens."""
 
 from typing import Any
 
@@ -66,7 +66,7 @@ def _kernel(
 
 
 def _programs(qkv: Tensor) -> int:
-    """For each head."""
+    """Return the number of programs that each head needs."""
     return triton.cdiv(len(qkv), TILE // qkv.shape[1] * _TILES_PER_PROGRAM)
 
 
@@ -78,10 +78,11 @@ def _launch(qkv: Tensor, bias: Tensor, regions: Tensor, *others: Tensor, is_grad
 
 
 class Attend(torch.autograd.Function):
-    """For sequences of up to `TILE` tokens."""
+    """Computes attention with a bias and regions, for sequences of up to `TILE` tokens."""
 
     @staticmethod
     def forward(context: Any, qkv: Tensor, bias: Tensor, regions: Tensor) -> Tensor:
+        """Return the attended values, (sequences, tokens, channels)."""
         qkv, bias, regions = qkv.contiguous(), bias.float().contiguous(), regions.int().contiguous()
         context.save_for_backward(qkv, bias, regions)
         mixed = qkv.new_empty(*qkv.shape[:2], qkv.shape[2] // 3)
@@ -90,6 +91,7 @@ class Attend(torch.autograd.Function):
 
     @staticmethod
     def backward(context: Any, *gradients: Tensor) -> tuple[Tensor, Tensor, None]:
+        """Return the gradients of `qkv` and of the bias."""
         qkv, bias, regions = context.saved_tensors
         to_qkv, parts = torch.empty_like(qkv), bias.new_empty(_programs(qkv), HEADS, TILE, TILE)
         _launch(qkv, bias, regions, gradients[0].contiguous(), to_qkv, parts, is_gradient=True)

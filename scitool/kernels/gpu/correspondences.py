@@ -1,6 +1,7 @@
-"""Triton kernels for a pair's difference and its adjoint. Each thread takes one 4x4 block, so blocks are the last axis.
+"""Triton kernels for the difference along correspondences, and its adjoint. Each thread takes one 4x4 block.
 
-Frames are (N, B, H, W), shifts (N, B, L, 2, H/4, W/4), and the values on pairs (N, B, L, H, W). All are contiguous.
+Frames are (runs, T, H, W), shifts (runs, T, L, 2, H/4, W/4), and the differences (runs, T, L, H, W), for L pairs of
+frames. All are contiguous.
 """
 
 from dataclasses import dataclass
@@ -28,7 +29,7 @@ def _cubic(gap: tl.tensor) -> tl.tensor:
 
 @triton.jit
 def _along(landing: tl.tensor, length: tl.tensor) -> tuple:
-    """For one axis: the pixels that a block reads, (8, blocks), and its interpolation matrix, (4, 8, blocks)."""
+    """For one axis, return the pixels that a block reads, (8, blocks), and their weights, (4, 8, blocks)."""
     first, taps = tl.floor(landing), tl.arange(0, 8) - 1
     read = tl.minimum(tl.maximum(first.to(tl.int32)[None, :] + taps[:, None], 0), length - 1)
     steps = tl.arange(0, 4)[:, None, None] - taps[None, :, None]
@@ -84,19 +85,20 @@ def along_pairs(
 
 @dataclass(frozen=True)
 class Route:
-    """Some of the links."""
+    """Some correspondences: their shifts, and how many frames away each leads."""
 
     shifts: Tensor
     reaches: tuple[int, ...]
 
     def differences(self, frames: Tensor) -> tuple[Tensor, Tensor]:
-        """And which blocks have each pair."""
+        """Return each match less the pixel that it belongs to, and which blocks have that match."""
         differences = frames.new_empty(*self.shifts.shape[:3], *frames.shape[2:])
         matched = frames.new_empty(*self.shifts.shape[:3], *self.shifts.shape[4:])
         self._launch(frames.contiguous(), differences, matched, is_adjoint=False)
         return differences, matched
 
     def adjoint(self, forces: Tensor) -> Tensor:
+        """Return the adjoint of `differences`, applied to `forces`."""
         frames = forces.new_zeros(*forces.shape[:2], *forces.shape[3:])
         self._launch(frames, forces.contiguous(), frames, is_adjoint=True)
         return frames
@@ -111,22 +113,30 @@ class Route:
 
 
 class Differences(torch.autograd.Function):
+    """Computes `Route.differences` with a gradient."""
+
     @staticmethod
     def forward(context: Any, frames: Tensor, route: Route) -> Tensor:
+        """Return the differences along the route."""
         context.route = route
         return route.differences(frames)[0]
 
     @staticmethod
     def backward(context: Any, *gradients: Tensor) -> tuple[Tensor, None]:
+        """Return the gradient of the frames."""
         return context.route.adjoint(gradients[0]), None
 
 
 class Adjoint(torch.autograd.Function):
+    """Computes `Route.adjoint` with a gradient."""
+
     @staticmethod
     def forward(context: Any, forces: Tensor, route: Route) -> Tensor:
+        """Return the forces, spread back onto the frames."""
         context.route = route
         return route.adjoint(forces)
 
     @staticmethod
     def backward(context: Any, *gradients: Tensor) -> tuple[Tensor, None]:
+        """Return the gradient of the forces."""
         return context.route.differences(gradients[0])[0], None

@@ -54,10 +54,11 @@ def _launch(tokens: Tensor, *others: Tensor, is_gradient: bool) -> None:
 
 
 class Normalise(torch.autograd.Function):
-    """Over the last axis, whose length is a power of two. The result keeps the tokens' type."""
+    """Normalises over the last axis, whose length is a power of two. The result keeps the tokens' type."""
 
     @staticmethod
     def forward(context: Any, tokens: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+        """Return the normalised tokens, scaled and offset."""
         tokens = tokens.contiguous()
         context.save_for_backward(tokens, weight, bias)
         normed = torch.empty_like(tokens)
@@ -66,6 +67,7 @@ class Normalise(torch.autograd.Function):
 
     @staticmethod
     def backward(context: Any, *gradients: Tensor) -> tuple[Tensor, ...]:
+        """Return the gradients of the tokens, the scale and the offset."""
         tokens, weight, bias = context.saved_tensors
         to_tokens, parts = torch.empty_like(tokens), weight.new_empty(_programs(tokens), 2, len(weight))
         _launch(tokens, weight, bias, gradients[0].contiguous(), to_tokens, parts, is_gradient=True)

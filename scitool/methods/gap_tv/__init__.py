@@ -14,6 +14,7 @@ MAX_ITERATIONS = 100_000
 
 
 def choose(options: MethodOptions, camera: Camera) -> GapTV:
+    """Return GAP-TV's settings: the user's, and otherwise those that suit the camera's mask."""
     if options.weights:
         raise ScitoolError(
             f"GAP-TV has no weights. Leave out {option('weights')}, or leave out {option('method')} to use them."

@@ -9,7 +9,7 @@ from scitool.methods.gap_tv import constants
 def solve(
     meas: Tensor, mask: Tensor, start: Tensor, iterations: int, weight: float, time_weight: float, damping: float
 ) -> Tensor:
-    """(H, W), (B, H, W), (H, W) -> (B, H, W)."""
+    """Return the frames, (B, H, W), for a measurement, its mask, and a first guess that all frames share."""
     energy = mask.square().sum(0)
     inverse = 1 / (energy + damping)
     previous = start.expand_as(mask)

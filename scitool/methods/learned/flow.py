@@ -20,7 +20,7 @@ _MAX_SPEED = 12.0
 
 @torch.no_grad()
 def first_estimate(images: Tensor) -> Tensor:
-    """Coarse to fine, from (N, B, H, W)."""
+    """Estimate the flow in (N, B, H, W) from nothing, from coarse to fine."""
     count, frames, height, width = images.shape
     flow = images.new_zeros(count, frames, 2, height // _FLOW_STRIDE, width // _FLOW_STRIDE)
     for shrink in _PYRAMID:
@@ -36,7 +36,7 @@ def _spread(flow: Tensor, size: torch.Size) -> Tensor:
 
 
 def differences(images: Tensor, flow: Tensor, shrink: int = 1) -> tuple[Tensor, Tensor]:
-    """The frame before and the frame after, moved onto each frame, less that frame. Zero where there is none."""
+    """Return the frame before and the frame after, moved onto each frame, less that frame. Ends give zero."""
     height, width = images.shape[2:]
     per_pixel = constant((2 / width, 2 / height), flow.device).view(2, 1, 1)
     speed = _spread(flow * per_pixel / shrink, images.shape[2:])
@@ -55,14 +55,14 @@ def differences(images: Tensor, flow: Tensor, shrink: int = 1) -> tuple[Tensor, 
 
 
 def across_neighbours(before: Tensor, after: Tensor) -> Tensor:
-    """The change over two frames. The first and the last have one neighbour, which counts twice."""
+    """Return the change over two frames. The first and the last have one neighbour, which counts twice."""
     change = after - before
     change[:, :: max(change.shape[1] - 1, 1)] *= 2
     return change
 
 
 def smooth(values: Tensor, axis: int) -> Tensor:
-    """By (1, 2, 1) / 4, with zeros outside."""
+    """Smooth along an axis by (1, 2, 1) / 4, with zeros outside."""
     last = values.shape[axis] - 1
     result = values / 2
     result.narrow(axis, 1, last).add_(values.narrow(axis, 0, last), alpha=0.25)
@@ -72,7 +72,7 @@ def smooth(values: Tensor, axis: int) -> Tensor:
 
 @torch.no_grad()
 def refine(flow: Tensor, images: Tensor, before: Tensor, after: Tensor, shrink: int = 1) -> Tensor:
-    """The flow that best explains, in a small window of space and time, the `differences` that this one left."""
+    """Return the flow that best explains, in a small window of space and time, the differences that this one left."""
     padded = functional.pad(images, (1, 1, 1, 1), mode="replicate")
     across, down = padded[..., 1:-1, 2:] - padded[..., 1:-1, :-2], padded[..., 2:, 1:-1] - padded[..., :-2, 1:-1]
     change = across_neighbours(before, after)

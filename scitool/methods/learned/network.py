@@ -6,7 +6,7 @@ from torch import nn
 
 
 class VideoNetwork(nn.Module):
-    """Maps `Inputs` to frames, (N, B, H, W), or (N, B, H, W, 3) from an RGGB mosaic."""
+    """A video network maps `Inputs` to frames, (N, B, H, W), or to (N, B, H, W, 3) from an RGGB mosaic."""
 
     name: str
     architecture: Any  # A dataclass with at least `colour` and `follows_motion`. It is a checkpoint's config.

@@ -13,7 +13,7 @@ Window = tuple[slice, slice]
 
 
 def _spans(length: int, longest: int, overlap: int, multiple: int) -> list[slice]:
-    """The fewest equal spans that cover `length`, each starting and ending on a multiple."""
+    """Return the fewest equal spans that cover `length`, each starting and ending on a multiple."""
     if length <= longest:
         return [slice(0, length)]
     count = math.ceil((length - overlap) / (longest - overlap))
@@ -23,7 +23,7 @@ def _spans(length: int, longest: int, overlap: int, multiple: int) -> list[slice
 
 
 def _taper(span: slice, length: int, overlap: int) -> Floats:
-    """Weights that sum to 1 with the neighbour's. A tile's outermost pixels, its worst, count for almost nothing."""
+    """Return weights that sum to 1 with the neighbour's. A tile's outermost pixels count for almost nothing."""
     position = np.clip(((np.arange(overlap) + 0.5) / overlap - 0.5) * 1.5 + 0.5, 0, 1)
     ramp = np.sin(position * np.pi / 2) ** 2
     weights = np.ones(span.stop - span.start, np.float32)

@@ -26,6 +26,7 @@ _GRAY_LEVEL = _GRAY_SHARE = 0.05  # A mask is gray when this share of it lies th
 
 
 def choose(options: MethodOptions, camera: Camera) -> LearnedSettings:
+    """Return STFormer's settings, once its weights are known to suit the camera."""
     named = download.named_by(options.weights)
     if named and (camera.bayer or camera.masks.frames != named.frames):
         raise ScitoolError(
@@ -84,7 +85,7 @@ def load_for_solving(weights: Checkpoint, device: str) -> STFormer:
 
 
 def architecture_of(weights: Checkpoint) -> Architecture:
-    """Sizes come from the tensors, so a published file needs no config and a damaged one cannot ask for much."""
+    """Read the sizes from the tensors, so a published file needs no config and a damaged one cannot ask for much."""
     weights.check_network(STFormer.name)
     width = weights.shape_of("token_gen.0.bias", 1)[0]
     weights.expect("token_gen.8.weight", (4 * width, 4 * width, 1, 1, 1))

@@ -15,7 +15,7 @@ _MAX_FUSED_BATCH = 65_535  # A CUDA launch has no more blocks along the axis tha
 
 
 class Windows(NamedTuple):
-    """A frame cut into 7x7 windows."""
+    """This is how a frame is cut into windows of 7x7 tokens."""
 
     places: Tensor  # (windows, 49), the pixel that stands at each place, or -1 for padding
     regions: Tensor  # (windows, 49), which differ between tokens that only the roll brought together
@@ -24,7 +24,7 @@ class Windows(NamedTuple):
 @functools.lru_cache(maxsize=128)  # Captured training steps keep pointers to these, for every shape.
 @torch.inference_mode(False)  # The cache may later serve training.
 def cut_windows(height: int, width: int, shifted: bool, device: torch.device) -> Windows:
-    """Padding, rolling and cutting into windows as one index."""
+    """Return the padding, the rolling and the cutting into windows as one index."""
 
     def along(length: int) -> tuple[Tensor, Tensor]:
         padded = length + -length % WINDOW
@@ -40,7 +40,7 @@ def cut_windows(height: int, width: int, shifted: bool, device: torch.device) ->
 
 
 class Attention(nn.Module):
-    """What the two share."""
+    """This holds the parameters that spatial and temporal attention both have."""
 
     def __init__(self, width: int, inner: int, offsets: int) -> None:
         super().__init__()
@@ -50,37 +50,38 @@ class Attention(nn.Module):
         self.attend = attend  # `with_kernels` puts a kernel here.
 
     def scaled_qkv(self) -> tuple[Tensor, Tensor]:
-        """The weight and bias with the scale folded into the queries. Both attentions use the spatial heads' scale."""
+        """Return the weight and bias with the queries' scale folded in. Both attentions use the spatial scale."""
         scales = torch.ones_like(self.qkv.bias)
         scales[: len(scales) // 3].fill_((self.qkv.in_features / HEADS) ** -0.5)
         return self.qkv.weight * scales[:, None], self.qkv.bias * scales
 
 
 class SpatialAttention(Attention):
-    """Within each window of each frame."""
+    """Attends within each window of each frame."""
 
     def __init__(self, width: int) -> None:
         super().__init__(width, width, (2 * WINDOW - 1) ** 2)
 
     def position_bias(self) -> Tensor:
+        """Return the learned bias for each head, query and key."""
         places = torch.arange(WINDOW**2, device=self.qkv.bias.device)
         rows, columns = (each[:, None] - each + WINDOW - 1 for each in (places // WINDOW, places % WINDOW))
         return self.relative_position_bias_table[rows * (2 * WINDOW - 1) + columns].permute(2, 0, 1).contiguous()
 
     def forward(self, tokens: Tensor, regions: Tensor) -> Tensor:
-        """(N, B, windows, 49, C) -> the same."""
+        """Return the attention's output for tokens of (N, B, windows, 49, C)."""
         qkv = functional.linear(tokens, *self.scaled_qkv()).flatten(0, 2)
         return self.proj(self.attend(qkv, self.position_bias(), regions)).view(tokens.shape)
 
 
 class TemporalAttention(Attention):
-    """Over the frames at each position, at half the width."""
+    """Attends over the frames at each position, at half the width."""
 
     def __init__(self, width: int, frames: int) -> None:
         super().__init__(width, width // 2, 2 * frames - 1)
 
     def position_bias(self, frames: int) -> Tensor:
-        """Frames further apart than the table reaches share its last entry, lowered so that they do not outvote."""
+        """Return the learned bias. Frames beyond the table's reach share its last entry, lowered with distance."""
         reach = len(self.relative_position_bias_table) // 2
         places = torch.arange(frames, device=self.qkv.bias.device)
         offsets = places[:, None] - places
@@ -88,7 +89,7 @@ class TemporalAttention(Attention):
         return bias - 0.25 * (offsets.abs() - reach).clamp(min=0)
 
     def forward(self, tokens: Tensor) -> Tensor:
-        """(N, B, pixels, C) -> the same."""
+        """Return the attention's output for tokens of (N, B, pixels, C)."""
         count, frames = tokens.shape[:2]
         qkv = functional.linear(tokens.transpose(1, 2).flatten(0, 1), *self.scaled_qkv())
         mixed = self.attend(qkv, self.position_bias(frames), qkv.new_zeros(1, frames))
@@ -96,9 +97,9 @@ class TemporalAttention(Attention):
 
 
 def attend(qkv: Tensor, bias: Tensor, regions: Tensor) -> Tensor:
-    """qkv (sequences, tokens, 3c), bias (heads, queries, keys), regions (kinds, tokens) -> (sequences, tokens, c).
+    """Return (sequences, tokens, c), given qkv (sequences, tokens, 3c) and a bias (heads, queries, keys).
 
-    Sequences take the rows of `regions` in turn, and tokens attend within their region only.
+    Sequences take the rows of `regions`, (kinds, tokens), in turn, and tokens attend within their region only.
     """
     query, key, value = qkv.unflatten(-1, (3, HEADS, -1)).permute(2, 0, 3, 1, 4).unbind()
     bias = (bias + BARRIER * (regions[:, None, :, None] != regions[:, None, None, :])).to(qkv.dtype)
@@ -114,7 +115,7 @@ def attend(qkv: Tensor, bias: Tensor, regions: Tensor) -> Tensor:
 
 
 def attend_in_windows(tokens: Tensor, windows: Windows, attention: SpatialAttention) -> Tensor:
-    """(N, B, pixels, C) -> the same."""
+    """Apply a spatial attention to tokens of (N, B, pixels, C), window by window."""
     places = windows.places.flatten()
     gathered = tokens.index_select(2, places.clamp(min=0)) * (places >= 0)[:, None]
     attended = attention(gathered.unflatten(2, windows.places.shape), windows.regions).flatten(2, 3)

@@ -1,6 +1,6 @@
-"""GAP-TV's frames, smoothed further along the optical flow: the start that the shipped STFormer corrects.
+"""GAP-TV's frames, smoothed along the optical flow. STFormer checkpoints whose input is `gap-tv-flow` start here.
 
-The constants were chosen on the validation clips, and stored weights depend on them.
+Those stored weights depend on the constants.
 """
 
 from torch import Tensor
@@ -20,7 +20,7 @@ _HEAVY_NOISE = 0.003  # A variance per frame. Its term grows steeply, since a lo
 
 
 def smooth_along_flow(frames: Tensor, projection: Projection) -> tuple[Tensor, Tensor, Tensor]:
-    """The new frames and their `flow.differences`, for a gray (N, B, H, W) whose sides are multiples of 4."""
+    """Return smoother frames and their `flow.differences`, for a gray (N, B, H, W) with sides in fours."""
     velocity, earlier = flow.first_estimate(frames), frames
     edge = _EDGE + _EDGE_PER_NOISE * projection.variance.sqrt()
     edge = edge + (projection.variance / frames.shape[1] / _HEAVY_NOISE).square()

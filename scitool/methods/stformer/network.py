@@ -24,7 +24,7 @@ _GPU_BYTES_PER_VALUE = 100  # Plain attention also holds its scores.
 
 @dataclass(frozen=True)
 class Architecture:
-    """A checkpoint's config."""
+    """These are the sizes and the kind of input that a checkpoint's config states."""
 
     width: int = 16
     layers: int = 4
@@ -35,6 +35,7 @@ class Architecture:
 
     @property
     def follows_motion(self) -> bool:
+        """Whether the network's start follows optical flow."""
         return self.input in ("gap-tv-flow", "unrolled")
 
 
@@ -47,7 +48,7 @@ def _channels_last(volumes: Tensor) -> Tensor:
 
 
 def _convolutions(*layers: nn.Module) -> nn.Sequential:
-    """With a LeakyReLU between each and the next."""
+    """Return these layers with a LeakyReLU between each and the next."""
     return nn.Sequential(*[each for layer in layers for each in (layer, nn.LeakyReLU(inplace=True))][:-1])
 
 
@@ -74,7 +75,7 @@ def _resnet(convolutions: nn.Module, tokens: Tensor) -> Tensor:
 
 
 class Block(nn.Module):
-    """Equations 29 to 34."""
+    """A block is spatial and temporal attention side by side, and then convolutions (equations 29 to 34)."""
 
     def __init__(self, width: int, frames: int, shifted: bool) -> None:
         super().__init__()
@@ -86,6 +87,7 @@ class Block(nn.Module):
         self.ff = _FeedForward(width // 2)
 
     def forward(self, tokens: Tensor) -> Tensor:
+        """Return the block's output for tokens of (N, B, h, w, C)."""
         windows = attention.cut_windows(*tokens.shape[2:4], self.shifted, tokens.device)
         normed = self.norm1(tokens).flatten(2, 3)
         attended = attention.attend_in_windows(normed, windows, self.attn) + self.time_attn(normed)
@@ -105,7 +107,7 @@ class _Layer(nn.Module):
 
 
 class STFormer(VideoNetwork):
-    """Token generation, layers of two blocks, and reconstruction."""
+    """STFormer makes tokens by convolutions, passes them through layers of two blocks, and turns them into frames."""
 
     name = "stformer"
     patch_multiple = 2 * attention.WINDOW
@@ -144,6 +146,7 @@ class STFormer(VideoNetwork):
             return _channels_last(self.conv2(_channels_first(self.layers(tokens)))).float()
 
     def forward(self, inputs: Inputs) -> Tensor:
+        """Return the frames, from the paper's input or as a correction to GAP-TV's."""
         meas, mask = inputs.meas[:, None], inputs.mask
         if self.architecture.input == "paper":
             gain = inputs.mask_gain.view(-1, 1, 1, 1)
@@ -181,13 +184,13 @@ def rggb_sites(mosaics: Tensor) -> Tensor:
 
 
 def _local_sum(images: Tensor) -> Tensor:
-    """Over 3x3 pixels of (..., H, W, 3)."""
+    """Return the sum over 3x3 pixels of (..., H, W, 3)."""
     planes = images.movedim(-1, -3)
     return functional.avg_pool2d(planes.flatten(0, -3), 3, 1, 1, divisor_override=1).view(planes.shape).movedim(-3, -1)
 
 
 def _estimate(meas: Tensor, mask: Tensor) -> Tensor:
-    """The paper's input: one projection from M y."""
+    """Return the paper's input, which is one projection from M y."""
     exposure = mask.sum(1, keepdim=True)
     first = mask * meas
     return first + mask * (meas - (mask * first).sum(1, keepdim=True)) / exposure.masked_fill(exposure == 0, 1)

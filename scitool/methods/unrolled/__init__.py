@@ -1,4 +1,4 @@
-"""The learned default."""
+"""The learned default: choosing and loading its weights. `network.py` says how it works."""
 
 from dataclasses import replace
 from functools import partial
@@ -18,10 +18,12 @@ from scitool.weights.checkpoint import Checkpoint
 
 
 def shipped_name(colour: bool) -> str:
+    """Return the name of the default's weights for gray or Bayer captures."""
     return "unrolled-bayer" if colour else "unrolled-gray"
 
 
 def choose(options: MethodOptions, camera: Camera) -> LearnedSettings:
+    """Return the default method's settings, once its weights are known to suit the camera."""
     if named := download.named_by(options.weights):
         raise ScitoolError(f"{options.weights} holds weights for {named.network}. Leave out {option('method')}.")
     is_fast = options.effort == "fast" and not options.weights  # Those gray weights take Bayer plane by plane.
@@ -40,7 +42,7 @@ def choose(options: MethodOptions, camera: Camera) -> LearnedSettings:
 
 
 def architecture_of(weights: Checkpoint) -> Architecture:
-    """Sizes come from the tensors, so a damaged file cannot ask for a huge network."""
+    """Read the sizes from the tensors, so that a damaged file cannot ask for a huge network."""
     weights.check_network(UnrolledNetwork.name)
     width = weights.shape_of("context.bias", 1)[0]
     weights.expect("stages.0.blocks.0.time.weight", (width, width, 3, 1))
@@ -79,7 +81,7 @@ def load_network(weights: Checkpoint, add_colour: bool = False, upgrade: bool = 
 
 
 def first_stages(weights: Checkpoint, count: int) -> Checkpoint:
-    """A start for a shorter network. It needs training, since only a last stage is taught to give finished frames."""
+    """Return a start for a shorter network. It needs training, since only a last stage gives finished frames."""
     if count > (stored := architecture_of(weights).stages):
         raise ScitoolError(f"{weights.path} has only {stored} stages. Ask for fewer, or start from scratch.")
     dropped = [f"{part}.{n}." for part in ("stages", "fits") for n in range(count, stored)]
@@ -89,7 +91,7 @@ def first_stages(weights: Checkpoint, count: int) -> Checkpoint:
 
 
 def lightened(weights: Checkpoint) -> Checkpoint:
-    """A start for a network with only the first block of each stage and of each coarse detour."""
+    """Return a start for a network with only the first block of each stage and of each coarse detour."""
     stages = range(architecture_of(weights).stages)
     dropped = tuple(f"stages.{n}.blocks.{second}." for n in stages for second in ("2", "1.blocks.1"))
     kept = {name: value for name, value in weights.tensors.items() if not name.startswith(dropped)}

@@ -2,7 +2,7 @@
 
 Frames are (runs, T, H, W), with sides that are multiples of 4. Shifts are (runs, T, 6, 2, H/4, W/4): how far right and
 down each 4x4 block lies in the frames `REACH` away. A block that leaves the run or the picture has no match there.
-This is plain PyTorch. `with_kernels.py` swaps in faster code, and tests hold the two equal.
+This is plain PyTorch. `with_kernels` swaps in faster code, and tests hold the two equal.
 """
 
 from functools import cached_property, partial

@@ -1,6 +1,7 @@
-"""The unrolled network of scitool 0.1.0: from GAP-TV's result, stages that correct the frames and project them again.
+"""The first layout of the unrolled network, which checkpoints of format 1 have unless their config says `linked`.
 
-Its checkpoints must keep giving their frames, so nothing here may change what it computes.
+Its stages correct GAP-TV's frames and project them again, with no solve along the motion. Those checkpoints must keep
+giving their quality, and that is all that this module is for.
 """
 
 import torch
@@ -24,7 +25,7 @@ from scitool.methods.unrolled.views import COLOUR_DETAIL, StageInput, context_vi
 
 
 class Format1Network(VideoNetwork):
-    """It expects white near 1, and follows the flow one frame each way."""
+    """This network expects white near 1, and follows the flow one frame each way."""
 
     name = "unrolled"
     side_multiple = patch_multiple = 4
@@ -40,6 +41,7 @@ class Format1Network(VideoNetwork):
         self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     def forward(self, inputs: Inputs) -> Tensor:
+        """Return the frames, (N, B, H, W), or (N, B, H, W, 3) in RGB."""
         frames, still = inputs.start, inputs.still[:, None]
         projection = Projection.onto(inputs.meas[:, None], inputs.mask, inputs.noise.square().view(-1, 1, 1, 1))
         features = self.context(pack(still - 0.5, *context_views(projection, still)))
@@ -63,7 +65,7 @@ class Format1Network(VideoNetwork):
         return unpack(rgb).movedim(2, -1)
 
     def _neighbours(self, frames: Tensor, velocity: Tensor | None) -> tuple[list[Tensor], Tensor]:
-        """How the frames before and after differ from each frame along the flow, and a better flow."""
+        """Return how the frames before and after differ from each frame along the flow, and a better flow."""
         velocity = flow.first_estimate(frames) if velocity is None else velocity
         if not self.colour:
             before, after = flow.differences(frames, velocity)

@@ -1,4 +1,4 @@
-"""The layers of the unrolled network, as plain PyTorch. `with_kernels.py` runs them faster.
+"""The layers of the unrolled network, as plain PyTorch. `with_kernels` runs them faster.
 
 Images are (N, B, H, W). The layers see them packed, a 2x2 cell to a position, which for RGGB gives the colour planes.
 Features are (N, B, h, w, C). Channels come last, so a convolution over space and one over time both see the same memory
@@ -25,7 +25,7 @@ _Layer = TypeVar("_Layer", bound=nn.Module)
 
 @dataclass(frozen=True)
 class Architecture:
-    """A checkpoint's config."""
+    """These are the sizes and the layout that a checkpoint's config states."""
 
     colour: bool = False
     stages: int = 9
@@ -37,65 +37,70 @@ class Architecture:
 
 
 class SpaceConv(nn.Conv2d):
-    """A convolution within each frame."""
+    """Convolves within each frame."""
 
     def __init__(self, inputs: int, outputs: int, size: int, stride: int = 1) -> None:
         super().__init__(inputs, outputs, size, stride, padding=(size - 1) // 2)
 
     def forward(self, input: Tensor) -> Tensor:
+        """Return the convolution of (N, B, h, w, C)."""
         output = super().forward(input.flatten(0, 1).permute(0, 3, 1, 2))
         return output.permute(0, 2, 3, 1).unflatten(0, input.shape[:2])
 
 
 class TimeConv(nn.Conv2d):
-    """A convolution over three frames at each position."""
+    """Convolves over three frames at each position."""
 
     def __init__(self, width: int) -> None:
         super().__init__(width, width, (3, 1), padding=(1, 0))
 
     def forward(self, input: Tensor) -> Tensor:
+        """Return the convolution of (N, B, h, w, C)."""
         output = super().forward(input.flatten(2, 3).permute(0, 3, 1, 2))
         return output.permute(0, 2, 3, 1).unflatten(2, input.shape[2:4])
 
 
 class Packer(nn.Module):
-    """A stage's views as one packed tensor."""
+    """Packs a stage's views into one tensor."""
 
     def forward(self, seen: StageInput) -> Tensor:
+        """Return the views as (N, B, H/2, W/2, 4K)."""
         return pack(*seen.views())
 
 
 class Reader(SpaceConv):
-    """A 3x3 layer that adds what it sees in packed images to the features, which may be of one frame for all."""
+    """This 3x3 layer adds what it sees in packed images to the features."""
 
     def __init__(self, images: int, width: int) -> None:
         super().__init__(images * _CELL, width, 3)
 
     def forward(self, input: Tensor, features: Tensor) -> Tensor:  # type: ignore[override]
+        """Return the new features. The old ones may be of one frame for all."""
         return super().forward(input) + features
 
 
 class Writer(SpaceConv):
-    """A 1x1 layer that gives `count` images, (N, B, count, side * h, side * w). `side` is 2 for pixels, 1 for cells."""
+    """This 1x1 layer turns features into `count` images. `side` is 2 for a value a pixel, or 1 for one a cell."""
 
     def __init__(self, width: int, count: int, side: int) -> None:
         super().__init__(width, count * side**2, 1)
         self.count, self.side = count, side
 
     def forward(self, input: Tensor) -> Tensor:
+        """Return the images, (N, B, count, side * h, side * w)."""
         cells = super().forward(input).float()
         return unpack(cells) if self.side == 2 else cells.movedim(-1, 2).contiguous()
 
 
 def zeroed(layer: _Layer) -> _Layer:
-    """A layer that starts by changing nothing."""
+    """Return the layer with all its parameters at zero, so that it starts by changing nothing."""
     for parameter in layer.parameters():
         nn.init.zeros_(parameter)
     return layer
 
 
 class Block(nn.Module):
-    """A residual block: space, then time."""
+    """This residual block convolves over space and then over time."""
 
     def __init__(self, width: int) -> None:
         super().__init__()
@@ -103,11 +108,12 @@ class Block(nn.Module):
         self.time = TimeConv(width)
 
     def forward(self, features: Tensor) -> Tensor:
+        """Return the features with the block's output added."""
         return self.time(self.space(features).relu()) + features
 
 
 class Coarse(nn.Module):
-    """A detour at half the features' resolution, which sees fast motion."""
+    """This detour works at half the features' resolution, where it sees fast motion."""
 
     def __init__(self, width: int, light: bool) -> None:
         super().__init__()
@@ -116,23 +122,25 @@ class Coarse(nn.Module):
         self.up = SpaceConv(2 * width, 4 * width, 1)
 
     def forward(self, features: Tensor) -> Tensor:
+        """Return the features with the detour's output added."""
         cells = self.up(self.blocks(self.down(features)))
         return cells.unflatten(-1, (2, -1)).transpose(3, 4).reshape(features.shape) + features
 
 
 @dataclass(frozen=True)
 class Proposal:
-    """What a stage writes."""
+    """These are the images that a stage writes."""
 
     images: Tensor  # (N, B, K, H, W)
 
     @property
     def change(self) -> Tensor:
+        """What to add to each frame, at the usual contrast."""
         return self.images[:, :, 0]
 
     @property
     def log_doubt(self) -> Tensor:
-        """(N, 1, H, W), of the measurement."""
+        """The logarithm of a factor on the measurement's variance, (N, 1, H, W)."""
         return self.images[:, :, 1].mean(1, keepdim=True)
 
     @property
@@ -160,13 +168,14 @@ class Stage(nn.Module):
         self.write = zeroed(Writer(width, 2 + neighbours, side=2))
 
     def forward(self, seen: StageInput, features: Tensor, timeline: Timeline) -> tuple[Proposal, Tensor]:
+        """Return what the stage proposes, and the new features. Its blocks see each run as one video."""
         features = self.read(self.pack(seen), features)
         features = timeline.split(self.blocks(timeline.joined(features)))
         return Proposal(self.write(features)), features
 
 
 def stages_of(architecture: Architecture) -> nn.ModuleList:
-    """Every fourth has the coarse detour."""
+    """Return a network's stages. Every fourth has the coarse detour."""
     return nn.ModuleList(
         Stage(
             architecture.width, n % 4 == 2, architecture.follows_motion and n >= FIRST_MOTION_STAGE, architecture.light
@@ -176,7 +185,7 @@ def stages_of(architecture: Architecture) -> nn.ModuleList:
 
 
 class ColourHead(nn.Module):
-    """The two colours that each pixel did not see: linear demosaicing, and a learned correction. All is packed."""
+    """Adds the two colours that each pixel did not see, by linear demosaicing and a learned correction."""
 
     linear: Tensor
     sampled: Tensor
@@ -194,24 +203,25 @@ class ColourHead(nn.Module):
         self.register_buffer("sampled", torch.eye(3)[:, [0, 1, 1, 2]].flatten(), persistent=False)
 
     def demosaic(self, cells: Tensor) -> Tensor:
+        """Return packed mosaics as packed RGB, by linear interpolation."""
         with torch.autocast(cells.device.type, enabled=False):
             planes = functional.pad(cells.flatten(0, 1).permute(0, 3, 1, 2), (1, 1, 1, 1), mode="replicate")
             return functional.conv2d(planes, self.linear).permute(0, 2, 3, 1).unflatten(0, cells.shape[:2])
 
     def forward(self, detail: Tensor, features: Tensor, timeline: Timeline) -> Tensor:
-        """The correction, which is zero for the colour that a pixel saw."""
+        """Return the correction to packed RGB, which is zero for the colour that a pixel saw."""
         features = timeline.split(self.blocks(timeline.joined(self.read(detail, features))))
         return OUTPUT_SCALE * (1 - self.sampled) * self.write(features).float()
 
 
 def pack(*images: Tensor) -> Tensor:
-    """K times (N, B, H, W) -> (N, B, H/2, W/2, 4K)."""
+    """Return K images of (N, B, H, W) as one tensor of 2x2 cells, (N, B, H/2, W/2, 4K)."""
     rows = torch.stack([each.unflatten(2, (-1, 2)) for each in images], 3).flatten(3, 4)
     return _move_pairs(rows.unflatten(-1, (-1, 2)), 0, 1, 2, 4, 3).flatten(4)
 
 
 def unpack(cells: Tensor) -> Tensor:
-    """(N, B, H/2, W/2, 4K) -> (N, B, K, H, W)."""
+    """Return cells of (N, B, H/2, W/2, 4K) as images, (N, B, K, H, W)."""
     return _move_pairs(cells.contiguous().unflatten(-1, (-1, 2, 2)), 0, 1, 4, 2, 5, 3).flatten(5).flatten(3, 4)
 
 

@@ -65,7 +65,7 @@ class Motion:
 
 
 class Tracker(NamedTuple):
-    """Finds and follows motion. `with_kernels.py` makes faster ones."""
+    """Finds and follows motion. `with_kernels` makes faster ones."""
 
     correspondences: type[Correspondences] = Correspondences
     refine: Callable[[tracks.Tracks, Tensor, Tensor], tracks.Tracks] = tracks.refine

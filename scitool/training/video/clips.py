@@ -26,7 +26,7 @@ _MAX_READERS = 16
 
 
 def find_clips(folder: Path) -> list[Path]:
-    """Videos, array files and folders of images, at any depth."""
+    """Return the videos, array files and folders of images in a folder, at any depth."""
     found = []
     pictures = images.pictures_in(folder)
     is_sequence = folders.is_one_recording(folder)
@@ -41,7 +41,7 @@ def find_clips(folder: Path) -> list[Path]:
 
 
 def load_clips(folder: Path, colour: bool) -> dict[str, list[Array]]:
-    """Each usable clip by name, as uint8 pieces. Past the memory budget, pieces are sampled evenly along each clip."""
+    """Return each usable clip by name, as uint8 pieces. Past the memory budget, they are spread along it."""
     if not folder.is_dir():
         raise ScitoolError(f"{folder} is not a folder. Give a folder of videos or image sequences.")
     paths = find_clips(folder)
@@ -93,7 +93,7 @@ def _pieces(stack: Stack, colour: bool, budget: int) -> list[Array]:
 def load_split(
     data: Path, validation: Path | None, colour: bool
 ) -> tuple[dict[str, list[Array]], dict[str, list[Array]]]:
-    """Training and validation clips. Without a folder for the latter, every tenth clip is held out."""
+    """Return the training and validation clips. Without a folder for the latter, every tenth is held out."""
     clips = load_clips(data, colour)
     if validation:
         held_out = load_clips(validation, colour)

@@ -14,6 +14,7 @@ _MAX_PARTICLES = 500
 
 
 def draw_lab_patch(footage: Footage, shot: Shot, rng: Rng) -> Floats:
+    """Return a random scene of a kind that labs film, which may flicker and have grain."""
     shares = np.array(list(_KINDS.values()))
     make = list(_KINDS)[rng.choice(len(shares), p=shares / shares.sum())]
     patch = make(footage, shot, rng).clip(0)
@@ -28,7 +29,7 @@ def draw_lab_patch(footage: Footage, shot: Shot, rng: Rng) -> Floats:
 
 
 def coloured(patch: Floats, rng: Rng) -> Floats:
-    """(T, H, W) -> (T, H, W, 3), with one tint for the dark parts and another for the bright ones."""
+    """Return (T, H, W) as RGB, with one tint for the dark parts and another for the bright ones."""
     dark, bright = rng.uniform(0.15, 1, (2, 3)) ** rng.random()
     tone = patch[..., None] / (patch.max() + 1e-9)
     variation = np.dstack([1 + 0.15 * rng.random() * clouds(patch.shape[1:], 30, rng) for _ in range(3)])
@@ -36,7 +37,7 @@ def coloured(patch: Floats, rng: Rng) -> Floats:
 
 
 def flicker(frames: int, rng: Rng) -> Floats:
-    """Each frame's brightness, (T, 1, 1): a random or humming lamp, or a shutter that treats the ends differently."""
+    """Return each frame's brightness, (T, 1, 1), under an unsteady lamp or a shutter with uneven ends."""
     kind, depth = rng.choice(3, p=(0.3, 0.5, 0.2)), log_uniform(rng, 0.03, 0.5)
     if kind == 0:
         change = rng.normal(size=frames)
@@ -49,14 +50,14 @@ def flicker(frames: int, rng: Rng) -> Floats:
 
 
 def _texture(side: int, rng: Rng) -> Floats:
-    """Noise of several grains, with a spread near 1."""
+    """Return noise of several grain sizes, with a spread near 1."""
     finest, roughness = log_uniform(rng, 1, 12), rng.uniform(0.3, 1.2)
     total = sum(roughness**-octave * clouds((side, side), finest * 2.3**octave, rng) for octave in range(3))
     return as_floats(total / (np.std(total) + 1e-6))
 
 
 def _backdrop(footage: Footage, side: int, rng: Rng) -> Floats:
-    """A still picture whose brighter parts are near 1."""
+    """Return a still picture whose brighter parts are near 1."""
     kind = rng.random()
     if kind < 0.25:
         return footage(1)[0]
@@ -65,7 +66,7 @@ def _backdrop(footage: Footage, side: int, rng: Rng) -> Floats:
 
 
 def _pulses(frames: int, rng: Rng) -> Array:
-    """A brightness over time, from 0 to 1: one frame, a decay, a swell, a switch or blinking."""
+    """Return a brightness over time, from 0 to 1: one frame, a decay, a swell, a switch or blinking."""
     since = np.arange(frames) - rng.integers(frames)
     kind = rng.choice(5, p=(0.4, 0.25, 0.15, 0.08, 0.12))
     if kind == 0:
@@ -80,7 +81,7 @@ def _pulses(frames: int, rng: Rng) -> Array:
 
 
 def _particle_paths(count: int, frames: int, side: int, rng: Rng) -> Array:
-    """(T, K, 2): a stream with shear and swirl, each particle's own heading, and Brownian steps, in any mix."""
+    """Return (T, K, 2) places, which mix a swirling stream, each particle's own heading, and Brownian steps."""
     field = side + 16
     starts = rng.uniform(0, field, (count, 2))
     speed = log_uniform(rng, 0.1, 3) if rng.random() < 0.5 else rng.uniform(1, 7)
@@ -152,7 +153,7 @@ def _cells(footage: Footage, shot: Shot, rng: Rng) -> Floats:
 
 
 def _silhouettes(footage: Footage, shot: Shot, rng: Rng) -> Floats:
-    """Opaque shapes against the light, and clear ones that bend it."""
+    """Return opaque shapes against the light, and clear ones that bend it."""
     frames, side = shot.frames, shot.side
     backdrop = _backdrop(footage, side, rng)
     patch = backdrop * np.ones((frames, 1, 1), np.float32)
@@ -172,7 +173,7 @@ def _silhouettes(footage: Footage, shot: Shot, rng: Rng) -> Floats:
 
 
 def _shaken(patch: Array, amplitude: float, rng: Rng) -> Floats:
-    """Vibration in one mode."""
+    """Return the patch as it vibrates in one mode."""
     side = patch.shape[1]
     rows, columns = np.mgrid[:side, :side]
     mode = 1 + rng.choice((0, 0, 0.3, 1)) * clouds((side, side), log_uniform(rng, 30, 120), rng)
@@ -218,7 +219,7 @@ def _vibration(footage: Footage, shot: Shot, rng: Rng) -> Floats:
 
 
 def _flames(footage: Footage, shot: Shot, rng: Rng) -> Floats:
-    """Or smoke: two textures that a swirling stream carries, one turning into the other."""
+    """Return flames or smoke: two textures that a swirling stream carries, one turning into the other."""
     frames, side = shot.frames, shot.side
     rows, columns = np.mgrid[:side, :side]
     down, across = np.gradient(clouds((side, side), 25, rng) * 12 * rng.random())

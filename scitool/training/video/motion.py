@@ -43,7 +43,7 @@ def draw_patch(clips: Sequence[Array], shot: Shot, rng: Rng) -> Floats:
 
 
 def moving_silhouette(shot: Shot, rng: Rng) -> Floats:
-    """How much of each pixel a moving shape covers."""
+    """Return how much of each pixel a moving shape covers."""
     frames, side, pace = shot
     canvas = side + 32
     path = _path(frames, side, canvas, log_uniform(rng, 0.1, 6.0) * pace, rng)
@@ -55,12 +55,12 @@ def moving_silhouette(shot: Shot, rng: Rng) -> Floats:
 
 
 def filmed_patch(clips: Sequence[Array], shot: Shot, rng: Rng) -> Floats:
-    """Only scaled, cropped and mirrored, as in the STFormer paper."""
+    """Return a patch that is only scaled, cropped and mirrored, as in the STFormer paper."""
     return as_floats(_cut(clips, shot.frames, shot.side, rng).clip(0, 1)[:, :, :: rng.choice((1, -1))])
 
 
 def _cut(clips: Sequence[Array], frames: int, side: int, rng: Rng) -> Floats:
-    """Consecutive frames of a random clip at a random zoom. A short clip plays back and forth."""
+    """Return consecutive frames of a random clip at a random zoom. A short clip plays back and forth."""
     clip = clips[int(rng.integers(len(clips)))]
     length, height, width = clip.shape[:3]
     span = min(round(side * log_uniform(rng, 0.65, 3.2)), height, width)
@@ -72,13 +72,13 @@ def _cut(clips: Sequence[Array], frames: int, side: int, rng: Rng) -> Floats:
 
 
 def _as_filmed(clips: Sequence[Array], shot: Shot, rng: Rng) -> Floats:
-    """The calmer of two cuts."""
+    """Return the calmer of two cuts."""
     cuts = [_cut(clips, shot.frames, shot.side, rng) for _ in range(2)]
     return min(cuts, key=lambda cut: float(np.abs(cut[1:] - cut[:-1]).mean() / (cut.std() + 0.01)))
 
 
 def _slowed(clips: Sequence[Array], shot: Shot, rng: Rng) -> Floats:
-    """One frame carried along its optical flow: real, non-rigid motion at a fraction of its speed."""
+    """Carry one frame along its optical flow, which gives real motion at a fraction of its speed."""
     (frames, side, pace), margin = shot, 8
     pair = _cut(clips, 2, side + 2 * margin, rng)
     first, second = ((frame if frame.ndim == 2 else frame[..., 1]).clip(0, 1) * 255 for frame in pair)
@@ -110,7 +110,7 @@ def _layered(clips: Sequence[Array], shot: Shot, rng: Rng) -> Floats:
 
 
 def _path(frames: int, side: int, canvas: int, speed: float, rng: Rng) -> list[Array]:
-    """For each frame, the affine map from the patch to the canvas."""
+    """Return, for each frame, the affine map from the patch to the canvas."""
     heading = rng.uniform(0, 2 * np.pi) if rng.random() < 0.7 else rng.integers(4) * np.pi / 2 + rng.normal(0, 0.1)
     velocity = speed * np.array([np.cos(heading), np.sin(heading)])
     acceleration = rng.normal(0, 0.25, 2) * speed / frames
@@ -133,7 +133,7 @@ def _move(image: Array, path: list[Array], side: int) -> Floats:
 
 
 def _silhouette(canvas: int, rng: Rng) -> Floats:
-    """A polygon or a few blobs, with soft edges."""
+    """Return a polygon or a few blobs, with soft edges."""
     if rng.random() < 0.5:
         corners = rng.uniform(0.2, 0.8, 2) * canvas + rng.normal(0, canvas * rng.uniform(0.08, 0.3), (6, 2))
         shape: Array = np.zeros((canvas, canvas), np.uint8)

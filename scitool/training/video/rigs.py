@@ -61,7 +61,7 @@ def leave_out_pixels(frames: Floats, mask: Floats, rng: Rng) -> Floats:
 
 
 def draw_error(frames: Floats, mask: Floats, rng: Rng) -> tuple[Floats, NoiseModel]:
-    """What a rig adds to `sum(mask * frames)`, for a scene whose white is 1: noise, and a mask that is slightly off."""
+    """Return what a rig adds to `sum(mask * frames)`, by noise and a slightly wrong mask, and its model."""
     clean = expose(frames, mask)
     if rng.random() < 0.6:
         photons, read_noise = log_uniform(rng, *_PHOTONS_AT_WHITE), log_uniform(rng, 0.5, 8)
@@ -86,7 +86,7 @@ def draw_error(frames: Floats, mask: Floats, rng: Rng) -> tuple[Floats, NoiseMod
 
 
 def as_estimated(model: NoiseModel, clean: Floats, frames: int, rng: Rng) -> NoiseModel:
-    """The noise as an estimate would tell it: roughly, at times as one level, and with some texture taken for it."""
+    """Return the noise as an estimate would tell it: roughly, and at times with some texture taken for it."""
     floor, slope = np.array([model.floor, model.slope]) * np.exp(rng.normal(-0.1, 0.4) + rng.normal(0, 0.2, 2))
     if rng.random() < 0.15:
         floor, slope = floor + slope * max(float(clean.mean()), 0), 0.0

@@ -20,7 +20,7 @@ _ERROR_FLOOR = 1.5e-5  # This is 48 dB. Without it, blank patches would draw all
 
 
 class VideoTask:
-    """With `paper_epochs`: clips as filmed, clean binary masks and a squared loss, as STFormer's authors trained."""
+    """Trains a video network. With `paper_epochs`, the data and the loss are those of STFormer's authors."""
 
     score_name = "validation PSNR (dB)"
     suits_cuda_graphs = True
@@ -70,21 +70,25 @@ class VideoTask:
         self._validation = [draw_held_out(rng, rng) for _ in range(_VALIDATION_PATCHES)]
 
     def config(self) -> dict[str, Any]:
+        """Return what rebuilds the network from a checkpoint."""
         return asdict(self.model.architecture)
 
     def recipe(self) -> dict[str, Any]:
+        """Return what must not change when a run resumes."""
         return self._recipe
 
     def usual_steps(self, processes: int) -> int | None:
-        """An epoch has one example for each frame of the clips."""
+        """Return the steps of the paper's epochs, each of which has one example for each frame of the clips."""
         frames = sum(map(len, self.draw.clips))
         return self._epochs and max(1, self._epochs * frames // (self.draw.batch_size * processes))
 
     def loss(self, model: nn.Module, batch: Batch, device: torch.device) -> Tensor:
+        """Return the mean logarithm of the snapshots' squared errors, or for the paper's recipe their mean."""
         errors = _squared_errors(model, batch, device)
         return errors.mean() if self.draw.as_in_paper else (errors + _ERROR_FLOOR).log10().mean()
 
     def validate(self, device: torch.device) -> float:
+        """Return the mean PSNR of the held-out examples' snapshots."""
         errors = torch.cat([_squared_errors(self.model, batch, device) for batch in self._validation])
         return -10 * float((errors + _ERROR_FLOOR).log10().mean())
 

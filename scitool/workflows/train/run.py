@@ -22,7 +22,7 @@ _DEFAULT_MINUTES = 10
 
 @dataclass(frozen=True)
 class Outcome:
-    """Where a run stands."""
+    """This is where a run stands when its command ends."""
 
     folder: RunFolder
     progress: Progress
@@ -32,7 +32,7 @@ class Outcome:
 
 @dataclass(frozen=True, kw_only=True)
 class Run:
-    """What a user may say about any run. A leg's minutes count from when this is made."""
+    """These are the choices that any training run has. `leg_minutes` count from when this is made."""
 
     invocation: Invocation
     output: Path
@@ -62,7 +62,7 @@ class Run:
     def carry_out(
         self, make_task: Callable[[str], Task], start: Checkpoint | None, usual_rate: float, adam_only: bool
     ) -> Outcome | None:
-        """`make_task` is given the device's type. Only the leading process gets an outcome."""
+        """Train the task that `make_task` makes for a type of device. Only the leading process gets an outcome."""
         folder = RunFolder(self.output)
         earlier_rate = start.training.get("learning_rate") if start and self.resume else None
         with process_group.join(self.device) as group:

@@ -38,7 +38,7 @@ _PRESETS = {"paper": _Preset(128, 1e-4, 100), "paper-fine-tune": _Preset(256, 1e
 
 @dataclass(frozen=True, kw_only=True)
 class VideoData:
-    """The clips, and what a user said about the rig that they are to be put through."""
+    """These are the clips, and what a user said about the rig that they are to be put through."""
 
     clips: Path
     validation: Path | None
@@ -51,6 +51,7 @@ class VideoData:
     patch_side: int | None
 
     def rig(self) -> Rig:
+        """Return what is known of the rig, with its mask read from its file."""
         order = parse_order(self.bayer) if self.bayer else None
         if not self.mask:
             if self.first_pattern:
@@ -64,6 +65,7 @@ class VideoData:
         return Rig.with_mask(patterns, order, self.relative_noise)
 
     def task(self, model: VideoNetwork, rig: Rig, device_type: str, preset: _Preset | None = None) -> VideoTask:
+        """Load the clips, and return the task of training `model` on them."""
         return VideoTask(
             model,
             *load_split(self.clips, self.validation, colour=bool(self.bayer)),
@@ -76,6 +78,7 @@ class VideoData:
 
 
 def train_unrolled(run: Run, data: VideoData, upgrade: bool, stages: int | None, light: bool) -> Outcome | None:
+    """Train the default network, after any change of layout that is asked for."""
     rig, colour = data.rig(), bool(data.bayer)
     start = run.start(unrolled.shipped_name(colour))
     if start and stages:
@@ -99,6 +102,7 @@ def train_unrolled(run: Run, data: VideoData, upgrade: bool, stages: int | None,
 
 
 def train_stformer(run: Run, data: VideoData, size: str | None, preset_name: str | None) -> Outcome | None:
+    """Train STFormer, as a refinement of the default or as in its paper."""
     rig, colour = data.rig(), bool(data.bayer)
     preset = _PRESETS[preset_name] if preset_name else None
     if preset_name == "paper-fine-tune" and not (run.weights or run.resume):

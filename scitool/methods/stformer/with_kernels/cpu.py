@@ -10,14 +10,14 @@ from scitool.methods.stformer.network import Block, STFormer
 
 
 def use_attention_kernel(network: STFormer) -> None:
-    """For training, since this kernel has a gradient."""
+    """Swap in the attention kernel. It has a gradient, so the network can still be trained."""
     for module in network.modules():
         if isinstance(module, Attention):
             module.attend = Attend.apply
 
 
 def fuse_blocks(network: STFormer) -> None:
-    """For solving in float32. The network can no longer be trained or saved."""
+    """Swap in blocks that solve in float32 and in place. The network can no longer be trained or saved."""
     for layer in network.layers:
         layer.blocks = nn.Sequential(*(_FusedBlock(each) for each in layer.modules() if isinstance(each, Block)))
 
@@ -30,6 +30,7 @@ class _FusedBlock(nn.Module):
         self.plain = plain
 
     def forward(self, tokens: Tensor) -> Tensor:
+        """Return the block's output in the tokens' own memory."""
         space, time, norm = self.plain.attn, self.plain.time_attn, self.plain.norm1
         qkv, qkv_bias = map(torch.cat, zip(space.scaled_qkv(), time.scaled_qkv(), strict=True))
         weights = window_attention.Weights(

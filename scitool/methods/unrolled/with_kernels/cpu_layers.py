@@ -1,4 +1,4 @@
-"""The unrolled network on a CPU: its motion and, with no gradient, the rest through kernels."""
+"""Twins of the network's layers that run as CPU kernels in float32. They have no gradients."""
 
 import numpy as np
 import torch
@@ -8,7 +8,7 @@ from scitool.core.allocator import aligned_floats
 from scitool.core.arrays import Array
 from scitool.kernels.cpu import block_algebra, cell_weights, pixel_steps, planes, winograd
 from scitool.kernels.cpu.products import ROWS
-from scitool.kernels.cpu.simd import LANES
+from scitool.kernels.cpu.simd import VECTOR_SIZE
 from scitool.kernels.layout import BLOCK, NEIGHBOURS
 from scitool.methods.learned.inputs import Projection
 from scitool.methods.unrolled.coherent import BlockAlgebra
@@ -40,11 +40,11 @@ def use_layer_kernels(module: nn.Module) -> None:
 
 def _twin_of(plain: nn.Module) -> nn.Module:
     match plain:
-        case Block() if plain.space.out_channels % LANES == 0:
+        case Block() if plain.space.out_channels % VECTOR_SIZE == 0:
             return _Layers(plain.space, plain.time)
-        case Reader() if plain.out_channels % LANES == 0:
+        case Reader() if plain.out_channels % VECTOR_SIZE == 0:
             return _Layers(plain)
-        case EvidenceReader() if plain.out_channels % LANES == 0:
+        case EvidenceReader() if plain.out_channels % VECTOR_SIZE == 0:
             return _EvidenceReader(plain)
         case Coarse():
             return _Coarse(plain)
@@ -105,7 +105,7 @@ class _Writer(nn.Module):
         super().__init__()
         self.plain = plain
         self._weights = [
-            planes.in_lanes(values_of(each), plain.side) for each in (plain.weight.flatten(1).T, plain.bias)
+            planes.in_vectors(values_of(each), plain.side) for each in (plain.weight.flatten(1).T, plain.bias)
         ]
 
     def forward(self, features: Tensor) -> Tensor:
@@ -118,7 +118,7 @@ class _Writer(nn.Module):
 
 
 class _EvidenceReader(nn.Module):
-    """In place."""
+    """Adds the evidence to the features in place."""
 
     def __init__(self, plain: EvidenceReader) -> None:
         super().__init__()
@@ -197,6 +197,7 @@ class _Weighting(nn.Module):
 
 
 def values_of(tensor: Tensor | None) -> Array:
+    """Return a tensor's values as a contiguous array, without a copy where that is possible."""
     assert tensor is not None
     return tensor.detach().contiguous().numpy()
 
@@ -206,10 +207,10 @@ def _empty(*shape: int) -> Tensor:
 
 
 def _frames_of(tensor: Tensor) -> Array:
-    """With N and B as one axis."""
+    """Return a tensor's values with its first two axes as one."""
     return values_of(tensor.flatten(0, 1))
 
 
 def _pair(seen: StageInput) -> list[Tensor]:
-    """The neighbours, or stand-ins that are not read, so that one compiled kernel serves every stage."""
+    """Return the neighbours, or stand-ins that are not read, so that one compiled kernel serves every stage."""
     return seen.neighbours or [seen.frames, seen.frames]

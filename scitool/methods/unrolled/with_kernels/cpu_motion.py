@@ -1,4 +1,4 @@
-"""`pairs.py` on a CPU, through kernels that have gradients too."""
+"""Following motion on a CPU, through kernels that have gradients too."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -12,7 +12,7 @@ from scitool.core.arrays import Floats
 from scitool.kernels.cpu import correspondences as kernels
 from scitool.kernels.cpu import descent, lucas_kanade
 from scitool.kernels.cpu.correspondences import MARGIN
-from scitool.kernels.cpu.simd import LANES
+from scitool.kernels.cpu.simd import VECTOR_SIZE
 from scitool.kernels.layout import REACH
 from scitool.methods.learned.flow import smooth
 from scitool.methods.unrolled import tracks
@@ -27,33 +27,38 @@ _BANDS, _LEAST_BANDED = 2, 96**2
 
 
 class CpuCorrespondences(Correspondences):
-    """The same results, to rounding."""
+    """These give the plain class's results, to rounding."""
 
     def differences(self, frames: Tensor) -> list[Tensor]:
+        """Return the frame before and the frame after, each moved onto a frame, less that frame."""
         return list(_Differences.apply(frames, self.shifts).unbind())
 
     def block_sums(self, frames: Tensor) -> BlockSums:
+        """Return the sums that a Lucas-Kanade step needs."""
         return BlockSums(*_over_blocks(frames, self.shifts, len(BlockSums._fields)).unbind(3))
 
     def mismatches(self, frames: Tensor) -> tuple[Tensor, Tensor]:
+        """Return `tt` and `matched` of the block sums."""
         squares, matched = _over_blocks(frames, self.shifts, 2).unbind(3)
         return squares, matched
 
     def loads(self, in_time: Tensor, in_space: Tensor) -> tuple[Tensor, Tensor]:
+        """Return the weight that meets at each correspondence's busier end, and at each block."""
         load = functional.pad(in_time.unflatten(2, (-1, 2)).sum(2) + 2 * in_space, (0, 1, 0, 1))
         busier = in_time.new_empty(in_time.shape)
         descent.loads(in_time.shape[1], *map(_merged, (self.shifts, in_time, load, busier)))
         return busier, load[..., :-1, :-1].amax(2, keepdim=True)
 
     def solve(self, problem: Problem) -> Tensor:
+        """Take the problem's steps of projected gradient descent."""
         return _Solve.apply(self.shifts, *problem)
 
 
 @torch.no_grad()
 def refine_tracks(found: tracks.Tracks, frames: Tensor, gain: Tensor) -> tracks.Tracks:
-    """`tracks.refine`, to rounding."""
+    """Return what `tracks.refine` does, to rounding."""
     batch, count, pairs, _, rows, columns = found.shifts.shape
-    if rows * columns < LANES:
+    if rows * columns < VECTOR_SIZE:
         return tracks.refine(found, frames, gain)
     sums = _over_blocks(tracks.seen_by_refinement(found, frames), found.shifts, len(BlockSums._fields))
     least = (tracks.LEAST_MISMATCH / gain.square()).flatten(1).numpy()
@@ -79,7 +84,7 @@ def _over_blocks(frames: Tensor, shifts: Tensor, results: int) -> Tensor:
 
 
 def _merged(tensor: Tensor) -> Floats:
-    """With the first two axes as one."""
+    """Return a tensor's values with its first two axes as one."""
     return tensor.detach().contiguous().flatten(0, 1).numpy()
 
 
@@ -114,7 +119,7 @@ class _Differences(torch.autograd.Function):
 
 @dataclass(frozen=True)
 class _Iteration:
-    """What the gradient needs of one."""
+    """This is what the gradient needs to know of one step."""
 
     side: int
     step: np.float32
@@ -127,7 +132,7 @@ class _Iteration:
 
 
 class _Solver:
-    """A problem as the kernels take it."""
+    """This holds a problem's arrays as the kernels take them."""
 
     def __init__(self, shifts: Tensor, problem: Problem) -> None:
         self.problem, self.shape = problem, problem.start.shape
@@ -157,7 +162,7 @@ class _Solver:
         return torch.from_numpy(self._inside(frames)).view(self.shape)
 
     def gradients(self, of_result: Tensor) -> list[Tensor]:
-        """For the problem's fields in order, up to `momenta`."""
+        """Return the gradients of the problem's fields in order, up to `momenta`."""
         given = self._pixels(of_result).copy()
         carried, to_proposal, to_anchor = (np.zeros_like(given) for _ in range(3))
         to_weights, to_inverse = np.zeros_like(self.weights), np.zeros_like(self.inverse)

@@ -17,9 +17,10 @@ _RIGHT_AND_DOWN = (1.0, 0.0, 0.0, 1.0)  # A neighbour in space is a shift by one
 
 
 class GpuCorrespondences(Correspondences):
-    """The same results, to rounding."""
+    """These give the plain class's results, to rounding."""
 
     def differences(self, frames: Tensor) -> list[Tensor]:
+        """Return the frame before and the frame after, each moved onto a frame, less that frame."""
         return list(Differences.apply(frames, Route(self.shifts[:, :, :2].contiguous(), REACH[:2])).unbind(2))
 
     def _along_all(self, frames: Tensor) -> tuple[Tensor, Tensor]:

@@ -9,7 +9,7 @@ from scitool.methods.unrolled.with_kernels.cpu_layers import values_of
 
 
 def use_int8_layers(module: nn.Module) -> None:
-    """The layers that write images stay float32, since their rounding would reach the frames unsmoothed."""
+    """Swap in the twins. The layers that write images stay float32, or their rounding would reach the frames."""
     for name, child in module.named_children():
         use_int8_layers(child)
         if isinstance(child, Block):
