@@ -62,7 +62,7 @@ def solve(
     The result has `frames`, `method`, `peak`, `noise`, `relative_residual`, `gains`, `shift`, `corrections` and
     `solved_by_gap_tv`. The arguments are those of `reconstruct`, and one more:
 
-    uncertainty: also give `.uncertainty`, a standard deviation for each value of the frames. It takes four solves.
+    uncertainty: also give `.uncertainty`, a standard deviation for each value of the frames. It takes five solves.
     """
     capture = arguments.capture(meas, mask, bayer)
     if not (callable(method) or isinstance(method, str)):

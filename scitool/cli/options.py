@@ -78,7 +78,7 @@ Port = Annotated[
 NoBrowser = Annotated[bool, typer.Option("--no-browser", help="Only print the page's address.")]
 Uncertainty = Annotated[
     Path | None,
-    typer.Option(metavar="FILE", help="Also write a standard deviation for each pixel. It takes four solves."),
+    typer.Option(metavar="FILE", help="Also write a standard deviation for each pixel. It takes five solves."),
 ]
 Positions = Annotated[
     Path | None, typer.Option(metavar="FILE", help="Also write each spot's frame, x, y and mass, as CSV.")

@@ -9,7 +9,7 @@ from scipy.stats import spearmanr
 
 import scitool
 from scitool.io.journal import Journal
-from scitool.weights import checkpoint
+from scitool.simulation.drawing import clouds
 
 
 @pytest.mark.parametrize("bayer", [None, "GBRG"])
@@ -47,17 +47,27 @@ def test_the_uncertainty_follows_the_error_and_leaves_the_frames_alone():
         for each in (result.frames - truth, result.uncertainty)
     )
     assert spearmanr(errors, told).statistic > 0.7
-    assert 0.5 < np.median(told / errors) < 2.5  # This scene is smoother than those it was calibrated on.
+    assert 0.5 < np.median(told / errors) < 3  # This scene is smoother than those it was calibrated on.
     scaled = scitool.solve(meas * 4, mask, uncertainty=True).uncertainty
     assert np.median(scaled / result.uncertainty) == pytest.approx(4, rel=0.01)
 
 
-def test_other_methods_refuse_or_say_that_it_is_uncalibrated():
+def test_other_methods_refuse_an_uncertainty():
     meas, mask, _ = capture(size=(16, 16))
     with pytest.raises(scitool.ScitoolError, match="Leave out uncertainty=True"):
         scitool.solve(meas, mask, "gap-tv", uncertainty=True)
-    with pytest.warns(scitool.ScitoolWarning, match="uncalibrated"):
-        scitool.solve(meas, mask, weights=checkpoint.shipped("unrolled-fast"), uncertainty=True)
+
+
+@pytest.mark.parametrize(
+    ("grain", "options"), [(0, {}), (12, {}), (0, {"bayer": "RGGB", "effort": "fast"})], ids=["shot", "grain", "bayer"]
+)
+def test_two_deviations_cover_what_they_claim_in_dim_light(grain, options):
+    _, mask, truth = capture(size=(64, 64), bayer=options.get("bayer"), seed=2)
+    rng = np.random.default_rng(0)
+    truth = (truth + grain * clouds((64, 64), 1.5, rng) if grain else truth).clip(0)
+    meas = rng.poisson(scitool.simulate(truth, mask, bayer=options.get("bayer")))
+    result = scitool.solve(meas, mask, uncertainty=True, **options)
+    assert 0.85 < np.mean(np.abs(result.frames - truth) < 2 * result.uncertainty) < 0.998
 
 
 def test_the_uncertainty_file_survives_a_stop_between_the_two_journals(cli, monkeypatch):

@@ -2,18 +2,27 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-from itertools import islice, tee
+from itertools import chain, islice, tee
+from typing import NamedTuple
 
-import cv2
 import numpy as np
 
 from scitool.camera import bayer
-from scitool.core.arrays import Array, Floats, as_floats
+from scitool.core.arrays import Floats, as_floats
+from scitool.methods.learned import uncertainty
 from scitool.methods.learned.runs import adjacent_groups
 from scitool.methods.method import Method, Snapshot, Solution
 
 _FLIPS = (), (1, 2), (0, 1), (0, 2)  # The axes of time, rows and columns that each reverses.
-_WINDOW = 1.5  # In pixels. Four values are too few for a pixel's own spread.
+
+
+class Spread(NamedTuple):
+    """A snapshot's frames come with their variance among the mirrored solves."""
+
+    snapshot: Snapshot
+    frames: Floats
+    variance: Floats
+    blind_frames: Floats | None  # Solved with some pixels hidden, if the uncertainty is wanted.
 
 
 @dataclass(frozen=True)
@@ -31,26 +40,36 @@ class Flipped:
 
     def solve_all(self, snapshots: Iterable[Snapshot]) -> Iterator[Solution]:
         """Yield each snapshot's frames in turn, with their uncertainty if that is wanted."""
+        for snapshot, frames, spread, blind_frames in self.solve_with_spread(snapshots):
+            if self.error_factor and blind_frames is not None:
+                variance = as_floats(self.error_factor * uncertainty.smoothed(spread))
+                yield Solution(frames, uncertainty=uncertainty.deviation(snapshot, frames, variance, blind_frames))
+            else:
+                yield Solution(frames)
+
+    def solve_with_spread(self, snapshots: Iterable[Snapshot]) -> Iterator[Spread]:
+        """Yield each snapshot's frames in turn, with all that their uncertainty is made from."""
         ahead, behind = tee(adjacent_groups(snapshots))
-        solutions = self.method.solve_all(each for group in ahead for axes in _FLIPS for each in _flipped(group, axes))
+        solved = (each.frames for each in self.method.solve_all(chain.from_iterable(map(self._variants, ahead))))
         for group in behind:
-            firsts = [each.frames for each in islice(solutions, len(group))]
+            firsts = list(islice(solved, len(group)))
             # Differences from the first keep the sums small, so that float32 holds them under any offset.
             totals, squares = (np.zeros((len(group), *firsts[0].shape), np.float32) for _ in range(2))
             for axes in _FLIPS[1:]:
                 for number in range(len(group))[:: -1 if 0 in axes else 1]:
-                    difference = np.flip(next(solutions).frames, axes) - firsts[number]
+                    difference = np.flip(next(solved), axes) - firsts[number]
                     totals[number] += difference
                     squares[number] += difference**2
-            yield from map(self._combined, firsts, totals, squares)
+            for snapshot, first, total, square in zip(group, firsts, totals, squares, strict=True):
+                mean = total / len(_FLIPS)
+                frames, variance = first + mean if self.averages else first, (square - total * mean) / (len(_FLIPS) - 1)
+                yield Spread(snapshot, as_floats(frames), variance, next(solved) if self.error_factor else None)
 
-    def _combined(self, first: Floats, total: Floats, squares: Floats) -> Solution:
-        mean = total / len(_FLIPS)
-        variance = (squares - total * mean) / (len(_FLIPS) - 1)
-        return Solution(
-            as_floats(first + mean) if self.averages else first,
-            uncertainty=_deviation(self.error_factor * variance) if self.error_factor else None,
-        )
+    def _variants(self, group: list[Snapshot]) -> Iterator[Snapshot]:
+        for axes in _FLIPS:
+            yield from _flipped(group, axes)
+        if self.error_factor:
+            yield from map(uncertainty.with_pixels_hidden, _flipped(group, ()))
 
 
 def _flipped(group: list[Snapshot], axes: tuple[int, ...]) -> Iterator[Snapshot]:
@@ -64,7 +83,3 @@ def _flipped(group: list[Snapshot], axes: tuple[int, ...]) -> Iterator[Snapshot]
         shift = (height - 1) * (1 in axes), (width - 1) * (2 in axes)
         order = snapshot.bayer and bayer.shift_order(snapshot.bayer, *shift)
         yield replace(mirrored, mask=as_floats(mirrored.mask[:: -1 if 0 in axes else 1]), bayer=order, gap=gap)
-
-
-def _deviation(variance: Array) -> Floats:
-    return as_floats(np.sqrt(np.clip([cv2.GaussianBlur(frame, (0, 0), _WINDOW) for frame in variance], 0, None)))

@@ -26,12 +26,13 @@ from scitool.weights.checkpoint import Checkpoint
 
 Loader = Callable[[Checkpoint, str], VideoNetwork]  # Told which device the network will run on.
 _HALF_TOLERANCE = 0.005  # Of the frames' size.
-# The squared error over the variance among flips. From `python -m benchmarks.error_factors`, on the training clips.
+# A first guess at the squared error over the variance among flips, which each snapshot then checks.
+# From `python -m benchmarks.error_factors`, on the training clips.
 _ERROR_FACTORS = {
-    "unrolled-gray": 17.5,
-    "unrolled-fast": 19.9,
-    "unrolled-bayer": 14.5,
-    "stformer-s": 13.9,
+    "unrolled-gray": 18.4,
+    "unrolled-fast": 17.7,
+    "unrolled-bayer": 10.9,
+    "stformer-s": 10.0,
 }
 
 
@@ -47,11 +48,6 @@ class LearnedSettings:
     warnings = DIVERGENCE_WARNINGS
 
     def __post_init__(self) -> None:
-        if self.options.uncertainty and not self.is_shipped:
-            warn(
-                f"The uncertainty is uncalibrated for these {option('weights')}: it ranks errors, but its size may be "
-                "far off."
-            )
         if self.options.effort == "fast" and not self.weights.path.match("unrolled-fast.*"):
             warn(
                 f"{option('effort', 'fast')} picks a shorter network of the default method's own, so here it changes "
@@ -83,7 +79,7 @@ class LearnedSettings:
         about: dict[str, Any] = {"weights": self.weights.fingerprint, "effort": self.options.effort}
         about["separate"] = not self.joins_snapshots
         if self.options.uncertainty:
-            about["uncertainty"] = "calibrated" if self.is_shipped else "uncalibrated"
+            about["uncertainty"] = "calibrated"
         return about | {"precision": self._precision(choose_device(self.options.device))}
 
     def _precision(self, device: str) -> str:
