@@ -5,16 +5,18 @@ import warnings
 from collections.abc import Callable
 from pathlib import Path
 
-from benchmarks import depth, long_captures, networks, numbers, page, quality, rig, speed, trust
+from benchmarks import depth, long_captures, networks, numbers, page, quality, recording, rig, speed, trust
 from benchmarks.measure import Table, hardware, publish
 
 SECTIONS: dict[str, Callable[[Path], Table]] = {
     "scenes": quality.benchmark_scenes,
+    "recording": recording.quality,
+    "recording-cost": recording.cost,
+    "masks": quality.mask_families,
     "rigs": quality.other_rigs,
     "lab": quality.lab_scenes,
     "white": quality.wrong_white,
     "speed": speed.every_method,
-    "other-speeds": speed.other_scenes,
     "command": speed.whole_command,
     "networks": lambda _: networks.on_device("cpu"),
     "memory": speed.memory,
@@ -33,7 +35,20 @@ SECTIONS: dict[str, Callable[[Path], Table]] = {
     "streaming": long_captures.streaming,
     "workers": long_captures.workers,
 }
-_UNTIMED = ("scenes", "rigs", "lab", "white", "calibration", "drift", "flicker", "uncertainty", "depth", "steadiness")
+_UNTIMED = (
+    "scenes",
+    "recording",
+    "masks",
+    "rigs",
+    "lab",
+    "white",
+    "calibration",
+    "drift",
+    "flicker",
+    "uncertainty",
+    "depth",
+    "steadiness",
+)
 
 
 def main() -> None:

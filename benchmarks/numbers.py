@@ -9,7 +9,6 @@ from scipy.ndimage import maximum_filter
 from scipy.spatial import KDTree
 
 import scitool
-from benchmarks.first_release import default_of_first_release
 from benchmarks.measure import Table, best_times, command
 from benchmarks.quality import LAB_WHITE, Capture
 from scitool.core.arrays import Array, Floats
@@ -66,16 +65,20 @@ def _found_and_ghosts(frames: Floats, centres: Array) -> tuple[int, int]:
 
 
 def particles(data: Path) -> Table:
-    table = [["scene", "method", "PSNR", "found", "ghosts", "time over the default of 0.1.0"]]
+    table = [["scene", "method", "PSNR", "found", "ghosts", "time over the default's"]]
     for name in ("particles", "particles_fine"):
         meas, mask, truth = _lab(data, name)
         centres = np.loadtxt(data / f"lab/{name}_centres.csv", delimiter=",", skiprows=1)
         jobs = {method: partial(scitool.reconstruct, meas, mask, method) for method in ("unrolled", "sparse")}
-        with default_of_first_release(meas, mask) as first_release:
-            times = best_times({**jobs, "unit": first_release}, rounds=3)
+        times = best_times(jobs, rounds=2)
         for method, job in jobs.items():
             frames = job()
             psnr, (found, ghosts) = scitool.evaluate(frames, truth)["psnr"], _found_and_ghosts(frames, centres)
-            cells = f"{psnr:.1f}", f"{found / len(centres):.0%}", str(ghosts), f"{times[method] / times['unit']:.2f}"
+            cells = (
+                f"{psnr:.1f}",
+                f"{found / len(centres):.0%}",
+                str(ghosts),
+                f"{times[method] / times['unrolled']:.2f}",
+            )
             table.append([name, f"`{method}`", *cells])
     return table

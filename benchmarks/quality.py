@@ -10,7 +10,7 @@ import numpy as np
 import scitool
 from benchmarks.measure import Table, command
 from scitool.camera.bayer import to_gray
-from scitool.camera.masks import seeded_mask
+from scitool.camera.masks import constant_sum_mask, hadamard_mask, run_mask, seeded_mask
 from scitool.core.arrays import Floats
 
 SCENES = ("traffic", "runner", "drop")
@@ -46,12 +46,15 @@ def benchmark_scenes(data: Path) -> Table:
         mean = compared["mean"][method]
         return [label, *(f"{each:.2f}" for each in (*psnr, mean["psnr"])), f"{mean['ssim']:.3f}"]
 
-    baseline, methods = "benchmarks.baseline:scikit_image_gap_tv", ("gap-tv", "stformer", "unrolled")
-    compared = _compare(data / "benchmark", *methods)
+    baseline, methods = "benchmarks.baseline:scikit_image_gap_tv", ("unrolled", "stformer")
+    alone = _compare(data / "benchmark", "gap-tv", *methods, flags="--separate")
+    together = _compare(data / "benchmark", *methods)
     return [
         ["method", *map(str.title, SCENES), "mean PSNR", "mean SSIM"],
+        *(row(f"`{method}`, adjacent snapshots together", method, together) for method in methods),
+        *(row(f"`{method} --separate`", method, alone) for method in methods),
+        row("`gap-tv`", "gap-tv", alone),
         row("scikit-image GAP-TV", baseline, _compare(data / "benchmark", baseline, flags="--peak 255")),
-        *(row(f"`{method}`", method, compared) for method in methods),
         *(
             [f"{name}, published", *(f"{each:.2f}" for each in (*psnr, np.mean(psnr))), ""]
             for name, psnr in _PUBLISHED.items()
@@ -74,10 +77,28 @@ def lab_scenes(data: Path) -> Table:
 def wrong_white(data: Path) -> Table:
     meas, mask, truth = scene(data, "runner")
     table = [["Runner's PSNR with", "`--peak 255`", "`--peak 25.5`", "`--peak 2550`", "128 taken off", "10,000 added"]]
-    for method in ("stformer", "unrolled"):
+    for method in ("unrolled",):
         results = [scitool.reconstruct(meas, mask, method, peak=peak) for peak in (255, 25.5, 2550)]
         results += [scitool.reconstruct(meas + each * mask.sum(0), mask, method) - each for each in (-128, 10_000)]
         table.append([f"`{method}`", *(f"{scitool.evaluate(frames, truth)['psnr']:.2f}" for frames in results)])
+    return table
+
+
+def mask_families(data: Path) -> Table:
+    """Runner through each family of masks, with nothing told to the methods."""
+    truth, rng = scene(data, "runner")[2], np.random.default_rng(0)
+    masks = {
+        "independent random patterns": seeded_mask("binary", truth.shape, 0),
+        "one pattern, moved a pixel a frame": seeded_mask("shifted", truth.shape, 0),
+        "exactly 4 of 8 frames open": constant_sum_mask(truth.shape, rng, 4),
+        "Hadamard codes": hadamard_mask(truth.shape, rng),
+        "one run of 4 frames for each pixel": run_mask(truth.shape, rng, 4),
+        "one frame for each pixel": run_mask(truth.shape, rng, 1),
+    }
+    table = [["mask", "`gap-tv`", "`unrolled`"]]
+    for name, mask in masks.items():
+        captures = [(scitool.simulate(truth, mask), mask, truth)]
+        table.append([name, *(f"{_mean_psnr(captures, method=method):.2f}" for method in ("gap-tv", "unrolled"))])
     return table
 
 

@@ -10,7 +10,6 @@ import numpy as np
 from scipy.stats import spearmanr
 
 import scitool
-from benchmarks.first_release import default_of_first_release
 from benchmarks.measure import Table, best_times, command
 from benchmarks.quality import SCENES, scene
 from scitool.core.arrays import Floats, as_floats
@@ -57,22 +56,20 @@ def drift(data: Path) -> Table:
 def calibration_time(data: Path) -> Table:
     mask = scitool.load(data / "drift/mask.tif", "mask")
     names = "clean", "moved", "dim_ends", "hot_pixels"
-    with (
-        tempfile.TemporaryDirectory() as folder,
-        default_of_first_release(scitool.load(data / "drift/clean.tif", "measurement")[0], mask) as first_release,
-    ):
+    one = partial(scitool.reconstruct, scitool.load(data / "drift/clean.tif", "measurement")[0], mask, align=False)
+    with tempfile.TemporaryDirectory() as folder:
 
         def run(name: str, flags: str) -> None:
             line = f"reconstruct --method gap-tv -o frames.npy --force {flags} --mask"
             command(line, data / "drift/mask.tif", data / f"drift/{name}.tif", folder=folder)
 
         jobs = {name + flags: partial(run, name, flags) for name in names for flags in ("", " --no-align")}
-        times = best_times({**jobs, "unit": first_release}, rounds=3)
+        times = best_times({**jobs, "unit": one}, rounds=3)
     added = [times[name] - times[f"{name} --no-align"] for name in names]
     return [
         ["added to the command", *(f"`{name}`" for name in names)],
         ["seconds", *(f"{each:.2f}" for each in added)],
-        ["snapshots of the default of 0.1.0", *(f"{each / times['unit']:.1f}" for each in added)],
+        ["snapshots of the default", *(f"{each / times['unit']:.1f}" for each in added)],
     ]
 
 

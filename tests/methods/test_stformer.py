@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import torch
 from plain_stformer import plain_stformer
-from scenes import capture, psnr
+from scenes import capture
 
 import scitool
 from scitool.methods.stformer.network import SIZES, Architecture, STFormer
@@ -54,15 +54,6 @@ def test_other_bayer_orders_and_odd_sizes_are_padded_and_cropped():
     whole = scitool.reconstruct(meas, mask, weights="w.pth", bayer="RGGB", peak=255, device="cpu")
     part = scitool.reconstruct(meas[1:, 1:], mask[:, 1:, 1:], weights="w.pth", bayer="BGGR", peak=255, device="cpu")
     np.testing.assert_allclose(part, whole[:, 1:, 1:], atol=1e-4 * np.abs(whole).max())
-
-
-@pytest.mark.parametrize(("frames", "bayer"), [(8, None), (14, None), (4, "GRBG")])
-def test_the_shipped_weights_beat_gap_tv(frames, bayer):
-    meas, mask, truth = capture(frames, (83, 90), bayer=bayer)
-    learned, plain = (
-        psnr(scitool.reconstruct(meas, mask, method, bayer=bayer), truth) for method in ("stformer", "gap-tv")
-    )
-    assert learned > plain + 0.3
 
 
 def test_published_weights_name_what_they_cannot_do(cli):

@@ -1,7 +1,7 @@
 """What every video network is given, and the projection that they share."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -37,6 +37,22 @@ class Inputs(NamedTuple):
     def to(self, device: str | torch.device) -> "Inputs":
         """Return the same batch on a device."""
         return Inputs._make([*(to_device(tensor, device) for tensor in self[:-1]), self.is_mosaic])
+
+    def transposed(self) -> "Inputs":
+        """Return the batch with rows and columns swapped, which leaves an RGGB mosaic RGGB."""
+        names = "meas", "mask", "start", "still", "variance"
+        images: dict[str, Any] = {name: getattr(self, name).mT.contiguous() for name in names}
+        return self._replace(**images)
+
+    def reversed_in_time(self) -> "Inputs":
+        """Return the batch played backwards: the last frame of its last snapshot comes first."""
+        backwards = Inputs._make([*(each.flip(0) for each in self[:-1]), self.is_mosaic])
+        return backwards._replace(
+            mask=backwards.mask.flip(1),
+            start=backwards.start.flip(1),
+            unmixing=backwards.unmixing.flip(1, 2),
+            gaps=backwards.gaps.flip(1).roll(1, 1),
+        )
 
 
 class Projection(NamedTuple):

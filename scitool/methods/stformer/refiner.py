@@ -1,7 +1,8 @@
 """STFormer as a refinement of the default network's frames, which is what the shipped weights are.
 
 The default's weights are part of this network's checkpoint and are never trained here, so a stored file keeps its own
-start. The start solves adjacent snapshots together. STFormer then takes one snapshot at a time, and sees views of the
+start. That start solves adjacent snapshots together. It solves them four times, transposed and played backwards, and
+takes the mean; training saves time by solving once. STFormer then takes one snapshot at a time, and sees views of the
 frames and the start's last features. For a Bayer capture it changes the brightness, and the colours stay the start's.
 """
 
@@ -44,8 +45,13 @@ class Refiner(STFormer):
         start = self.starts[name]
         assert isinstance(start, UnrolledNetwork)
         with torch.no_grad():
+            others = None if self.training else _sum_of_other_views(start, inputs)
             state = start.run_stages(inputs)
-            neighbours, frames = start.neighbours(state), start.finished(state)
+            frames = start.finished(state)
+            if others is not None:
+                frames = others.add_(frames).div_(4)
+                state.frames = (frames * rggb_sites(state.frames)).sum(-1) if inputs.is_mosaic else frames
+            neighbours = start.neighbours(state)
         count = len(frames)
         step = count if frames.is_cuda else max(1, _CPU_VOXELS // inputs.mask[0].numel())
         parts = (slice(first, first + step) for first in range(0, count, step))
@@ -72,6 +78,13 @@ class Refiner(STFormer):
         change, from_before, from_after = self.transform(torch.stack(seen, -1), read(state.features[part])).unbind(-1)
         change = OUTPUT_SCALE * change / gain + from_before.tanh() * before + from_after.tanh() * after
         return change + projection._replace(meas=torch.zeros_like(projection.meas)).correction(change)
+
+
+def _sum_of_other_views(start: UnrolledNetwork, inputs: Inputs) -> Tensor:
+    """Return the sum of the start's frames for the scene transposed, played backwards, and both."""
+    backwards = inputs.reversed_in_time()
+    total = (start(backwards) + start(backwards.transposed()).transpose(2, 3)).flip(0, 1)
+    return total.add_(start(inputs.transposed()).transpose(2, 3)).contiguous()
 
 
 def _brightness_detail(frames: Tensor, level: Tensor) -> tuple[Tensor, Tensor]:
