@@ -1,15 +1,14 @@
 """Passes over cells of 2x2 pixels, each of which also takes a value from its block. All frames are one axis."""
 
-from typing import Any
-
 import numba
 import numpy as np
 
 from scitool.core.arrays import Floats
+from scitool.kernels.cpu.compiling import compiled
 from scitool.kernels.cpu.parallel import parallel_kernel
 from scitool.kernels.cpu.simd import VECTOR_SIZE, borrowed, decay, fill, larger, load, store
 
-_kernel: Any = numba.njit(nogil=True, cache=True, error_model="numpy", fastmath={"contract"})
+_kernel = compiled(fastmath={"contract"})
 
 
 @_kernel

@@ -1,14 +1,32 @@
-"""Saying so when a CPU kernel is compiled, which would otherwise be a long silence."""
+"""How every CPU kernel is compiled and cached."""
 
-import functools
+import hashlib
 import logging
+from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
+import numba
 from numba.core import event
+
+_FOLDER = Path(__file__).parents[1]
+_SOURCES = _FOLDER / "layout.py", *sorted(_FOLDER.glob("cpu/*.py"))
+_VERSION = hashlib.sha256(b"".join(path.read_bytes() for path in _SOURCES)).hexdigest()[:10]
+
+
+def compiled(**options: Any) -> Callable[[Any], Any]:
+    """Return a decorator that makes a function a cached kernel, with these further options of `numba.njit`."""
+
+    def decorate(function: Any) -> Any:
+        # numba names its cache after the function, and notices edits only to that function's own file.
+        function.__qualname__ += f"_{_VERSION}"
+        return numba.njit(nogil=True, cache=True, error_model="numpy", **options)(function)
+
+    return decorate
 
 
 class _Announcer(event.Listener):
-    """Logs a notice when a kernel is compiled. numba reports that only if its cache has no such kernel."""
+    """Logs a notice when a kernel is compiled, which would otherwise be a long silence."""
 
     def on_start(self, event: Any) -> None:
         if event.data["dispatcher"].py_func.__module__.startswith("scitool."):
@@ -18,7 +36,4 @@ class _Announcer(event.Listener):
         pass
 
 
-@functools.cache
-def announce_compiling() -> None:
-    """Start telling the user whenever one of scitool's kernels is compiled."""
-    event.register("numba:compile", _Announcer())
+event.register("numba:compile", _Announcer())

@@ -12,6 +12,7 @@ from numba.extending import register_jitable
 
 from scitool.core.arrays import Floats
 from scitool.kernels.cpu import pixel_blocks as blocks
+from scitool.kernels.cpu.compiling import compiled
 from scitool.kernels.cpu.parallel import parallel_kernel
 from scitool.kernels.cpu.pixel_blocks import load_block, load_rows, middle_rows, store_block, store_rows
 from scitool.kernels.cpu.simd import VECTOR_SIZE, borrowed, fill, load, store
@@ -21,7 +22,7 @@ MARGIN = OVERHANG + 3  # A block's source starts a pixel before where it lands, 
 _ACROSS, _DOWN = len(REACH), len(REACH) + 1
 _X_TAPS, _Y_TAPS, _PLACE, _PLAN_ROWS = 0, 4, 8, 9
 
-_kernel: Any = numba.njit(nogil=True, cache=True, error_model="numpy", fastmath={"contract"})
+_kernel = compiled(fastmath={"contract"})
 _inline: Any = numba.njit(forceinline=True, error_model="numpy", fastmath={"contract"})
 
 

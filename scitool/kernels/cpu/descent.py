@@ -10,12 +10,13 @@ import numba
 import numpy as np
 
 from scitool.core.arrays import Array, Floats
+from scitool.kernels.cpu.compiling import compiled
 from scitool.kernels.cpu.correspondences import MARGIN
 from scitool.kernels.cpu.parallel import parallel_kernel
 from scitool.kernels.cpu.simd import borrowed
 from scitool.kernels.layout import BLOCK, REACH
 
-_kernel: Any = numba.njit(nogil=True, cache=True, error_model="numpy", fastmath={"contract", "reassoc"})
+_kernel = compiled(fastmath={"contract", "reassoc"})
 
 
 @_kernel

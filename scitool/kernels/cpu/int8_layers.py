@@ -12,6 +12,7 @@ import numpy as np
 
 from scitool.core.arrays import Array, Floats, as_floats
 from scitool.kernels.cpu.byte_products import COLUMNS, ROWS, WORD, multiply_bytes, store_bytes
+from scitool.kernels.cpu.compiling import compiled
 from scitool.kernels.cpu.parallel import parallel_kernel
 from scitool.kernels.cpu.simd import VECTOR_SIZE, aligned, borrowed, fill, larger, least_of, load, smaller, store
 
@@ -19,7 +20,7 @@ _TAPS = 3  # At most.
 _TOP_LEVEL = 254  # One is spare, since zero is moved onto a level.
 _LEAST_STEP = 1e-12  # Subnormal products are very slow on Intel.
 
-_kernel: Any = numba.njit(nogil=True, cache=True, error_model="numpy")
+_kernel = compiled()
 
 
 class Layer(NamedTuple):

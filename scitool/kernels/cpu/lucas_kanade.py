@@ -6,13 +6,14 @@ import numba
 import numpy as np
 
 from scitool.core.arrays import Floats
+from scitool.kernels.cpu.compiling import compiled
 from scitool.kernels.cpu.parallel import parallel_kernel
 from scitool.kernels.cpu.simd import VECTOR_SIZE, borrowed, fill, larger, load, smaller, store
 from scitool.kernels.layout import REACH
 
 TERMS = 5  # Of a block's normal equations: xx, xy, yy and the two targets.
 
-_kernel: Any = numba.njit(nogil=True, cache=True, error_model="numpy")
+_kernel = compiled()
 _inline: Any = numba.njit(forceinline=True, error_model="numpy")
 
 

@@ -12,6 +12,8 @@ from typing import Any
 import numba
 import torch
 
+from scitool.kernels.cpu.compiling import compiled
+
 _ONE_AT_A_TIME = threading.Lock()  # numba's plainest pool aborts when two threads use it.
 _ONLY_PRANGE = dict.fromkeys(
     ("comprehension", "reduction", "inplace_binop", "setitem", "numpy", "stencil", "fusion"), False
@@ -20,8 +22,7 @@ _ONLY_PRANGE = dict.fromkeys(
 
 def parallel_kernel(function: Callable[..., None]) -> Any:
     """Compile a function so that its `numba.prange` loops run on PyTorch's number of threads."""
-    options = {"parallel": _ONLY_PRANGE | {"prange": True}, "nogil": True, "cache": True, "error_model": "numpy"}
-    compiled = numba.njit(fastmath={"contract"}, **options)(function)  # type: ignore[call-overload]
+    kernel = compiled(parallel=_ONLY_PRANGE | {"prange": True}, fastmath={"contract"})(function)
 
     @functools.wraps(function)
     def call(*arguments: Any) -> None:
@@ -30,6 +31,6 @@ def parallel_kernel(function: Callable[..., None]) -> Any:
             numba.set_num_threads(min(threads, numba.config.NUMBA_NUM_THREADS))  # type: ignore[attr-defined]
             if torch.get_num_threads() != threads:  # numba's start sets OpenMP's count.
                 torch.set_num_threads(threads)
-            compiled(*arguments)
+            kernel(*arguments)
 
     return call

@@ -1,10 +1,9 @@
 """Many small least-squares fits, one for each 8x8 patch, with the spread that noise would leave in each residual."""
 
-import numba
 import numpy as np
 
 from scitool.core.arrays import Array
-from scitool.kernels.cpu.compiling import announce_compiling
+from scitool.kernels.cpu.compiling import announce_compiling, compiled
 from scitool.kernels.cpu.simd import VECTOR_SIZE, fill, load, store
 
 SIDE = 8
@@ -13,7 +12,7 @@ _PIXELS = SIDE * SIDE
 announce_compiling()
 
 
-@numba.njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+@compiled(fastmath=True)
 def fit(values: Array, live: Array, images: Array, mixtures: Array, terms: Array) -> tuple[Array, Array]:
     """Fit each patch of `values`, (N, 64), with terms that are each one of the `images` times one of its `mixtures`.
 
@@ -52,7 +51,7 @@ def fit(values: Array, live: Array, images: Array, mixtures: Array, terms: Array
     return found, explained
 
 
-@numba.njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+@compiled(fastmath=True)
 def _make_orthonormal(basis: Array, values: Array, explained: Array) -> Array:
     """Run Gram-Schmidt in place, which zeroes a row that adds nothing, and return what the rows leave of `values`."""
     least = 1e-9 * np.square(basis).sum()

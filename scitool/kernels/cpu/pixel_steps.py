@@ -9,12 +9,13 @@ import numba
 import numpy as np
 
 from scitool.core.arrays import Floats
+from scitool.kernels.cpu.compiling import compiled
 from scitool.kernels.cpu.parallel import parallel_kernel
 from scitool.kernels.cpu.pixel_blocks import copy_cell
 from scitool.kernels.cpu.simd import VECTOR_SIZE, borrowed, decay, fill, larger, load, smaller, store
 
 _CHUNK = 1024  # Pixels, whose sums over frames stay in the cache.
-_kernel: Any = numba.njit(nogil=True, cache=True, error_model="numpy", fastmath={"contract"})
+_kernel = compiled(fastmath={"contract"})
 
 
 @_kernel

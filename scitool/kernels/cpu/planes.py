@@ -1,16 +1,15 @@
 """A 1x1 convolution that writes straight into images, in place of channels."""
 
-from typing import Any
-
 import numba
 import numpy as np
 
 from scitool.core.arrays import Floats
+from scitool.kernels.cpu.compiling import compiled
 from scitool.kernels.cpu.parallel import parallel_kernel
 from scitool.kernels.cpu.products import ROWS, multiply
 from scitool.kernels.cpu.simd import VECTOR_SIZE, aligned, borrowed, evens, load, odds, store
 
-_kernel: Any = numba.njit(nogil=True, cache=True, error_model="numpy")
+_kernel = compiled()
 
 
 def in_vectors(outputs: Floats, side: int) -> Floats:

@@ -16,15 +16,12 @@ from numba.core.codegen import get_host_cpu_features
 from numba.extending import models, overload, register_jitable, register_model
 
 from scitool.core.arrays import Floats
-from scitool.kernels.cpu.compiling import announce_compiling
 
 intrinsic: Callable[[Any], Any] = extending.intrinsic  # Callers leave out the first parameter, unlike its own types.
 VECTOR_SIZE = 16
 _ROUNDER = 1.5 * 2**23  # A float32 this large has no fraction.
 _VECTOR = ir.VectorType(ir.FloatType(), VECTOR_SIZE)
 _INDICES = ir.VectorType(ir.IntType(32), VECTOR_SIZE)
-
-announce_compiling()  # For the kernels that are built on this file.
 
 
 def compiles_for(feature: str) -> bool:

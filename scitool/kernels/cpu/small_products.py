@@ -7,16 +7,15 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
-import numba
 import torch
 from torch import Tensor
 
 from scitool.core.allocator import aligned_floats
 from scitool.core.arrays import Floats
+from scitool.kernels.cpu.compiling import compiled
 from scitool.kernels.cpu.simd import VECTOR_SIZE, fill, load, store
 
-OPTIONS: dict[str, Any] = {"nogil": True, "cache": True, "error_model": "numpy"}
-kernel: Callable[[Any], Any] = numba.njit(**OPTIONS)
+kernel = compiled()
 
 
 def scratch(*shape: int) -> Floats:

@@ -12,6 +12,7 @@ import numba
 import numpy as np
 
 from scitool.core.arrays import Floats
+from scitool.kernels.cpu.compiling import compiled
 from scitool.kernels.cpu.simd import VECTOR_SIZE, fill, larger, left_neighbours, load, right_neighbours, smaller, store
 
 # A ring row is a run of blocks, 16 columns each, between two blocks of zeros.
@@ -70,7 +71,7 @@ def solve(
     return frames
 
 
-@numba.njit(nogil=True, cache=True, error_model="numpy")
+@compiled()
 def _solve_tile(
     meas: Floats,
     mask: Floats,

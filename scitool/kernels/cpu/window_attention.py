@@ -5,15 +5,14 @@ A window's tokens, over all frames, stay in the cache from the gather to the fin
 
 from typing import Generic, NamedTuple, TypeVar
 
-import numba
 import numpy as np
 from torch import Tensor
 
 from scitool.core.arrays import Array, Floats
 from scitool.kernels.cpu.attention import attend, workspace
+from scitool.kernels.cpu.compiling import compiled
 from scitool.kernels.cpu.simd import borrowed
 from scitool.kernels.cpu.small_products import (
-    OPTIONS,
     kernel,
     multiply,
     on_all_threads,
@@ -58,7 +57,7 @@ def add_attention(tokens: Tensor, places: Tensor, regions: Tensor, weights: Weig
     on_all_threads(job)
 
 
-@numba.njit(fastmath=True, **OPTIONS)
+@compiled(fastmath=True)
 def _normalise(out: Floats, token: Floats, norm: Floats) -> None:
     width = len(token)
     mean, variance = np.float32(0), np.float32(0)

@@ -10,6 +10,7 @@ import numba
 import numpy as np
 
 from scitool.core.arrays import Floats, as_floats
+from scitool.kernels.cpu.compiling import compiled
 from scitool.kernels.cpu.parallel import parallel_kernel
 from scitool.kernels.cpu.products import ROWS, multiply
 from scitool.kernels.cpu.simd import VECTOR_SIZE, aligned, borrowed, fill, larger, load, store
@@ -18,7 +19,7 @@ _SIDE, _SPAN = 4, 6  # Of a tile, and of what it reads.
 _PIXELS, _POINTS = _SIDE**2, _SPAN**2
 _KERNEL_TO_POINTS = np.array([[6, 0, 0], [-4, -4, -4], [-4, 4, -4], [1, 2, 4], [1, -2, 4], [0, 0, 24]]) / 24
 
-_kernel: Any = numba.njit(nogil=True, cache=True, error_model="numpy")
+_kernel = compiled()
 _inline: Any = numba.njit(forceinline=True, error_model="numpy")
 
 
