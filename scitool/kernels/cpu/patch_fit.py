@@ -3,13 +3,11 @@
 import numpy as np
 
 from scitool.core.arrays import Array
-from scitool.kernels.cpu.compiling import announce_compiling, compiled
+from scitool.kernels.cpu.compiling import compiled
 from scitool.kernels.cpu.simd import VECTOR_SIZE, fill, load, store
 
 SIDE = 8
 _PIXELS = SIDE * SIDE
-
-announce_compiling()
 
 
 @compiled(fastmath=True)
