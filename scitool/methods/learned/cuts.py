@@ -1,10 +1,13 @@
-"""Telling from the data whether two adjacent snapshots show the same scene.
+"""Deciding from the data which adjacent snapshots to solve together, and how much time lies between them.
 
-A stack may hold unrelated shots, or a cut. The network has been trained on those, but it can only lose by looking
-across one. So snapshots are joined only if their time averages are alike, after any shift that a pan would give.
+A stack may hold unrelated shots, a cut, a dropped snapshot, or dead time that nothing states. A network can only lose by
+looking across a large jump. So snapshots are joined only if their time averages are alike, after any shift that a pan
+would give, and if the scene changes little between their exposures.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import pairwise
 
 import cv2
 import numpy as np
@@ -12,6 +15,8 @@ import numpy as np
 from scitool.camera import bayer
 from scitool.camera.forward import still_image
 from scitool.core.arrays import Array, as_floats
+from scitool.methods.learned.dead_time import change_between, trend_of
+from scitool.methods.learned.runs import Run
 from scitool.methods.method import Snapshot
 from scitool.methods.own_scale import Scale
 
@@ -20,24 +25,38 @@ from scitool.methods.own_scale import Scale
 _LEAST_LIKENESS, _CHANCE = 0.28, 7.0
 _SURE_LIKENESS = 0.9
 _MAX_RANGE_RATIO = 8  # As between a dark snapshot and a lit one.
-_MAX_GAP = 1.0  # In exposures. The networks have learned to bridge one dropped snapshot, and no more.
+# These are dead times in exposures. Under the first, an estimate counts as none. Past the second, joining moving
+# scenes often costs more than it gains. Past the third, the networks have not been trained.
+_LEAST_GAP, _MAX_MOVING_GAP, _MAX_GAP = 0.09, 0.28, 1.0
 _SHRINK = 2  # This also takes each Bayer cell's mean.
 _DETAIL_SIGMAS = 1.0, 6.0  # In shrunk pixels. Finer detail is mostly the mask's trace, and coarser the lighting.
 _MAX_PAN = 1 / 8  # Of each side.
 
 
-def continuous_parts(snapshots: Sequence[Snapshot], ranges: Sequence[Scale]) -> Iterator[slice]:
-    """Yield the stretches of adjacent snapshots that have no cut in them. `ranges` are those of their scenes."""
-    details = [_detail(*pair) for pair in zip(snapshots, ranges, strict=True)] if len(snapshots) > 1 else []
-    start = 0
-    for number in range(1, len(snapshots)):
-        spans, later = sorted(each.span for each in ranges[number - 1 : number + 1]), snapshots[number]
-        is_near = spans[1] <= _MAX_RANGE_RATIO * spans[0] and (later.gap or 0) <= _MAX_GAP * len(later.mask)
-        least = min(_LEAST_LIKENESS + _CHANCE / details[number].size ** 0.5, _SURE_LIKENESS)
-        if not (is_near and likeness(details[number - 1], details[number]) >= least):
-            yield slice(start, number)
-            start = number
-    yield slice(start, len(snapshots))
+def with_gaps_from_data(snapshots: Sequence[Snapshot], ranges: Sequence[Scale]) -> list[Snapshot]:
+    """Return adjacent snapshots with a `gap` of None at each cut, and an estimated one where none is stated.
+
+    `ranges` are those of their scenes.
+    """
+    if len(snapshots) == 1:
+        return list(snapshots)
+    scaled = Run.scaled(snapshots, ranges)[0].snapshots
+    seen = [change_between(*pair).dead_time() for pair in pairwise(map(trend_of, scaled))]
+    # A camera's dead time is the same throughout, so all the boundaries tell it.
+    usual = float(np.median([each for each in seen if each <= _MAX_MOVING_GAP] or [0]))
+    details = map(_detail, snapshots, ranges)
+    joined = [snapshots[0]]
+    for later, own, pair, pictures in zip(snapshots[1:], seen, pairwise(ranges), pairwise(details), strict=True):
+        count, (least, most) = len(later.mask), sorted(each.span for each in pair)
+        stated = (later.gap or 0) / count
+        jumps = own > (_LEAST_GAP if stated > _MAX_MOVING_GAP else _MAX_MOVING_GAP + stated)
+        is_cut = jumps or stated > _MAX_GAP or most > _MAX_RANGE_RATIO * least or not _are_alike(*pictures)
+        joined.append(replace(later, gap=None if is_cut else count * (stated or (usual if usual > _LEAST_GAP else 0))))
+    return joined
+
+
+def _are_alike(first: Array, second: Array) -> bool:
+    return likeness(first, second) >= min(_LEAST_LIKENESS + _CHANCE / first.size**0.5, _SURE_LIKENESS)
 
 
 def likeness(first: Array, second: Array) -> float:

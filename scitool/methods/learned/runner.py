@@ -13,7 +13,7 @@ from scitool.core.allocator import reusing_memory
 from scitool.core.arrays import Floats, as_floats
 from scitool.core.devices import free_gpu_bytes, without_tf32
 from scitool.core.errors import is_out_of_memory
-from scitool.methods.learned.cuts import continuous_parts
+from scitool.methods.learned.cuts import with_gaps_from_data
 from scitool.methods.learned.inputs import network_inputs
 from scitool.methods.learned.network import VideoNetwork
 from scitool.methods.learned.runs import Run, adjacent_groups
@@ -65,8 +65,9 @@ class Learned:
             return
         for group in adjacent_groups(snapshots) if self._network.joins_snapshots else ([each] for each in snapshots):
             ranges = [own_scale(each) for each in group]
-            for part in continuous_parts(group, ranges):
-                yield Run.scaled(group[part], ranges[part])
+            for part in adjacent_groups(with_gaps_from_data(group, ranges)):
+                yield Run.scaled(part, ranges[: len(part)])
+                del ranges[: len(part)]
 
     def _solve_in_batches(self, runs: Iterable[Run]) -> Iterator[list[Floats]]:
         """Yield each run's frames, snapshot by snapshot. Each batch is launched before the last one is collected."""

@@ -1,0 +1,73 @@
+"""Estimating the dead time between two snapshots from their measurements, for captures that do not state it.
+
+A measurement gives, at a coarse scale and by a linear fit, the scene's mean and its trend during the exposure. Those
+tell how much the scene changes in half an exposure, both within a snapshot and from the late half of one to the early
+half of the next. With no dead time the two changes are equally large, however the scene moves. Dead time enlarges the
+second. No prior is involved, which matters because any prior shrinks the motion within a snapshot.
+"""
+
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from scitool.camera import bayer
+from scitool.camera.forward import still_image
+from scitool.core.arrays import Array, Floats, as_floats
+from scitool.methods.method import Snapshot
+
+_BLOCK = 4
+_SIGMA = 1.0  # In blocks.
+_DEVIATIONS = 3  # A change counts only beyond this many standard errors.
+
+
+class Trend(NamedTuple):
+    """A snapshot's scene at a coarse scale. Each is (2, blocks): two estimates whose errors are independent."""
+
+    mean: Array
+    rise: Array  # Over the whole exposure.
+
+
+class Change(NamedTuple):
+    """The mean squares of the scene's change in half an exposure, and their standard error."""
+
+    within: float
+    across: float
+    error: float
+
+    def dead_time(self) -> float:
+        """Return the dead time in exposures. It is drawn towards 0 where the scene changes too little to tell."""
+        floor = _DEVIATIONS * self.error + 1e-30
+        return (((max(self.across, 0) + floor) / (max(self.within, 0) + floor)) ** 0.5 - 1) / 2
+
+
+def trend_of(snapshot: Snapshot) -> Trend:
+    """Fit `meas = mean * sum(M) + rise * sum(t * M)` around each block, where t runs from -1/2 to 1/2."""
+    count = len(snapshot.mask)
+    times = as_floats((np.arange(count) + 0.5) / count - 0.5)
+    images = snapshot.meas, snapshot.mask.sum(0), np.einsum("b,bhw->hw", times, snapshot.mask)
+    planes = zip(*(bayer.split(each, snapshot.bayer) if snapshot.bayer else [each] for each in images), strict=True)
+    return Trend(*np.concatenate([_fit(*map(as_floats, plane)) for plane in planes], -1))
+
+
+def _fit(meas: Floats, exposure: Floats, timing: Floats) -> Array:
+    still, offset = still_image(meas, exposure), still_image(timing, exposure)
+    unexplained, regressor = meas - exposure * still, timing - exposure * offset
+    size = [max(side // _BLOCK, 1) for side in meas.shape[::-1]]
+    images = np.ones_like(still), still, offset, regressor * unexplained, regressor * regressor
+    sums = np.stack([cv2.resize(each, size, interpolation=cv2.INTER_AREA) for each in images], -1)
+    squares = np.indices(sums.shape[:2]).sum(0)[..., None] % 2  # The two colours of a chequerboard.
+    halves = (cv2.GaussianBlur(as_floats(sums * (squares == each)), (0, 0), _SIGMA).reshape(-1, 5) for each in (0, 1))
+    weight, still, offset, product, square = np.stack(list(halves)).transpose(2, 0, 1)
+    rise = product / (square + 0.01 * square.mean() + 1e-12)
+    return np.stack([(still - rise * offset) / (weight + 1e-12), rise])
+
+
+def change_between(earlier: Trend, later: Trend) -> Change:
+    """Measure the change within two adjacent snapshots, and across their boundary."""
+    within = np.concatenate([earlier.rise, later.rise], 1) / 2
+    across = later.mean - earlier.mean - (earlier.rise + later.rise) / 4
+    independent = max(across.shape[1] / (4 * np.pi * _SIGMA**2), 1)
+    error = np.square(within[0] - within[1]).mean() / 2 / independent**0.5
+    # A product of two independent estimates has no part of their noise, as a square would.
+    return Change(float(within.prod(0).mean()), float(across.prod(0).mean()), float(error))
