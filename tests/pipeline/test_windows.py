@@ -8,7 +8,7 @@ import scitool
 from scitool.camera.masks import run_mask, seeded_mask
 from scitool.camera.timing import Timing
 from scitool.io.journal import Journal
-from scitool.methods.learned.dead_time import change_between, trend_of
+from scitool.methods.learned.dead_time import dead_times
 from scitool.methods.learned.runner import Learned
 from scitool.methods.method import Snapshot
 from scitool.pipeline.windows import Windows, blend
@@ -84,11 +84,14 @@ def test_dead_time_that_nobody_stated_does_no_harm(dead):
 
 
 @pytest.mark.parametrize("kind", ["binary", "shifted", "gray"])
-@pytest.mark.parametrize("dead", [0, 2, 4])
-def test_dead_time_is_read_from_the_measurements(kind, dead):
-    video, mask = drifting(0.4, 0.2, frames=16 + dead, blur=3)[0].numpy(), seeded_mask(kind, (8, 64, 80), 0)
-    trends = (trend_of(Snapshot(scitool.simulate(each, mask), mask, 0.0)) for each in (video[:8], video[-8:]))
-    assert 8 * change_between(*trends).dead_time() == pytest.approx(dead, abs=0.6 + 0.25 * dead)
+@pytest.mark.parametrize(("grain", "speed"), [(16, 0.7), (3, 0.1)])
+def test_dead_time_is_read_from_the_measurements(kind, grain, speed):
+    (rows, columns), mask = np.mgrid[:128, :128], seeded_mask(kind, (8, 128, 128), 0)
+    picture = 0.5 + 0.15 * clouds((128, 128), grain, np.random.default_rng(1))
+    video = np.stack([warp(picture, rows - speed * time, columns + speed * time / 2) for time in range(20)])
+    for dead in (0, 2, 4):
+        snapshots = [Snapshot(scitool.simulate(video[at : at + 8], mask), mask, 0.0) for at in (0, 8 + dead)]
+        assert 8 * dead_times(snapshots)[0] == pytest.approx(dead, abs=0.7 + 0.2 * dead)
 
 
 def test_known_times_reach_the_network(cli, monkeypatch):

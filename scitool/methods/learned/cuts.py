@@ -1,8 +1,8 @@
 """Deciding from the data which adjacent snapshots to solve together, and how much time lies between them.
 
-A stack may hold unrelated shots, a cut, a dropped snapshot, or dead time that nothing states. A network can only lose by
-looking across a large jump. So snapshots are joined only if their time averages are alike, after any shift that a pan
-would give, and if the scene changes little between their exposures.
+A stack may hold unrelated shots, a cut, a dropped snapshot, or dead time that nothing states. A network can only lose
+by looking across a large jump. So snapshots are joined only if their time averages are alike, after any shift that a
+pan would give, and if the scene changes little between their exposures.
 """
 
 from collections.abc import Sequence
@@ -15,7 +15,7 @@ import numpy as np
 from scitool.camera import bayer
 from scitool.camera.forward import still_image
 from scitool.core.arrays import Array, as_floats
-from scitool.methods.learned.dead_time import change_between, trend_of
+from scitool.methods.learned.dead_time import dead_times
 from scitool.methods.learned.runs import Run
 from scitool.methods.method import Snapshot
 from scitool.methods.own_scale import Scale
@@ -40,8 +40,7 @@ def with_gaps_from_data(snapshots: Sequence[Snapshot], ranges: Sequence[Scale]) 
     """
     if len(snapshots) == 1:
         return list(snapshots)
-    scaled = Run.scaled(snapshots, ranges)[0].snapshots
-    seen = [change_between(*pair).dead_time() for pair in pairwise(map(trend_of, scaled))]
+    seen = dead_times(Run.scaled(snapshots, ranges)[0].snapshots)
     # A camera's dead time is the same throughout, so all the boundaries tell it.
     usual = float(np.median([each for each in seen if each <= _MAX_MOVING_GAP] or [0]))
     details = map(_detail, snapshots, ranges)

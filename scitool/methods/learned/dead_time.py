@@ -4,8 +4,13 @@ A measurement gives, at a coarse scale and by a linear fit, the scene's mean and
 tell how much the scene changes in half an exposure, both within a snapshot and from the late half of one to the early
 half of the next. With no dead time the two changes are equally large, however the scene moves. Dead time enlarges the
 second. No prior is involved, which matters because any prior shrinks the motion within a snapshot.
+
+A fine texture, such as painted speckle, shows nothing at a coarse scale. There, the difference between two snapshots
+says where the scene rises and falls, and the measurements say what share of that happened while the shutter was open.
 """
 
+from collections.abc import Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 import cv2
@@ -19,6 +24,10 @@ from scitool.methods.method import Snapshot
 _BLOCK = 4
 _SIGMA = 1.0  # In blocks.
 _DEVIATIONS = 3  # A change counts only beyond this many standard errors.
+_CLEAR = 10  # With a change of this many, the coarse scale is enough.
+_TEXTURE_DEVIATIONS = 1
+_LEAST_CHANGE = 0.2  # Of the detail's variance. A smaller change, as in a vibration, can mislead no network.
+_AROUND = as_floats([[0.5, 1, 0.5], [1, 0, 1], [0.5, 1, 0.5]])
 
 
 class Trend(NamedTuple):
@@ -41,13 +50,27 @@ class Change(NamedTuple):
         return (((max(self.across, 0) + floor) / (max(self.within, 0) + floor)) ** 0.5 - 1) / 2
 
 
+def dead_times(snapshots: Sequence[Snapshot]) -> list[float]:
+    """Return the dead time at each boundary of adjacent snapshots, in exposures. It is near 0 if nothing moves."""
+    changes = (change_between(*pair) for pair in pairwise(map(trend_of, snapshots)))
+    return [
+        change.dead_time() if change.within > _CLEAR * change.error else max(change.dead_time(), _from_texture(*pair))
+        for change, pair in zip(changes, pairwise(snapshots), strict=True)
+    ]
+
+
 def trend_of(snapshot: Snapshot) -> Trend:
     """Fit `meas = mean * sum(M) + rise * sum(t * M)` around each block, where t runs from -1/2 to 1/2."""
+    return Trend(*np.concatenate([_fit(*plane) for plane in _planes(snapshot)], -1))
+
+
+def _planes(snapshot: Snapshot) -> list[list[Floats]]:
+    """Return the measurement, sum(M) and sum(t * M) for each colour."""
     count = len(snapshot.mask)
     times = as_floats((np.arange(count) + 0.5) / count - 0.5)
     images = snapshot.meas, snapshot.mask.sum(0), np.einsum("b,bhw->hw", times, snapshot.mask)
     planes = zip(*(bayer.split(each, snapshot.bayer) if snapshot.bayer else [each] for each in images), strict=True)
-    return Trend(*np.concatenate([_fit(*map(as_floats, plane)) for plane in planes], -1))
+    return [[as_floats(each) for each in plane] for plane in planes]
 
 
 def _fit(meas: Floats, exposure: Floats, timing: Floats) -> Array:
@@ -71,3 +94,34 @@ def change_between(earlier: Trend, later: Trend) -> Change:
     error = np.square(within[0] - within[1]).mean() / 2 / independent**0.5
     # A product of two independent estimates has no part of their noise, as a square would.
     return Change(float(within.prod(0).mean()), float(across.prod(0).mean()), float(error))
+
+
+def _from_texture(earlier: Snapshot, later: Snapshot) -> float:
+    """Return the least dead time that the finest detail shows, in exposures."""
+    sums = np.sum([_texture_sums(*pair) for pair in zip(_planes(earlier), _planes(later), strict=True)], 0)
+    seen, whole, variance, changed, shared, own = sums
+    if whole <= 0 or changed <= _LEAST_CHANGE * own:
+        return 0.0
+    # Detail that moves a good part of its own size does not change along a straight line, which lowers the share.
+    expected = max((1 + shared / own) / 2, 0.3) ** (1 / 3)
+    return float(expected / max((seen + _TEXTURE_DEVIATIONS * variance**0.5) / whole, 0.1) - 1)
+
+
+def _texture_sums(earlier: list[Floats], later: list[Floats]) -> Array:
+    """Return the sums that fit the rise within both snapshots as a share of the difference between them.
+
+    Each pixel's difference is predicted from its neighbours alone, so that its own noise and mask do not bias the fit.
+    """
+    stills, unexplained, regressors, brightness = [], [], [], []
+    for meas, exposure, timing in (earlier, later):
+        energy = cv2.filter2D(exposure * exposure, -1, _AROUND) + 1e-6
+        stills.append(cv2.filter2D(meas * exposure, -1, _AROUND) / energy)
+        unexplained.append(meas - exposure * stills[-1])
+        regressors.append(timing - exposure * cv2.filter2D(timing * exposure, -1, _AROUND) / energy)
+        brightness.append(meas / np.maximum(exposure, 1e-6))
+    guide = (stills[1] - stills[0]) * (earlier[1] > 0) * (later[1] > 0)
+    terms = guide * (regressors[0] * unexplained[0] + regressors[1] * unexplained[1])
+    changed = guide * (brightness[1] - brightness[0])
+    whole = changed * (regressors[0] ** 2 + regressors[1] ** 2)
+    first, second = (each - cv2.blur(each, (7, 7)) for each in stills)
+    return np.sum([terms, whole, terms**2, changed, first * second, (first**2 + second**2) / 2], (1, 2), float)

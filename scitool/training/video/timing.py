@@ -7,7 +7,8 @@ import numpy as np
 from scitool.core.arrays import Floats, as_floats
 from scitool.simulation.drawing import Rng, log_uniform
 
-_KINDS = {"back to back": 0.65, "known gap": 0.09, "unknown gap": 0.14, "shuffled": 0.06, "cut": 0.06}
+# Large jumps are rare here, since `cuts.py` keeps most of them from the network.
+_KINDS = {"back to back": 0.74, "known gap": 0.13, "unknown gap": 0.07, "shuffled": 0.04, "cut": 0.02}
 _STEP_SHARE = 0.08  # Of runs, in which the light changes from one snapshot to the next.
 
 
@@ -18,10 +19,10 @@ def draw_exposures(film: Callable[[int], Floats], count: int, frames: int, rng: 
     """
     kind = list(_KINDS)[rng.choice(len(_KINDS), p=list(_KINDS.values()))] if count > 1 else "back to back"
     gaps = np.zeros(count, int)
-    if kind.endswith("gap") and rng.random() < 0.25:
+    if kind.endswith("gap") and rng.random() < 0.12:
         gaps[rng.integers(1, count)] = frames  # One snapshot was dropped.
     elif kind.endswith("gap"):
-        gaps[1:] = round(log_uniform(rng, 0.6, frames))
+        gaps[1:] = round(log_uniform(rng, 0.6, max(0.4 * frames, 1)))
     if kind == "cut":
         before = int(rng.integers(1, count))
         video = np.concatenate([film(before * frames), film((count - before) * frames)])
