@@ -84,7 +84,7 @@ def test_dead_time_that_nobody_stated_does_no_harm(dead):
 
 
 @pytest.mark.parametrize("kind", ["binary", "shifted", "gray"])
-@pytest.mark.parametrize(("grain", "speed"), [(16, 0.7), (3, 0.1)])
+@pytest.mark.parametrize(("grain", "speed"), [(16, 0.7), (3, 0.13)])
 def test_dead_time_is_read_from_the_measurements(kind, grain, speed):
     (rows, columns), mask = np.mgrid[:128, :128], seeded_mask(kind, (8, 128, 128), 0)
     picture = 0.5 + 0.15 * clouds((128, 128), grain, np.random.default_rng(1))

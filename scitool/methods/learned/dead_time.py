@@ -26,7 +26,7 @@ _SIGMA = 1.0  # In blocks.
 _DEVIATIONS = 3  # A change counts only beyond this many standard errors.
 _CLEAR = 10  # With a change of this many, the coarse scale is enough.
 _TEXTURE_DEVIATIONS = 1
-_LEAST_CHANGE = 0.2  # Of the detail's variance. A smaller change, as in a vibration, can mislead no network.
+_LEAST_CHANGE = 0.15  # Of the detail's variance. A smaller change, as in a vibration, can mislead no network.
 _AROUND = as_floats([[0.5, 1, 0.5], [1, 0, 1], [0.5, 1, 0.5]])
 
 
