@@ -22,8 +22,13 @@ _SURE = 5  # Standard errors.
 class Findings:
     """These are the faults that `check_exposure` warned of."""
 
-    is_clipped: bool
+    white_level: float | None  # The raw value at which pixels pile up, where the camera does not state it.
     is_too_dark: bool
+
+    @property
+    def is_clipped(self) -> bool:
+        """Tell whether the sensor clipped at a level that was not stated."""
+        return self.white_level is not None
 
 
 def clipped_share(raw: Floats, light: Floats, camera: Camera) -> float:
@@ -63,14 +68,17 @@ def check_exposure(capture: Capture) -> Findings:
         offsets.append(_excess_dark(camera.correct(raw, number), camera))
     share, level = max(clippings)
     if share:
-        warn_of_clipping(label, level, share)
+        warn(
+            f"{label} has {share:.1%} of a snapshot's pixels at {level:g}, and looks saturated. Such pixels are left "
+            "out, and filled in from their neighbours. Use less light."
+        )
     if (offset := float(np.median(offsets))) > 0:
         cause = "the dark frame or black level is" if np.any(camera.dark) else "a dark frame that was taken off was"
         warn(
             f"{label} lies about {offset:.3g} counts below zero where no light falls, so {cause} too high, and the "
             "frames will be wrong. Use a dark frame with no light, at the capture's exposure, and subtract it once."
         )
-    return Findings(is_clipped=bool(share), is_too_dark=offset > 0)
+    return Findings(white_level=level if share else None, is_too_dark=offset > 0)
 
 
 def _excess_dark(exposure: Exposure, camera: Camera) -> float:

@@ -44,6 +44,8 @@ class PreparedCapture:
 def prepare(capture: Capture, settings: Settings) -> PreparedCapture:
     """Check the exposure and the mask's fit, self-calibrate unless `settings.align` is False, and warn of faults."""
     exposure, label = exposure_checks.check_exposure(capture), capture.raw.label
+    if exposure.white_level:
+        capture = replace(capture, camera=replace(capture.camera, saturation=exposure.white_level))
     fit, rig = check_fit(capture, capture.adjacent_patterns), None
     if settings.align is not False and (fit.verdict in _MAY_HAVE_DRIFTED or not fit.advice):
         capture, fit, rig = _self_calibrated(capture, fit, harder=bool(settings.align))

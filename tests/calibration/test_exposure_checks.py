@@ -14,9 +14,17 @@ def test_clipping_at_any_level_and_in_any_snapshot_is_named_once(cli, level, cli
     meas = meas * (0.9 * level / meas.max())
     meas[clipped] = (3 * meas[clipped]).clip(0, level)
     np.savez("c.npz", meas=meas.round().astype(np.uint8 if level == 255 else np.uint16), mask=mask)
-    assert cli(RUN).err.count(f"Give --white-level {level} ") == 1
-    with pytest.warns(scitool.ScitoolWarning, match=rf"masked_greater_equal\(meas, {level}\)"):
-        scitool.reconstruct(meas, mask, "gap-tv")
+    said = cli(RUN).err
+    assert said.count(f"pixels at {level}, and looks saturated") == 1
+    assert (f"Give --white-level {level} " if clipped == 2 else "are left out") in said
+
+
+def test_clipped_pixels_are_left_out_with_nothing_told():
+    meas, mask, _ = capture(size=(64, 64))
+    meas = meas.clip(0, 1023)
+    with pytest.warns(scitool.ScitoolWarning, match="looks saturated"):
+        frames = scitool.reconstruct(meas, mask, "gap-tv")
+    np.testing.assert_allclose(frames, scitool.reconstruct(np.ma.masked_equal(meas, 1023), mask, "gap-tv"), atol=0.01)
 
 
 @pytest.mark.parametrize("dark", [400, 3000])

@@ -51,7 +51,7 @@ def test_too_few_frames_are_noticed_through_a_shifted_mask(cli):
 def test_saturation_is_noticed_and_can_be_left_out(cli):
     clipped = (MEAS * 255 / np.percentile(MEAS, 95)).clip(0, 255).astype(np.uint8)
     np.savez("c.npz", meas=clipped, mask=MASK)
-    assert "--white-level 255" in cli(RUN).err
+    assert "at 255, and looks saturated" in cli(RUN).err
     assert "looks saturated" not in cli(f"{RUN} --white-level 255").err
     assert record("out.npy")["saturated_pixels"] == np.sum(clipped == 255)
 

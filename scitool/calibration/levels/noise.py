@@ -125,8 +125,8 @@ _IMAGES = _cosine_images()
 
 
 def _grid(length: int, step: int, most: int) -> Array:
-    """Return the pixels of each patch along one axis."""
-    count = min(most, length // SIDE) if length >= SIDE * step else 0
+    """Return the pixels of each patch along one axis. In a small frame, they overlap by half."""
+    count = min(most, length // (SIDE // 2) - 1) if length >= SIDE * step else 0
     return np.linspace(0, length - SIDE * step, count).astype(int)[:, None] + step * np.arange(SIDE)
 
 
