@@ -5,8 +5,20 @@ import warnings
 from collections.abc import Callable
 from pathlib import Path
 
-from benchmarks import depth, long_captures, networks, numbers, page, quality, rig, speed, trust
-from benchmarks.measure import Table, hardware, publish
+from benchmarks import (
+    depth,
+    known_answers,
+    long_captures,
+    networks,
+    numbers,
+    page,
+    quality,
+    rig,
+    speed,
+    survival,
+    trust,
+)
+from benchmarks.measure import DOCS, Table, hardware, publish
 
 SECTIONS: dict[str, Callable[[Path], Table]] = {
     "scenes": quality.benchmark_scenes,
@@ -23,6 +35,8 @@ SECTIONS: dict[str, Callable[[Path], Table]] = {
     "drift-time": trust.calibration_time,
     "flicker": trust.flicker,
     "uncertainty": trust.uncertainty,
+    "known-answers": known_answers.grid,
+    "survival": survival.table,
     "traces": numbers.traces,
     "particles": numbers.particles,
     "watch": page.watch,
@@ -34,6 +48,7 @@ SECTIONS: dict[str, Callable[[Path], Table]] = {
     "workers": long_captures.workers,
 }
 _UNTIMED = ("scenes", "rigs", "lab", "white", "calibration", "drift", "flicker", "uncertainty", "depth", "steadiness")
+_ON_OWN_PAGE = ("known-answers", "survival")
 
 
 def main() -> None:
@@ -46,12 +61,17 @@ def main() -> None:
     arguments = parser.parse_args()
     if unknown := set(arguments.sections) - set(SECTIONS):
         parser.error(f"there is no section {unknown.pop()}")
-    if not arguments.data.is_dir():
+    if not arguments.data.is_dir() and set(arguments.sections or SECTIONS) - set(_ON_OWN_PAGE):
         parser.error(f"{arguments.data} is not a folder. Give --data; docs/benchmarks.md says what it holds.")
     warnings.filterwarnings("ignore", ".*left over")
     for name in arguments.sections or SECTIONS:
         table = SECTIONS[name](arguments.data.resolve())
-        publish(name, table, footer=None if name in _UNTIMED else hardware(), write=arguments.write)
+        if name in _ON_OWN_PAGE:
+            publish(name, table, footer=None, write=arguments.write, page="keeps-and-loses.md")
+        else:
+            publish(name, table, footer=None if name in _UNTIMED else hardware(), write=arguments.write)
+        if name == "survival" and arguments.write:
+            survival.write_plots(DOCS)
 
 
 if __name__ == "__main__":

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 Table = list[list[str]]
-_PAGE = Path(__file__).parents[1] / "docs" / "benchmarks.md"
+DOCS = Path(__file__).parents[1] / "docs"
 
 # The kernel's own figure for a child would count the memory of the benchmark that started it.
 _WITH_PEAK = """
@@ -75,8 +75,8 @@ def hardware() -> str:
     return f"Measured on {os.cpu_count()} cores of an {cpu}, with {gpu}; {libraries}."
 
 
-def publish(section: str, table: Table, footer: str | None, write: bool) -> None:
-    """Print a table and, with `write`, put it between its marks in docs/benchmarks.md."""
+def publish(section: str, table: Table, footer: str | None, write: bool, page: str = "benchmarks.md") -> None:
+    """Print a table and, with `write`, put it between its marks in a page of docs/."""
     header, *rows = table
     text = "".join(f"| {' | '.join(row)} |\n" for row in (header, ["---"] * len(header), *rows))
     if footer:
@@ -84,4 +84,5 @@ def publish(section: str, table: Table, footer: str | None, write: bool) -> None
     print(f"{section}\n{text}", flush=True)
     if write:
         marks = re.compile(f"(<!-- {section} -->\n).*?(<!-- end -->)", re.S)
-        _PAGE.write_text(marks.sub(lambda found: f"{found[1]}{text}\n{found[2]}", _PAGE.read_text("utf-8")), "utf-8")
+        path = DOCS / page
+        path.write_text(marks.sub(lambda found: f"{found[1]}{text}\n{found[2]}", path.read_text("utf-8")), "utf-8")

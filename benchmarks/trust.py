@@ -29,8 +29,8 @@ def _frames(meas: Floats, mask: Floats, flags: str) -> Floats:
         return np.load(f"{folder}/frames.npy")
 
 
-def _losses(meas: Floats, mask: Floats, true_meas: Floats, true_mask: Floats, truth: Floats) -> list[str]:
-    results = scitool.reconstruct(true_meas, true_mask), _frames(meas, mask, "--no-align"), _frames(meas, mask, "")
+def _losses(meas: Floats, mask: Floats, true_meas: Floats, true_mask: Floats, truth: Floats, flag: str) -> list[str]:
+    results = scitool.reconstruct(true_meas, true_mask), _frames(meas, mask, "--no-align"), _frames(meas, mask, flag)
     true, *others = (scitool.evaluate(each[_INNER], truth[_INNER], peak=_DRIFT_WHITE)["psnr"] for each in results)
     return [f"{true - each:.2f}" for each in others]
 
@@ -43,13 +43,14 @@ def drift(data: Path) -> Table:
     table = [["dB lost", "Traffic, `--no-align`", "Traffic", "Runner, `--no-align`", "Runner"]]
     for name, label, true_mask in (
         ("moved", "turned 0.2°, scaled 0.2%, shifted 0.4 pixels", moved),
-        ("dim_ends", "the first and last patterns pass 70%", mask * _DIM_ENDS),
+        ("dim_ends", "the first and last patterns pass 70%, with `--deflicker`", mask * _DIM_ENDS),
         ("hot_pixels", "0.2% of the pixels are hot", mask),
     ):
         meas, simulated = scitool.load(data / f"drift/{name}.tif", "measurement"), scitool.simulate(runner, true_mask)
         is_hot = np.random.default_rng(0).random(mask.shape[1:]) < (_HOT_SHARE if name == "hot_pixels" else 0)
-        on_traffic = _losses(meas, mask, clean if is_hot.any() else meas, true_mask, traffic)
-        on_runner = _losses(as_floats(simulated + _HOT_EXCESS * is_hot), mask, simulated, true_mask, runner)
+        flag = "--deflicker" if name == "dim_ends" else ""
+        on_traffic = _losses(meas, mask, clean if is_hot.any() else meas, true_mask, traffic, flag)
+        on_runner = _losses(as_floats(simulated + _HOT_EXCESS * is_hot), mask, simulated, true_mask, runner, flag)
         table.append([label, *on_traffic, *on_runner])
     return table
 
@@ -79,7 +80,7 @@ def calibration_time(data: Path) -> Table:
 def flicker(data: Path) -> Table:
     table = [["capture", "flag", "brightest frame over the median one", "left-out error"]]
     for name in ("4fan14_cacti.mat", "4hand14_cacti.mat"):
-        for flag in ("--no-align", "", "--deflicker"):
+        for flag in ("", "--deflicker"):
             with tempfile.TemporaryDirectory() as folder:
                 command(f"reconstruct -o frames.npy {flag}", data / "real" / name, folder=folder)
                 means = np.load(f"{folder}/frames.npy").mean((1, 2))

@@ -3,6 +3,10 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
+from benchmarks.known_answers import Case, checks_of
+
 # A machine with a GPU often has little more than PyTorch, and no way to install the rest.
 WITHOUT_FILE_LIBRARIES = """
 import runpy, sys
@@ -23,3 +27,12 @@ def test_the_gpu_command_can_be_rehearsed():
     assert done.returncode == 0, done.stderr
     assert "needs a CUDA device" in done.stdout
     assert all(f"| {name} |" in done.stdout for name in ("`unrolled`", "STFormer-S", "STFormer-B"))
+
+
+@pytest.mark.parametrize(
+    "case", [Case("Hadamard", "wheel", side=48), Case("half of the frames", "texture", 4, "GRBG", side=48)], ids=str
+)
+def test_known_answers_keep_the_rules(case):
+    checks = [each for each in checks_of(case, (1000, 100)) if each.rule not in ("white", "too wide")]
+    assert {each.rule for each in checks} == {"noise", "light", "clean", "default", "too narrow"}
+    assert [each for each in checks if each.excess > 0] == []
