@@ -17,9 +17,11 @@ _PARTS = 4  # Each way.
 _LEAST_SIDE = 24
 _NOTABLE = 0.025  # The largest gain's distance from 1.
 _SURE, _LIKELY = 3.5, 2.0  # In standard errors: for the clearest gain, and then for the others.
+_SURE_TOGETHER = 5  # In standard deviations of chi-squared.
 _AGREEING_SHARE = 0.75  # Of the parts, that must show a third of a gain or more.
 _LEAST = 0.001
 _PATCH, _QUICK_PIXELS, _WORTH_A_FIT = 8, 16_384, 3.0
+_FEW_PATCHES = 64  # These would miss what a fit finds, and a fit of so few is quick.
 
 
 def gains_of_exposure(meas: Floats, mask: Floats, camera: Camera) -> Floats:
@@ -56,9 +58,20 @@ def gains_in(view: View, camera: Camera) -> Array:
     errors = 1.85 * np.median(np.abs(parts - np.median(parts, 0)), 0) / len(parts) ** 0.5
     sizes = np.abs(gains - 1)
     is_everywhere = np.mean(parts * np.sign(gains - 1) > sizes / 3, 0) >= _AGREEING_SHARE
-    if not np.any(is_everywhere & (sizes > np.maximum(_NOTABLE, _SURE * errors))):
-        return ones
-    return np.where(sizes > _LIKELY * errors, gains, 1)
+    if np.any(is_everywhere & (sizes > np.maximum(_NOTABLE, _SURE * errors))):
+        return np.where(sizes > _LIKELY * errors, gains, 1)
+    return gains if sizes.max() > _NOTABLE and _differ_together(gains, parts) else ones
+
+
+def _differ_together(gains: Array, parts: Array) -> bool:
+    """Tell whether gains that are each in doubt are clear as a whole, and show in most of the parts."""
+    shape, parts = gains - gains.mean(), parts - parts.mean(1, keepdims=True)
+    scatter = np.square(parts - shape).sum() / (len(parts) - 1) / (len(shape) - 1) + 1e-30
+    chi_squared = len(parts) * (shape @ shape) / scatter
+    shares = parts @ shape / (shape @ shape)
+    # A wide flash also shows in most parts, but far more unevenly than noise would make it.
+    is_everywhere = np.mean(shares > 1 / 3) >= _AGREEING_SHARE and shares.var() * (shape @ shape) < 2.5 * scatter
+    return bool(is_everywhere and chi_squared > len(shape) + _SURE_TOGETHER * (2 * len(shape)) ** 0.5)
 
 
 def removable(gains: Floats) -> Floats:
@@ -76,7 +89,7 @@ def _may_differ(meas: Floats, mask: Floats, camera: Camera) -> bool:
     """Tell whether small patches agree that some frame is brighter than the rest. It takes a twentieth of a fit."""
     meas, mask = (camera.planes(each)[1 if camera.bayer else 0] for each in (meas, mask))
     down, across = (side // _PATCH for side in meas.shape)
-    if down * across < _PARTS**2:
+    if down * across <= _FEW_PATCHES:
         return True
     step = max(1, round((meas.size / _QUICK_PIXELS) ** 0.5))
 

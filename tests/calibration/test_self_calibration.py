@@ -82,6 +82,13 @@ def test_a_pulsed_light_keeps_its_amplitude(method, light):
     assert frames.mean((1, 2)) / truth[0].mean() == pytest.approx(light, abs=0.03)
 
 
+def test_a_pulsed_light_is_found_in_a_rough_texture_under_a_blurred_mask():
+    texture, light = np.random.default_rng(3).uniform(50, 200, (64, 64)), 1 + 0.3 * np.sin(np.pi * np.arange(8) / 2)
+    mask = capture(size=(64, 64), kind="gray")[1]
+    gains = scitool.solve(scitool.simulate(texture * light[:, None, None], mask), mask, "gap-tv").gains
+    assert np.polyfit(light, gains / gains.mean(), 1)[0] == pytest.approx(1, abs=0.15)
+
+
 def test_flicker_keeps_its_brightness_until_it_is_taken_out(cli):
     _, mask, truth = capture(size=SIZE, snapshots=4)
     lamp = 1 + 0.25 * np.sin(1.3 * np.arange(32))
