@@ -114,12 +114,14 @@ def _texture_sums(earlier: list[Floats], later: list[Floats]) -> Array:
     """
     stills, unexplained, regressors, brightness = [], [], [], []
     for meas, exposure, timing in (earlier, later):
-        energy = cv2.filter2D(exposure * exposure, -1, _AROUND) + 1e-6
-        stills.append(cv2.filter2D(meas * exposure, -1, _AROUND) / energy)
-        unexplained.append(meas - exposure * stills[-1])
-        regressors.append(timing - exposure * cv2.filter2D(timing * exposure, -1, _AROUND) / energy)
-        brightness.append(meas / np.maximum(exposure, 1e-6))
-    guide = (stills[1] - stills[0]) * (earlier[1] > 0) * (later[1] > 0)
+        # All lit neighbours count alike. Weights by exposure would look like motion under a mask that is moved.
+        is_lit = as_floats(exposure > 0.2 * exposure.mean())
+        per_light, neighbours = is_lit / np.maximum(exposure, 1e-6), cv2.filter2D(is_lit, -1, _AROUND) + 1e-6
+        brightness.append(meas * per_light)
+        stills.append(cv2.filter2D(brightness[-1], -1, _AROUND) / neighbours)
+        unexplained.append(is_lit * (meas - exposure * stills[-1]))
+        regressors.append(is_lit * (timing - exposure * cv2.filter2D(timing * per_light, -1, _AROUND) / neighbours))
+    guide = (stills[1] - stills[0]) * (brightness[0] != 0) * (brightness[1] != 0)
     terms = guide * (regressors[0] * unexplained[0] + regressors[1] * unexplained[1])
     changed = guide * (brightness[1] - brightness[0])
     whole = changed * (regressors[0] ** 2 + regressors[1] ** 2)
