@@ -160,7 +160,7 @@ def reconstruct(
     mask: (B, H, W).
     method: auto, gap-tv, unrolled, stformer, sparse, or your own `function(meas, mask)`. That is given one snapshot,
         (H, W) and (B, H, W) in float32 with white at 1, and returns (B, H, W) as an array or a tensor.
-    weights: a file from `scitool train`, or a published STFormer checkpoint. Default: the shipped ones.
+    weights: a file from `scitool train`, a published STFormer file, or "stformer-base". Default: the shipped ones.
     bayer: the sensor's 2x2 cell, such as RGGB. The result is then (N*B, H, W, 3) in RGB.
     peak: the scene's white, in the measurement's units. Default: estimated.
     noise: the standard deviation of the measurement's error, in its units. Default: estimated.

@@ -105,7 +105,10 @@ class MethodFlags(SolverFlags):
         ),
     ] = "auto"
     weights: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="From `scitool train`, or a published STFormer checkpoint.")
+        Path | None,
+        typer.Option(
+            metavar="FILE", help="From `scitool train`, a published STFormer file, or stformer-base to fetch one."
+        ),
     ] = None
     iterations: Annotated[
         int | None, typer.Option(metavar="N", help="GAP-TV's iterations. Default: 16, or 48 for a blurred mask.")
