@@ -28,6 +28,7 @@ class RegionPixels:
 
     def __init__(self, regions: list[Region], size: tuple[int, int], step: int) -> None:
         self.places = np.concatenate([each.pixels for each in regions])
+        self.rows_and_columns, self.step = np.column_stack(np.divmod(self.places, size[1])), step
         self.counts = np.array([len(each.pixels) for each in regions])
         self.starts = np.cumsum(self.counts) - self.counts
         self.region = np.repeat(np.arange(len(regions)), self.counts)
@@ -77,6 +78,7 @@ class Design:
 
     def __init__(self, pixels: RegionPixels, patterns: Floats, texture: Array) -> None:
         self._pixels, self._frames, self.light = pixels, len(patterns), patterns.sum(0)
+        self.patterns = patterns
         self._terms = as_floats(np.vstack([patterns, self.light * texture]))
         self._shares = np.zeros_like(self._terms)  # Of each pixel, in each unknown.
         self.is_solvable = pixels.sums(self.light != 0) >= least_pixels(len(patterns))

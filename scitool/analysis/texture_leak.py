@@ -1,9 +1,9 @@
 """Taking out what a region's still texture adds to its trace.
 
 Under one mask, a texture leaks into a region's B values in the same way in every snapshot, like a signal that is
-locked to the camera. The mean snapshot's residuals tell how large that leak can be. If the values that all snapshots
-share are that close to a steady light, or to the gains of the whole picture, the difference is leak and is taken out.
-If they are not, the region has a locked signal of its own, and they are kept with the leak's size as their error.
+locked to the camera. The values that all snapshots share are therefore compared with what the region is likely to
+do: stay steady, follow the gains of the whole picture, or have a locked signal that is clear in a better fit of its
+texture. If the leak can explain the difference, it is taken out. If not, the values stay, and the leak is their error.
 """
 
 from dataclasses import dataclass
@@ -11,6 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import chdtrc
 
+from scitool.analysis.locked_signal import LockedSignal, fit_locked_signal
 from scitool.analysis.region_fit import Design, RegionFit, RegionPixels
 from scitool.core.arrays import Array, Floats
 
@@ -18,7 +19,9 @@ LEAST_SNAPSHOTS = 4  # With fewer, what they share cannot be told from a brief e
 _FALSE_ALARMS = 2e-4  # The share of steady regions whose leak passes for a signal.
 _DOUBTFUL = 0.02  # A gap that is less probable than this may be a signal, and its whole size counts as error.
 _CLEARLY_STEADY = 12  # The fall in chi-squared that shows a region to be steady, when the whole picture is not.
-_WIDER_IF_BLURRED = 2.5  # Texture as wide as a blurred mask's features hides from the residuals. From simulations.
+_LEAK_DOUBT = 6  # Texture as wide as a blurred mask's features hides from the residuals. From simulations.
+_PULSED_DOUBT = 3  # A pulsed light makes the texture's fit rougher than it seems. From simulations.
+_NEGLIGIBLE = 0.1  # A leak's variance, over that of the mean's noise.
 _OUTLIER = 2.5  # Standard deviations.
 
 
@@ -41,8 +44,8 @@ class Baseline:
         return RegionFit(change.values + share * self.fit.values, variances, rest)
 
 
-def find_baseline(pixels: RegionPixels, design: Design, sample: Array, gains: Array, picture_pixels: int) -> Baseline:
-    """Find what the snapshots of `sample`, (N, pixels), share. The `gains` were fitted to `picture_pixels` pixels."""
+def find_baseline(pixels: RegionPixels, design: Design, sample: Array, picture: LockedSignal | None) -> Baseline:
+    """Find what the snapshots of `sample`, (N, pixels), share. `picture` holds the whole picture's gains, if any."""
     mean, count = sample.mean(0, dtype=float), len(sample)
     fit, changes = design.solve(mean), [design.solve(each - mean) for each in sample]
     usual, spread = _robust_mean(np.array([each.values for each in changes]))
@@ -51,10 +54,17 @@ def find_baseline(pixels: RegionPixels, design: Design, sample: Array, gains: Ar
     for region in np.flatnonzero(design.is_solvable).tolist():
         covariance = design.covariance(fit, region)
         leak = covariance * max(1 - noise[:, region].sum() / (covariance.trace() + 1e-300), 0)
-        leak *= _WIDER_IF_BLURRED if design.is_blurred else 1
         chance = np.diag(np.maximum(spread[:, region] / count, noise[:, region]))
-        shared, precision = values[:, region] + usual[:, region], pixels.counts[region] / picture_pixels
-        false_part, variances[:, region] = _leak_in(shared, leak, chance, gains, precision)
+        shared, own = values[:, region] + usual[:, region], pixels.span(region)
+        if leak.trace() < max(_NEGLIGIBLE * chance.trace(), 1e-12 * (shared @ shared)):
+            variances[:, region] = leak.diagonal()
+            continue
+        level, patterns = float(shared.mean()) or 1.0, design.patterns[:, own]
+        usual_meas = mean[own] + usual[:, region] @ patterns
+        locked = fit_locked_signal(usual_meas, patterns, pixels.rows_and_columns[own], pixels.step)
+        locked = locked or LockedSignal(1 + (shared - shared.mean()) / level, leak / level**2)
+        likely, doubt = _likely_gains(locked, chance / level**2, picture)
+        false_part, variances[:, region] = _leak_in(shared - level * likely, leak, chance, level**2 * doubt)
         values[:, region] -= false_part
     return Baseline(pixels, mean, RegionFit(values, variances, fit.residuals), count)
 
@@ -68,30 +78,44 @@ def _robust_mean(values: Array) -> tuple[Array, Array]:
     return pulled.mean(0), np.broadcast_to(pulled.var(0, ddof=1).mean(0), middle.shape)
 
 
-def _leak_in(shared: Array, leak: Array, chance: Array, gains: Array, gains_variance: float) -> tuple[Array, Array]:
-    """Return the leak in a region's `shared` values, and the variance of each value once it is taken out.
+def _likely_gains(locked: LockedSignal, chance: Array, picture: LockedSignal | None) -> tuple[Array, Array]:
+    """Return the simplest gains that agree with a region's `locked` signal, and their variances.
 
-    `leak` is the covariance of the leak, and `chance` that of a mean over a few snapshots of the noise and of any
-    signal that is not locked to the camera. `gains_variance` is the variance of the gains, as a share of the leak's.
+    `chance` is the covariance of a mean over a few snapshots of the noise, and of any signal that is not locked.
     """
-    count = len(shared)
-    centring = np.eye(count) - 1 / count  # The texture's share in the snapshot's mean cannot be known.
-    leak_in_mean, leak_in_shape = leak.mean(), centring @ leak @ centring
-    if not leak_in_shape.any():
-        return np.zeros(count), leak.diagonal()
-    inverse = np.linalg.pinv(leak_in_shape + centring @ chance @ centring, 1e-9, hermitian=True)
-    steady, with_gains = shared - shared.mean(), shared - shared.mean() * gains / gains.mean()
-    follows_gains = (
-        np.ptp(gains) > 0 and with_gains @ inverse @ with_gains < steady @ inverse @ steady + _CLEARLY_STEADY
-    )
-    gap = with_gains if follows_gains else steady
+    gap, variances = locked.gains - 1, np.zeros(len(chance))
+    inverse = _inverse_of_shape(locked.covariance + chance)
+    if picture:
+        other_gap = locked.gains - picture.gains
+        other_inverse = _inverse_of_shape(_PULSED_DOUBT * locked.covariance + chance + picture.covariance)
+        if other_gap @ other_inverse @ other_gap < gap @ inverse @ gap + _CLEARLY_STEADY:
+            gap, inverse, variances = other_gap, other_inverse, picture.covariance.diagonal()
     probability = _probability_of(gap, inverse)
     if probability < _FALSE_ALARMS:
-        return np.zeros(count), leak.diagonal()
-    share = leak_in_shape @ inverse
-    left = (leak_in_shape - share @ leak_in_shape).diagonal() + follows_gains * gains_variance * leak.diagonal()
-    doubt = min(_DOUBTFUL / probability, 1) ** 2
-    return share @ gap, np.maximum(left, 0) + leak_in_mean + doubt * np.mean((share @ gap) ** 2)
+        return locked.gains, locked.covariance.diagonal()
+    return locked.gains - gap, variances + min(_DOUBTFUL / probability, 1) ** 2 * np.mean(gap**2)
+
+
+def _leak_in(gap: Array, leak: Array, chance: Array, doubt: Array) -> tuple[Array, Array]:
+    """Return how much of the `gap` from a region's likely values is leak, and each value's variance without it.
+
+    `leak` and `chance` are covariances, and `doubt` holds the variances of the likely values.
+    """
+    if _probability_of(gap, _inverse_of_shape(_LEAK_DOUBT * leak + chance + np.diag(doubt))) < _FALSE_ALARMS:
+        return np.zeros(len(gap)), leak.diagonal()  # The region does not brighten as one.
+    in_shape = _shape_of(leak)
+    share = in_shape @ _inverse_of_shape(leak + chance)
+    return share @ gap, np.maximum((in_shape - share @ in_shape).diagonal(), 0) + leak.mean() + np.square(share) @ doubt
+
+
+def _shape_of(covariance: Array) -> Array:
+    """Return the covariance of values less their mean. The texture's share in a snapshot's mean cannot be known."""
+    centring = np.eye(len(covariance)) - 1 / len(covariance)
+    return centring @ covariance @ centring
+
+
+def _inverse_of_shape(covariance: Array) -> Array:
+    return np.linalg.pinv(_shape_of(covariance), 1e-9, hermitian=True)
 
 
 def _probability_of(gap: Array, inverse: Array) -> float:

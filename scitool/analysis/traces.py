@@ -9,17 +9,19 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from scitool.analysis.locked_signal import LockedSignal, fit_locked_signal
 from scitool.analysis.region_fit import Design, RegionPixels
 from scitool.analysis.texture_leak import LEAST_SNAPSHOTS, Baseline, find_baseline
 from scitool.calibration.gains import gains_in
 from scitool.calibration.sample import View, tile_grid
-from scitool.camera.capture import Capture
+from scitool.camera.capture import Camera, Capture
 from scitool.camera.regions import Region
 from scitool.core.arrays import Array, Floats, as_floats
 
 _TEXTURE_ROUNDS, _WATCHED_SNAPSHOTS = 8, 32
 _BASELINE_SNAPSHOTS, _BASELINE_VALUES = 64, 2**25  # The most snapshots, and the most pixels in all of them.
 _TILES = 4  # Each way, for the gains of the whole picture.
+_PICTURE_TILES = 48
 _SURE, _NOTABLE = 4, 0.04  # Change within a region: in standard errors, and as a share of its brightness.
 
 
@@ -95,9 +97,17 @@ def _baselines(capture: Capture, pixels: RegionPixels, texture: Array) -> dict[i
             is_kept &= mask.any(0)
         mask, usual = mask * is_kept, np.median(tiles, 0) * is_kept[grid]
         view = View(as_floats(usual / (np.abs(usual).max() or 1)), as_floats(mask[:, grid[0], grid[1]]), is_kept[grid])
-        design, gains = Design(pixels, pixels.of(mask), texture), gains_in(view, capture.camera)
-        baselines[first] = find_baseline(pixels, design, np.array(sample) * (design.light != 0), gains, usual.size)
+        design, picture = Design(pixels, pixels.of(mask), texture), _gains_of_picture(view, capture.camera)
+        baselines[first] = find_baseline(pixels, design, np.array(sample) * (design.light != 0), picture)
     return baselines
+
+
+def _gains_of_picture(view: View, camera: Camera) -> LockedSignal | None:
+    """Return the gains that hold all over the picture, fitted as exactly as a region's, or None if it has none."""
+    if np.all(gains_in(view, camera) == 1):
+        return None
+    meas, patterns = view.meas[view.kept], view.mask[:, view.kept]
+    return fit_locked_signal(meas, patterns, np.argwhere(view.kept), 2 if camera.bayer else 1, _PICTURE_TILES)
 
 
 class _Unrest:

@@ -35,7 +35,7 @@ def gains_of_exposure(meas: Floats, mask: Floats, camera: Camera) -> Floats:
 
 
 def gains_in(view: View, camera: Camera) -> Array:
-    """Return the gains of a view. A frame that does not differ clearly and everywhere from the median one gets 1."""
+    """Return the gains of a view. All are 1 unless some frame differs clearly, and everywhere, from the rest."""
     count = len(view.mask)
     gains = ones = np.ones(count)
     if not 1 < count <= MAX_FRAMES or min(view.meas.shape) < _LEAST_SIDE:
@@ -59,7 +59,9 @@ def gains_in(view: View, camera: Camera) -> Array:
     sizes = np.abs(gains - 1)
     is_everywhere = np.mean(parts * np.sign(gains - 1) > sizes / 3, 0) >= _AGREEING_SHARE
     if np.any(is_everywhere & (sizes > np.maximum(_NOTABLE, _SURE * errors))):
-        return np.where(sizes > _LIKELY * errors, gains, 1)
+        is_likely = sizes > _LIKELY * errors
+        # Where many frames differ, as under a sine wave, the doubtful ones probably differ too.
+        return gains if is_likely.mean() > 1 / 3 else np.where(is_likely, gains, 1)
     return gains if sizes.max() > _NOTABLE and _differ_together(gains, parts) else ones
 
 

@@ -137,6 +137,14 @@ def test_a_light_locked_to_the_camera_is_kept(lit, tolerance):
     assert np.mean(np.abs(values - truth) < 2 * errors) > 0.8
 
 
+def test_a_locked_signal_in_one_region_survives_a_blurred_mask():
+    rng, mask = np.random.default_rng(2), seeded_mask("gray", (8, *SIZE), 0)
+    wave = 0.3 * np.sin(np.pi * np.arange(32) / 2)
+    meas = scitool.simulate((120 + 30 * clouds(SIZE, 8, rng)) * (1 + wave[:, None, None] * BOX), mask, noise=5)
+    values = scitool.trace(meas, mask, BOX + 2 * np.roll(BOX, 32, 1))[0]
+    assert np.polyfit(wave, values / values.mean(0), 1)[0] == pytest.approx([1, 0], abs=0.15)
+
+
 def test_a_mask_that_cannot_tell_the_frames_apart_is_named():
     mask = run_mask((8, *SIZE), np.random.default_rng(0), 3)
     with pytest.raises(scitool.ScitoolError, match="Only 6 of the mask's 8 patterns"):
