@@ -93,7 +93,7 @@ def solve(
     except MethodError as error:
         raised_by_method = error.__cause__ or error
     else:
-        levels, rig = pipeline.stream.levels, pipeline.prepared.rig
+        levels, rig = pipeline.main_stretch.levels, pipeline.main_stretch.rig
         diagnostics = pipeline.diagnose(range(len(capture)), statistics)
         diagnostics.warn()
         return Result(
@@ -105,7 +105,7 @@ def solve(
             relative_residual=diagnostics.totals.relative_residual,
             gains=gains,
             shift=(round(rig.alignment.rows, 3), round(rig.alignment.columns, 3)) if rig else None,
-            corrections=pipeline.prepared.corrections,
+            corrections=pipeline.corrections,
             solved_by_gap_tv=diagnostics.warned_snapshots.get(SOLVED_BY_GAP_TV.key, []),
         )
     raise raised_by_method  # Out here, it keeps its own type and traceback and gains nothing of ours.

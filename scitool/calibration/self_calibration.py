@@ -16,7 +16,7 @@ from scitool.calibration.mask_fit import has_constant_sum
 from scitool.calibration.matching import match_tiles
 from scitool.calibration.order import true_first_frame
 from scitool.calibration.sample import Sample, View, tile_grid
-from scitool.camera.capture import Capture
+from scitool.camera.capture import Camera, Capture
 from scitool.core.arrays import Array, as_floats
 
 MIN_SIDE = 32
@@ -150,12 +150,16 @@ def _snapped(faults: Faults, sample: Sample) -> Faults:
 
 
 def _corrected(capture: Capture, faults: Faults) -> Capture:
-    camera, masks = capture.camera, capture.camera.masks
-    if faults.alignment == Alignment() and not faults.offset:
-        return capture
-    patterns = faults.alignment.move(masks.patterns)
-    dark = camera.dark + faults.offset * (1 if camera.flat is None else camera.flat) if faults.offset else camera.dark
-    return replace(capture, camera=replace(camera, masks=masks.with_patterns(patterns), dark=dark))
+    camera = corrected_camera(capture.camera, faults.alignment, faults.offset)
+    return capture if camera is capture.camera else replace(capture, camera=camera)
+
+
+def corrected_camera(camera: Camera, alignment: Alignment, stray_light: float) -> Camera:
+    """Return the camera with its mask moved, and with stray light added to its dark frame."""
+    if alignment == Alignment() and not stray_light:
+        return camera
+    dark = camera.dark + stray_light * (1 if camera.flat is None else camera.flat) if stray_light else camera.dark
+    return replace(camera, masks=camera.masks.with_patterns(alignment.move(camera.masks.patterns)), dark=dark)
 
 
 def _without_bad_pixels(capture: Capture, numbers: list[int], validator: HoldoutValidator) -> tuple[Capture, int, int]:

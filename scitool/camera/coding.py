@@ -1,6 +1,7 @@
 """Which patterns of a mask file each exposure used."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -24,7 +25,7 @@ class Masks:
     patterns: Floats  # (P, H, W), transmissions
     frames: int
     first: int = 0
-    exposure_numbers: tuple[int, ...] | None = None  # The k of each snapshot, where a file lacks some exposures.
+    exposure_numbers: Sequence[int] | None = None  # The k of each snapshot, where a file lacks some exposures.
 
     @property
     def size(self) -> tuple[int, int]:

@@ -1,5 +1,6 @@
 """When each snapshot of a capture was exposed."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 
@@ -12,7 +13,7 @@ class Timing:
 
     exposure_ms: float | None = None
     period_ms: float | None = None  # From one exposure's start to the next. None means back to back.
-    exposure_numbers: tuple[int, ...] | None = None  # Which exposure each snapshot is, if the file lacks some.
+    exposure_numbers: Sequence[int] | None = None  # Which exposure each snapshot is, if the file lacks some.
     stamps_ms: tuple[float, ...] | None = None  # Each snapshot's start, where they are not evenly spaced.
 
     def exposure_number(self, snapshot: int) -> int:

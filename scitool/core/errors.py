@@ -1,7 +1,9 @@
 """What a user is told when something is wrong with their input."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 
 # PyTorch's CPU allocator, cuBLAS, cuDNN and OpenCV have no exception class for it.
 _OUT_OF_MEMORY_SIGNS = (
@@ -14,6 +16,7 @@ _OUT_OF_MEMORY_SIGNS = (
     "allocation_failed",
     "cublas_status_not_initialized",  # There was no room for its handle.
 )
+_collected: ContextVar[list[str] | None] = ContextVar("collected", default=None)
 
 
 class ScitoolError(ValueError):
@@ -41,7 +44,20 @@ class ScitoolWarning(UserWarning):
 
 def warn(message: str) -> None:
     """Give a ScitoolWarning, which a command prints as one line."""
-    warnings.warn(message, ScitoolWarning, stacklevel=2)
+    if (collected := _collected.get()) is None:
+        warnings.warn(message, ScitoolWarning, stacklevel=2)
+    else:
+        collected.append(message)
+
+
+@contextmanager
+def collected_warnings() -> Iterator[list[str]]:
+    """Yield a list that gets this thread's warnings in place of the user. `catch_warnings` would catch all threads'."""
+    token = _collected.set(messages := list[str]())
+    try:
+        yield messages
+    finally:
+        _collected.reset(token)
 
 
 def first_few(items: Sequence[object], most: int) -> str:

@@ -11,7 +11,6 @@ from scitool.camera.coding import Masks, select_masks
 from scitool.camera.profile import Profile, Sensor, check_region
 from scitool.camera.sensor import noise_model, saturation_level
 from scitool.camera.stack import Stack
-from scitool.camera.timing import Timing
 from scitool.core import limits
 from scitool.core.arrays import Array, Floats, as_floats, describe_shape
 from scitool.core.errors import ScitoolError, warn
@@ -35,15 +34,8 @@ class OpenedCapture:
         """These are all the files and folders that the capture is read from."""
         return [path for each in self.inputs.values() for path in (each.path, *each.parts)]
 
-    def counted_in_order(self) -> "OpenedCapture":
-        """Return the capture without this file's own gaps and time stamps, so that later files can continue it."""
-        camera, coding = self.capture.camera, self.profile.coding
-        camera = replace(camera, masks=replace(camera.masks, exposure_numbers=None))
-        timing = Timing(coding.exposure_ms, coding.period_ms)
-        return replace(self, capture=replace(self.capture, camera=camera, timing=timing))
 
-
-def open_capture(spec: str, profile: Profile) -> OpenedCapture:
+def open_capture(spec: str, profile: Profile, find_stuck_pixels: bool = True) -> OpenedCapture:
     """Open a measurement with its mask, dark frame and flat field, cropped to the profile's region."""
     sensor = profile.sensor
     source = Source.open(spec, sensor)
@@ -98,7 +90,7 @@ def open_capture(spec: str, profile: Profile) -> OpenedCapture:
         return images[:, y : y + height, x : x + width]
 
     capture = Capture(raw.map(crop, (height, width)), camera, timing)
-    if camera.saturation is not None:  # Only a real sensor has stuck pixels.
+    if find_stuck_pixels and camera.saturation is not None:  # Only a real sensor has stuck pixels.
         capture = capture.with_stuck_pixels_found()
     first = profile.coding.first_pattern
     adjacent = () if profile.coding.sequence_length else (first - 1, first + masks.frames)

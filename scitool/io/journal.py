@@ -44,6 +44,7 @@ class Journal:
         self._per_snapshot, self._snapshot_bytes = snapshot_shape[0], 4 * math.prod(snapshot_shape)
         self._entry = np.dtype([("statistics", "<f8", statistics), ("crc", "<u4")])
         self._entries, self._job, self._head = (self.folder / name for name in ("entries", "job.json", "head"))
+        self.arrivals = self.folder / "arrivals"  # `watch` lists here what it has read, solved or not.
         self._start = self._length = 0
 
     @property
@@ -53,8 +54,8 @@ class Journal:
 
     @property
     def has_progress(self) -> bool:
-        """This is true if an earlier run left at least part of a snapshot's entry."""
-        return self._entries.exists() and self._entries.stat().st_size > 0
+        """This is true if an earlier run left at least part of a snapshot's entry, or kept a camera's image."""
+        return any(path.exists() and path.stat().st_size > 0 for path in (self._entries, self.arrivals))
 
     def begin(self, recipe: Recipe) -> None:
         """Start an empty journal for a run with this recipe."""

@@ -140,12 +140,25 @@ class Recipe(_Model):
         return None if self.scrutiny == "usual" else self.scrutiny == "harder" or bool(self.alignment)
 
 
+class StretchRecord(_Model):
+    """These corrections and levels were used for a run of snapshots. The keys mean what a recipe's do."""
+
+    snapshots: tuple[int, int]
+    mask_fit: str
+    peak: float
+    noise: float
+    noise_model: dict[str, float] | None
+    alignment: dict[str, float] | None
+    rig: dict[str, Any] | None
+
+
 class ReconstructionRecord(Recipe, Record):
     """This is the record of reconstructed frames: their recipe, and how well the solve went."""
 
     kind: Literal["reconstruction"] = "reconstruction"
     device: str | None
     mask_fit: str | None
+    stretches: list[StretchRecord] = []  # The recipe's own levels and corrections are those of the capture's longest.
     relative_residual: float
     saturated_pixels: int
     dead_pixels: int
@@ -153,7 +166,7 @@ class ReconstructionRecord(Recipe, Record):
     solved_by_gap_tv: list[int] = []  # The snapshots on which the method diverged...
     implausible_snapshots: list[int] = []  # ...or seems to have, where its frames were kept.
     # A method's own warnings add further keys of this kind, each with a list of snapshots.
-    watched: dict[str, Any] | None = None  # From `watch`: the snapshots that each file gave, and running totals.
+    watched: dict[str, Any] | None = None  # From `watch`: where each snapshot came from, and what was missed.
     seconds: float
     frame_times_ms: list[float] | None
 

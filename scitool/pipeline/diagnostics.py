@@ -1,17 +1,17 @@
 """What went wrong in single snapshots, told once for a whole capture."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from scitool.calibration.exposure_checks import warn_of_clipping
-from scitool.calibration.levels.estimate import Levels
+from scitool.camera.capture import Capture
 from scitool.core.errors import first_few, warn
 from scitool.core.wording import for_caller, option
 from scitool.methods import registry
 from scitool.methods.method import MethodSettings
-from scitool.pipeline.preparation import PreparedCapture
 from scitool.pipeline.settings import Settings
-from scitool.pipeline.stream import Statistics
+from scitool.pipeline.stream import Statistics, Stream
+from scitool.pipeline.stretches import main_stretch, part_of, spans, stretch_at
 
 _NUMBERS_LISTED = 8
 _POOR_RESIDUAL = 0.25  # As a share of the measurement.
@@ -25,8 +25,8 @@ class Diagnostics:
     statistics: dict[int, Statistics]  # By snapshot number.
     settings: Settings
     method: MethodSettings
-    prepared: PreparedCapture
-    levels: Levels
+    capture: Capture
+    stream: Stream
 
     @property
     def totals(self) -> Statistics:
@@ -43,15 +43,15 @@ class Diagnostics:
 
     def warn(self, subject: str | None = None, method: str | None = None) -> None:
         """Give the run's warnings. They call the capture and the method by these names, or else by their own."""
-        subject = subject or self.prepared.capture.raw.label
+        subject = subject or self.capture.raw.label
         most_clipped = max(self.statistics.values(), key=lambda each: each.clipped_share)
         # The sample that the preparation checks can miss a flash.
-        if most_clipped.clipped_share and not self.prepared.exposure.is_clipped:
+        if most_clipped.clipped_share and not any(each.exposure.is_clipped for each in self.stream.stretches):
             warn_of_clipping(subject, most_clipped.highest, most_clipped.clipped_share)
         for warning, numbers in zip(self.method.warnings, self.warned_snapshots.values(), strict=True):
             if numbers:
                 warn(f"{subject}: {warning.explain(method or self.method.name, _list_snapshots(numbers))}")
-        if advice := registry.advice(self.settings.method, self.settings.method_options, self.prepared.capture):
+        if advice := registry.advice(self.settings.method, self.settings.method_options, self._main_part()):
             warn(f"{subject}: {advice}")
         if (residual := self.totals.relative_residual) > _POOR_RESIDUAL and not self._is_residual_noise():
             warn(
@@ -59,9 +59,15 @@ class Diagnostics:
                 f"Check {self._list_suspects()}."
             )
 
+    def _main_part(self) -> Capture:
+        """Return the corrected snapshots of the stretch that stands for the capture."""
+        stretches, total = self.stream.stretches, len(self.capture)
+        numbers = spans(stretches, total)[main_stretch(stretches, total)]
+        return part_of(replace(self.capture, camera=self.stream.camera_at(numbers.start)), numbers)
+
     def _is_residual_noise(self) -> bool:
-        pixels = len(self.statistics) * math.prod(self.prepared.capture.raw.size)
-        is_small = self.totals.squared_residual < pixels * (_OVER_NOISE * self.levels.noise) ** 2
+        variances = sum(stretch_at(self.stream.stretches, number).levels.noise ** 2 for number in self.statistics)
+        is_small = self.totals.squared_residual < math.prod(self.capture.raw.size) * _OVER_NOISE**2 * variances
         return is_small and self.settings.noise is None
 
     def _list_suspects(self) -> str:

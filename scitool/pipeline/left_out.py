@@ -19,7 +19,7 @@ def left_out_error(pipeline: Pipeline) -> tuple[float, Diagnostics]:
 
     The error is the root mean square of the prediction's error over that of the measurement. Noise sets a floor to it.
     """
-    capture, stream = pipeline.prepared.capture, pipeline.stream
+    capture, stream = pipeline.capture, pipeline.stream
     camera, hidden = capture.camera, left_out_pixels(capture.raw.size, _HIDDEN_SHARE)
     blinded = replace(
         stream,
@@ -31,7 +31,7 @@ def left_out_error(pipeline: Pipeline) -> tuple[float, Diagnostics]:
     error = signal = 0.0
     for number in numbers:
         (solved,) = pipeline.executor.solve(blinded, capture.raw, range(number, number + 1))
-        meas, mask, _ = capture.exposure(number)
+        meas, mask, _ = pipeline.exposure(number)
         seen = bayer.to_mosaic(solved.frames, camera.bayer) if camera.bayer else solved.frames
         scored = hidden & mask.any(0)
         error += np.square((meas - expose(seen, mask))[scored], dtype=float).sum()

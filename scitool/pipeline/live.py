@@ -1,115 +1,152 @@
-"""Solving snapshots as they arrive. Nothing can be seen ahead, so the rig and the levels come from the latest few."""
+"""Solving a capture that is still growing.
 
-import math
+What is saved depends on the images alone, and never on when they came. The windows are those of a whole capture, and
+each stretch gets its corrections and levels from its own first few snapshots. Only the preview heeds the clock.
+"""
+
 import time
-import warnings
-from collections import deque
-from collections.abc import Callable
+from collections.abc import Sequence
 from dataclasses import replace
 
-import numpy as np
-
-from scitool.calibration.alignment import Alignment
-from scitool.camera.capture import Camera, Capture
+from scitool.camera.capture import Capture
 from scitool.camera.stack import Stack
 from scitool.core.arrays import Floats
-from scitool.pipeline.preparation import PreparedCapture, prepare
+from scitool.pipeline.mask_tracking import MaskTracker, Sighting
 from scitool.pipeline.run import LocalExecutor, Pipeline
-from scitool.pipeline.settings import Settings
-from scitool.pipeline.stream import Solved
+from scitool.pipeline.stream import Solved, Stream
+from scitool.pipeline.stretches import MoveDetector, Stretch, part_of, steady_parts
 
-_RECENT = 4
-_LEVELS_EVERY = 32  # Snapshots.
-_STALE_PIXELS = 0.25
-_CALIBRATING_SHARE = 0.4  # Of the time, at most.
-
-
-def capture_of(images: list[Floats], number: int, camera: Camera, label: str = "the newest snapshots") -> Capture:
-    """Return these consecutive snapshots as a capture of their own. The last of them has this `number`."""
-    return Capture(Stack.of(np.stack(images), label), _advanced(camera, number - len(images) + 1))
+SAMPLE = 8  # A stretch is calibrated from this many snapshots.
+_LEVEL_CHANGE = 2  # The levels are estimated again once the scene is this many times brighter or dimmer.
+_DIM_SNAPSHOTS = 32  # It must stay dimmer for this long, or a blinking scene would be all stretches.
+_CALIBRATING_SHARE = 0.4  # Of the time, at most, for the preview.
+_PREVIEW_SECONDS = 10  # The preview's corrections last no longer, so that they follow a change of focus.
 
 
-def _advanced(camera: Camera, snapshots: int) -> Camera:
-    """Return the camera with its sequence of patterns moved on by this many snapshots."""
-    masks = camera.masks
-    return replace(camera, masks=replace(masks, first=(masks.first + snapshots * masks.frames) % len(masks.patterns)))
+def _calibrated(capture: Capture, numbers: range, pipeline: Pipeline) -> list[Stretch]:
+    """Calibrate from these snapshots, and look for stuck pixels in them as is done on opening a whole capture."""
+    if capture.camera.saturation is not None:
+        dead = part_of(capture, numbers).with_stuck_pixels_found().camera.dead
+        capture = replace(capture, camera=replace(capture.camera, dead=dead))
+    return steady_parts(capture, numbers, pipeline.settings)
 
 
 class LiveSolver:
-    """A live solver keeps a pipeline up to date with the newest snapshots, and solves each one with it.
+    """A live solver gives each snapshot's final frames, as soon as no later snapshot can change them.
 
-    `first` is the first file's capture, whose camera is the rig as it was calibrated. `notify` gets the warnings.
+    `pipeline` has the camera, and `executor` its method. The first `done` snapshots are already saved. Those before
+    `first` cannot be read any more, and `earlier` are their stretches.
     """
 
-    def __init__(self, first: Capture, settings: Settings, notify: Callable[[str], None]) -> None:
-        self.camera, self.pipeline = first.camera, Pipeline(first, settings)
-        self.pipeline.executor = self._executor = LocalExecutor(self.pipeline.method)
-        self.last_change: int | None = None  # The snapshot from which the corrections hold, if they have changed.
-        self.gauged_alignment: Alignment | None = None  # Where the gauges last found the mask.
-        self._first, self._settings, self._notify = first, settings, notify
-        self._recent: deque[Floats] = deque(maxlen=_RECENT if self.camera.masks.is_fixed else 1)
-        self._is_set_up, self._count, self._calibrate_after = False, 0, 0.0
-        self._is_provisional = False  # Calibrated from only one snapshot since the mask last moved.
-        self._corrections: list[str] | None = None
-        self._prepared: PreparedCapture
+    def __init__(
+        self, pipeline: Pipeline, executor: LocalExecutor, done: int, first: int = 0, earlier: Sequence[Stretch] = ()
+    ) -> None:
+        self.stretches = list(earlier)
+        self.seen = first  # No snapshot from this one on has had any effect yet.
+        self._pipeline, self._method, self._done, self._first = pipeline, executor.method, done, first
+        self._stream = pipeline.stream_for(pipeline.capture, self.stretches)
+        self._detector = MoveDetector(pipeline.capture.camera, pipeline.settings)
+        self._open: int | None = first  # The start of a stretch that still waits for its sample.
+        self._brightest, self._dim_count = 0.0, 0
+        windows = self._stream.windows
+        self._window_start = max(done - windows.overlap, first) // windows.stride * windows.stride
+        self._held: Solved | None = None  # The snapshot that the last window shares with the next.
 
-    def solve(self, number: int, raw: Floats, in_turn: bool = True) -> Solved:
-        """Return the frames of one snapshot. One that is not `in_turn` is only a preview, and changes no estimate."""
-        if not self._is_set_up:
-            self._calibrate([raw], number)
-            self._renew_pipeline([raw], number)
-            self._is_set_up = True
-        if in_turn:
-            self._recent.append(raw)
-            self._count += 1
-            self._keep_up(number)
-        stream = replace(self.pipeline.stream, camera=self._corrected)
-        (solved,) = stream.solve_windows(self._executor.method, [[(number, raw)]])
+    def advance(self, capture: Capture, is_complete: bool) -> list[Solved]:
+        """Solve the next window of the capture as it now is, and return the frames that have become final, if any."""
+        final: list[Solved] = []
+        while not final:
+            end = self._window_start + self._stream.windows.length
+            window = range(max(self._window_start, self._first), min(end, len(capture)))
+            if not (self._is_calibrated(capture, window.stop, is_complete) and (is_complete or window.stop == end)):
+                break
+            if self._done >= len(capture):
+                break
+            final = self._solve(capture, window, end)[max(self._done - window.start, 0) :]
+            self._done += len(final)
+        return final
+
+    def _solve(self, capture: Capture, window: range, end: int) -> list[Solved]:
+        stream, held, self._held = self._stream, self._held, None
+        if held and len(window) == 1:  # The capture ended with the last window.
+            return [held]
+        images = list(zip(window, capture.raw.read(window.start, window.stop), strict=True))
+        solved = list(stream.solve_windows(self._method, [images]))
+        if held:
+            solved[0] = stream.blended(held, solved[0], window.start)
+        if stream.windows.overlap and window.stop == end:
+            self._held = solved.pop()
+        self._window_start += stream.windows.stride
         return solved
 
-    def _keep_up(self, number: int) -> None:
-        has_rested = time.monotonic() >= self._calibrate_after
-        if has_rested and self._has_moved():
-            self._keep_only_newest(number)
-        elif self._count == _RECENT or (has_rested and self._is_provisional and len(self._recent) == _RECENT):
-            self._is_provisional = False
-            self._calibrate(list(self._recent), number)
-            if self._prepared.rig and self._prepared.rig.drift_px:
-                self._keep_only_newest(number)
-        elif self._count > 1 and self._count % _LEVELS_EVERY:
-            return
-        self._renew_pipeline(list(self._recent), number)
+    def _is_calibrated(self, capture: Capture, stop: int, is_complete: bool) -> bool:
+        """Look at further snapshots until all before `stop` have their stretch, and tell whether they do."""
+        while (self.seen if self._open is None else self._open) < stop:
+            if self.seen < len(capture):
+                self._look_at_next(capture)
+            elif is_complete:
+                self._close(capture)
+            else:
+                return False
+        return True
 
-    def _keep_only_newest(self, number: int) -> None:
-        """Calibrate from the newest snapshot alone, because the others saw the mask somewhere else."""
-        self._recent = deque([self._recent[-1]], self._recent.maxlen)
-        self._is_provisional = True
-        self._calibrate(list(self._recent), number)
+    def _look_at_next(self, capture: Capture) -> None:
+        number, had_mask = self.seen, self._detector.has_seen_mask
+        sighting = self._detector.sight(capture, number)
+        has_moved = self._detector.has_changed(capture, number, sighting)
+        shows_at_last = self._open is None and self._detector.has_seen_mask and not had_mask
+        if (has_moved or shows_at_last or self._has_other_levels(sighting)) and self._open != number:
+            self._close(capture)
+            self._open, self._brightest, self._dim_count = number, 0.0, 0
+        self.seen += 1
+        if self._open is not None:
+            self._brightest = max(self._brightest, sighting.brightness)
+            if self.seen - self._open == SAMPLE:
+                self._close(capture)
 
-    def _calibrate(self, images: list[Floats], number: int) -> None:
-        started = time.monotonic()
-        capture = replace(capture_of(images, number, self.camera), adjacent_patterns=self._first.adjacent_patterns)
-        with warnings.catch_warnings(record=True, action="always") as caught:
-            self._prepared = prepare(capture, self._settings)
-        if not (self._prepared.rig and self._prepared.rig.drift_px):  # While a rig is aligned, its mask moves.
-            for each in caught:
-                self._notify(str(each.message))
-        if self._corrections not in (None, self._prepared.corrections):
-            self.last_change = number
-        self._corrections = self._prepared.corrections
-        # The prepared camera counts from the first of these snapshots, and this one from the first of the run.
-        self._corrected = _advanced(self._prepared.capture.camera, len(images) - 1 - number)
-        self._calibrate_after = started + (time.monotonic() - started) / _CALIBRATING_SHARE
-
-    def _renew_pipeline(self, images: list[Floats], number: int) -> None:
-        """Estimate the white value and the noise again, from these snapshots."""
-        self.pipeline = self.pipeline.moved_to(
-            replace(self._prepared, capture=capture_of(images, number, self._corrected))
-        )
-
-    def _has_moved(self) -> bool:
-        if self._settings.align is False or not self.gauged_alignment:
+    def _has_other_levels(self, sighting: Sighting) -> bool:
+        settings = self._pipeline.settings
+        if settings.peak is not None and settings.noise is not None:
             return False
-        applied = self._prepared.rig.alignment if self._prepared.rig else None
-        distance = self.gauged_alignment.farthest(self.camera.masks.size, applied) if applied else math.inf
-        return distance > _STALE_PIXELS
+        self._dim_count = self._dim_count + 1 if _LEVEL_CHANGE * sighting.brightness < self._brightest else 0
+        return sighting.brightness > _LEVEL_CHANGE * self._brightest or self._dim_count >= _DIM_SNAPSHOTS
+
+    def _close(self, capture: Capture) -> None:
+        """Calibrate the stretch that is still open, from the snapshots that it has so far."""
+        if self._open is not None:
+            self.stretches += _calibrated(capture, range(self._open, self.seen), self._pipeline)
+            self._open = None
+
+
+class Previewer:
+    """A previewer solves the newest snapshot alone, to be shown. It follows the mask as fast as time allows."""
+
+    def __init__(self, pipeline: Pipeline, executor: LocalExecutor) -> None:
+        self._pipeline, self._method = pipeline, executor.method
+        camera = pipeline.capture.camera
+        self._camera = replace(camera, masks=replace(camera.masks, exposure_numbers=None))
+        self._tracker = MaskTracker(self._camera)
+        self._stream: Stream | None = None
+        self._sighting: Sighting
+        self._calibrated_at = self._rested_at = 0.0
+
+    def capture_of(self, raw: Floats, exposure: int) -> Capture:
+        """Return one image as a capture of its own, with the masks of the camera's exposure of this number."""
+        whole, masks = self._pipeline.capture, replace(self._camera.masks, exposure_numbers=(exposure,))
+        return replace(whole, raw=Stack.of(raw[None], whole.raw.label), camera=replace(self._camera, masks=masks))
+
+    def solve(self, raw: Floats, exposure: int) -> tuple[Solved, Stretch]:
+        """Return the frames of one image, and the corrections that it was solved with."""
+        sighting, started = self._tracker.sight(raw, exposure), time.monotonic()
+        if self._stream is None or (started >= self._rested_at and self._is_stale(sighting, started)):
+            stretches = _calibrated(self.capture_of(raw, exposure), range(1), self._pipeline)
+            self._stream = replace(self._pipeline.stream_for(self._pipeline.capture, stretches), camera=self._camera)
+            self._sighting, self._calibrated_at = sighting, started
+            self._rested_at = started + (time.monotonic() - started) / _CALIBRATING_SHARE
+        (solved,) = self._stream.solve_windows(self._method, [[(exposure, raw)]])
+        return solved, self._stream.stretches[0]
+
+    def _is_stale(self, now: Sighting, when: float) -> bool:
+        low, high = sorted((now.brightness, self._sighting.brightness))
+        has_changed = now.differs_from(self._sighting) or now.found.any() > self._sighting.found.any()
+        return bool(has_changed or high > _LEVEL_CHANGE * low or when > self._calibrated_at + _PREVIEW_SECONDS)

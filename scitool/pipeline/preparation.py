@@ -60,7 +60,7 @@ def prepare(capture: Capture, settings: Settings) -> PreparedCapture:
 
 def _self_calibrated(capture: Capture, fit: MaskFit, harder: bool) -> tuple[Capture, MaskFit, Findings | None]:
     """Return the corrected capture with its fit and findings, or the capture as it was if the mask still misfits."""
-    corrected, found = self_calibrate(capture, _quick_solver(capture.camera), fit.shift, harder=harder)
+    corrected, found = self_calibrate(capture, quick_solver(capture.camera), fit.shift, harder=harder)
     new_fit, adjacent = fit, capture.adjacent_patterns
     if corrected is not capture:
         new_fit = check_fit(corrected, list(found.alignment.move(np.stack(adjacent))) if adjacent else [])
@@ -88,11 +88,11 @@ def _warn_of(found: Findings, capture: Capture) -> None:
     if found.drift_px:
         warn(
             f"{label}: the mask moves by {found.drift_px:g} pixels from the start of the capture to its end, and one "
-            "correction cannot fit both. Split the capture into shorter files."
+            "correction cannot fit both. `reconstruct` follows such a mask, so measure in its frames."
         )
 
 
-def _quick_solver(camera: Camera) -> Solver:
+def quick_solver(camera: Camera) -> Solver:
     """Return the solver that judges corrections: GAP-TV with no smoothing in time, which favours no frame order."""
     method = replace(GapTV.suited_to(camera.masks.patterns), time_share=0.0)
     levels = Levels(peak=1.0, noise=0.0, peak_is_given=True)

@@ -12,17 +12,16 @@ from dataclasses import replace
 from functools import cached_property
 from typing import Any, Protocol, Self
 
-from scitool.calibration.levels.estimate import estimate_levels
-from scitool.camera.capture import Capture
+from scitool.camera.capture import Capture, Exposure
 from scitool.camera.stack import Stack
 from scitool.core.errors import ScitoolError
 from scitool.core.wording import option
 from scitool.methods import registry
 from scitool.methods.method import MethodSettings
 from scitool.pipeline.diagnostics import Diagnostics
-from scitool.pipeline.preparation import PreparedCapture, prepare
 from scitool.pipeline.settings import Settings
 from scitool.pipeline.stream import Solved, Statistics, Stream
+from scitool.pipeline.stretches import Stretch, corrections_of, find_stretches, main_stretch
 from scitool.pipeline.windows import Windows
 
 
@@ -58,13 +57,13 @@ class Pipeline:
 
     Making one only chooses the method. Entering it loads the method or connects to the cluster. The rig is calibrated
     at first need, from the whole capture, so that any range of snapshots gives the frames of the full run.
-    `prepared` is that calibration, if another pipeline has already made it.
+    `stretches` are that calibration, if another pipeline has already made it.
     """
 
     executor: Executor  # Set on entering.
 
-    def __init__(self, capture: Capture, settings: Settings, prepared: PreparedCapture | None = None) -> None:
-        self.capture, self.settings, self._prepared = capture, settings, prepared
+    def __init__(self, capture: Capture, settings: Settings, stretches: Sequence[Stretch] = ()) -> None:
+        self.capture, self.settings, self._stretches = capture, settings, stretches
         self.method = registry.choose(settings.method, settings.method_options, capture.camera)
         self._resources = ExitStack()
 
@@ -89,32 +88,43 @@ class Pipeline:
         self._resources.close()
 
     @cached_property
-    def prepared(self) -> PreparedCapture:
-        """Return the capture with its rig corrected. The first use gives the warnings about the rig."""
-        return self._prepared or prepare(self.capture, self.settings)
-
-    @cached_property
     def stream(self) -> Stream:
-        """Return what is done to each snapshot, with the capture's white value and noise settled."""
-        capture, settings = self.prepared.capture, self.settings
-        levels = estimate_levels(capture, settings.peak, settings.noise)
-        alone = Stream(capture.camera, levels, settings.deflicker, self.method.warnings, Windows(), capture.timing)
+        """Return what is done to each snapshot. The first use calibrates the rig, and gives the warnings about it."""
+        return self.stream_for(self.capture, self._stretches or find_stretches(self.capture, self.settings))
+
+    def stream_for(self, capture: Capture, stretches: Sequence[Stretch]) -> Stream:
+        """Return a stream of this method and these settings, for any capture of the same camera."""
+        camera, settings = capture.camera, self.settings
+        alone = Stream(camera, stretches, settings.deflicker, self.method.warnings, Windows(), capture.timing)
         if not self.method.joins_snapshots:
             return alone
         return replace(alone, windows=Windows.for_snapshots(alone.snapshot_shape))
+
+    @property
+    def main_stretch(self) -> Stretch:
+        """Return the stretch whose levels and corrections stand for the whole capture in a report."""
+        return main_stretch(self.stream.stretches, len(self.capture))
+
+    @property
+    def corrections(self) -> list[str]:
+        """Return what self-calibration corrected, in words."""
+        return corrections_of(self.stream.stretches, len(self.capture))
+
+    def exposure(self, number: int) -> Exposure:
+        """Return one snapshot's measurement and mask, with the corrections that hold for it."""
+        return self.stream.camera_at(number).correct(self.capture.raw.read(number, number + 1)[0], number)
 
     def solve(self, numbers: range) -> Generator[Solved, None, None]:
         """Read the snapshots with these numbers, and yield their frames in order."""
         return self.executor.solve(self.stream, self.capture.raw, numbers)
 
-    def moved_to(self, prepared: PreparedCapture) -> Self:
-        """Return a pipeline for other snapshots of the same camera. It shares this one's loaded method."""
+    def moved_to(self, capture: Capture, stretches: Sequence[Stretch]) -> Self:
+        """Return a pipeline for another capture of the same camera. It shares this one's loaded method."""
         moved = copy.copy(self)
-        moved.capture, moved.prepared = prepared.capture, prepared
-        vars(moved).pop("stream", None)  # So that the levels are estimated again.
+        moved.capture, moved.stream = capture, self.stream_for(capture, stretches)
         return moved
 
     def diagnose(self, numbers: Iterable[int], statistics: Sequence[Statistics]) -> Diagnostics:
         """Sum up the statistics of the solved snapshots with these numbers."""
         by_number = dict(zip(numbers, statistics, strict=True))
-        return Diagnostics(by_number, self.settings, self.method, self.prepared, self.stream.levels)
+        return Diagnostics(by_number, self.settings, self.method, self.capture, self.stream)

@@ -1,9 +1,9 @@
 """From a sensor's images to frames: correct, scale, solve, scale back, check."""
 
 from collections import deque
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import closing
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import islice
 from typing import NamedTuple
 
@@ -12,7 +12,6 @@ import numpy as np
 
 from scitool.calibration.exposure_checks import clipped_share
 from scitool.calibration.gains import gains_of_exposure, removable
-from scitool.calibration.levels.estimate import Levels
 from scitool.camera import bayer
 from scitool.camera.capture import Camera
 from scitool.camera.forward import expose
@@ -24,6 +23,7 @@ from scitool.core.overlap import read_ahead
 from scitool.core.wording import option
 from scitool.methods.method import Method, MethodWarning, Snapshot, Solution
 from scitool.pipeline.scaling import scale_snapshot, white_for
+from scitool.pipeline.stretches import Stretch, stretch_at
 from scitool.pipeline.windows import Windows, blend, later_shares
 
 Numbered = tuple[int, Floats]  # A snapshot's number in its capture, and its raw image.
@@ -90,18 +90,26 @@ def read_windows(raw: Stack, windows: Iterable[range]) -> Iterator[list[Numbered
 class Stream:
     """A stream does the same to each snapshot of a capture. It holds no images, so that it can go to a worker."""
 
-    camera: Camera
-    levels: Levels
+    camera: Camera  # As it was calibrated.
+    stretches: Sequence[Stretch]
     deflicker: bool  # Whether the frames' gains are taken out. The solver allows for them either way.
     warnings: tuple[MethodWarning, ...]  # Those that the method can give.
     windows: Windows
     timing: Timing
+    _cameras: dict[Stretch, Camera] = field(default_factory=dict, init=False, repr=False)  # The last one in use.
 
     @property
     def snapshot_shape(self) -> tuple[int, ...]:
         """Return the shape of one snapshot's frames: (B, H, W), or (B, H, W, 3) in colour."""
         masks = self.camera.masks
         return (masks.frames, *masks.size, 3) if self.camera.bayer else (masks.frames, *masks.size)
+
+    def camera_at(self, number: int) -> Camera:
+        """Return the camera with the corrections that hold for this snapshot."""
+        if (stretch := stretch_at(self.stretches, number)) not in self._cameras:
+            self._cameras.clear()
+            self._cameras[stretch] = stretch.applied_to(self.camera)
+        return self._cameras[stretch]
 
     def solve(self, method: Method, raw: Stack, numbers: range) -> Generator[Solved, None, None]:
         """Read these snapshots from `raw`, with any that help them, and yield their frames in order."""
@@ -139,7 +147,7 @@ class Stream:
         """Return the frames of a snapshot that ends one window and starts the next."""
         if bool(earlier.statistics.warning) != bool(later.statistics.warning):
             return later if earlier.statistics.warning else earlier
-        mask = self.camera.masks.of(number)
+        mask = self.camera_at(number).masks.of(number)
         if self.deflicker and later.gains is not None:
             mask = mask * removable(later.gains)[:, None, None]
         frames = blend(earlier.frames, later.frames, mask, self.camera.bayer)
@@ -153,19 +161,24 @@ class Stream:
         return replace(later, frames=frames, statistics=statistics, uncertainty=uncertainty)
 
     def _correct_and_scale(self, window: list[Numbered]) -> list[_Scaled]:
-        exposures = [self.camera.correct(raw, number) for number, raw in window]
-        peak = max(white_for(meas, mask, self.camera, self.levels) for meas, mask, _ in exposures)
+        rigs = [(self.camera_at(number), stretch_at(self.stretches, number)) for number, _ in window]
+        exposures = [camera.correct(raw, number) for (number, raw), (camera, _) in zip(window, rigs, strict=True)]
+        peak = max(
+            white_for(meas, mask, camera, stretch.levels)
+            for (meas, mask, _), (camera, stretch) in zip(exposures, rigs, strict=True)
+        )
         scaled: list[_Scaled] = []
-        for (number, raw), (meas, mask, saturated) in zip(window, exposures, strict=True):
-            clipped = clipped_share(raw, mask.sum(0), self.camera)
-            gains = brightness = gains_of_exposure(meas, mask, self.camera)
+        for (number, raw), (meas, mask, saturated), (camera, stretch) in zip(window, exposures, rigs, strict=True):
+            clipped = clipped_share(raw, mask.sum(0), camera)
+            gains = brightness = gains_of_exposure(meas, mask, camera)
             if np.any(gains != 1):
                 # With the gains in the mask, the method sees a steady scene, and cannot smooth them away.
                 in_mask = gains / np.sqrt(np.square(gains).mean())
                 mask = mask * in_mask[:, None, None]
                 brightness = in_mask / removable(gains) if self.deflicker else in_mask
-            snapshot = scale_snapshot(meas, mask, self.camera.masks.gain_of(number), peak, self.camera, self.levels)
-            if scaled:
+            snapshot = scale_snapshot(meas, mask, camera.masks.gain_of(number), peak, camera, stretch.levels)
+            # A snapshot that lacks the mask would only mislead its neighbours.
+            if scaled and not (stretch.is_foreign or stretch_at(self.stretches, number - 1).is_foreign):
                 snapshot = replace(snapshot, gap=len(mask) * self.timing.dead_time_before(number))
             found = Statistics(saturated=saturated, clipped_share=clipped, highest=float(raw.max()))
             scaled.append(_Scaled(number, snapshot, peak, found, gains, brightness))

@@ -37,6 +37,8 @@ class Live:
     saved: int | None = None
     record: dict[str, Any] = field(default_factory=dict)
     notices: deque[str] = field(default_factory=lambda: deque(maxlen=_NOTICES))
+    troubles: list[str] = field(default_factory=list)  # Why files cannot be taken, for as long as that holds.
+    warnings: list[str] = field(default_factory=list)  # About the snapshot that is shown.
     _last_arrival: float | None = None  # By `time.monotonic`, since a network share's clock may be off.
     _readings: deque[dict[str, float | None]] = field(default_factory=lambda: deque(maxlen=_HISTORY))
 
@@ -62,7 +64,7 @@ class Live:
 
         async def state(_: web.Request) -> web.Response:
             newest, counts = self.shown and self.shown.describe(), {"arrived": self.arrived, "saved": self.saved}
-            lists = {"readings": list(self._readings), "notices": list(self.notices)}
+            lists = {"readings": list(self._readings), "notices": [*self.notices, *self.troubles, *self.warnings]}
             age = self._last_arrival and time.monotonic() - self._last_arrival
             return web.json_response({"newest": newest, "age_seconds": age, "record": self.record} | counts | lists)
 

@@ -22,7 +22,7 @@ from scitool.pipeline.run import Pipeline
 from scitool.pipeline.settings import Settings
 from scitool.rendering import export
 from scitool.workflows.invocation import Invocation, raise_for
-from scitool.workflows.results import ResultFiles, recipe_of
+from scitool.workflows.results import ResultFiles, fingerprints_of, recipe_of
 
 
 @dataclass(frozen=True)
@@ -114,7 +114,7 @@ class Reconstruction:
         is_done = self.resume and not force and all(path.exists() for path in outputs)
         check(outputs, force or is_done)
         with pipeline:  # First, so that a slip in naming a device or a cluster costs no progress.
-            recipe = recipe_of(opened, pipeline, numbers)
+            recipe = recipe_of(opened.profile, pipeline, numbers, fingerprints_of(opened))
             if is_done:
                 return Outcome(spec, [], _finished_record(outputs[0], recipe))
             shape = pipeline.stream.snapshot_shape
@@ -127,7 +127,7 @@ class Reconstruction:
                 record, diagnostics = files.record(recipe, pipeline, self.invocation.command, started)
                 files.publish(record, force)
         diagnostics.warn(spec)
-        return Outcome(spec, outputs, record, pipeline.prepared.corrections)
+        return Outcome(spec, outputs, record, pipeline.corrections)
 
     def _solve_remaining(self, spec: str, pipeline: Pipeline, files: ResultFiles, numbers: range) -> None:
         """Solve the snapshots that the journal lacks, and add them to it."""

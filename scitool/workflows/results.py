@@ -5,9 +5,16 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from scitool.analysis.particles import write_positions
+from scitool.calibration import exposure_checks
+from scitool.calibration.alignment import Alignment
+from scitool.calibration.levels.estimate import Levels
+from scitool.calibration.mask_fit import MaskFit, Verdict
+from scitool.calibration.self_calibration import Findings
+from scitool.camera.noise_model import NoiseModel
+from scitool.camera.profile import Profile
 from scitool.core.overlap import read_ahead
 from scitool.io import formats
 from scitool.io import journal as journals
@@ -15,40 +22,90 @@ from scitool.io.captures import OpenedCapture
 from scitool.io.formats.stored import Spacing
 from scitool.io.journal import Journal
 from scitool.io.outputs import staged
-from scitool.io.records import SCRUTINY, ArrayFingerprint, Fingerprint, Recipe, ReconstructionRecord, UncertaintyRecord
+from scitool.io.records import (
+    SCRUTINY,
+    ArrayFingerprint,
+    Fingerprint,
+    Recipe,
+    ReconstructionRecord,
+    StretchRecord,
+    UncertaintyRecord,
+)
 from scitool.pipeline.diagnostics import Diagnostics
 from scitool.pipeline.run import Pipeline
 from scitool.pipeline.stream import Solved, Statistics
+from scitool.pipeline.stretches import Stretch, spans
 from scitool.rendering import export
 from scitool.rendering.panels import Look, Panel
 
 
-def recipe_of(
-    opened: OpenedCapture, pipeline: Pipeline, numbers: range, inputs: dict[str, ArrayFingerprint] | None = None
+def fingerprints_of(opened: OpenedCapture) -> dict[str, ArrayFingerprint]:
+    """Return the hashes of a capture's files, by role."""
+    files = {path: Fingerprint.of(path) for path in set(opened.paths)}
+    return {role: ArrayFingerprint.of_array(each, files) for role, each in opened.inputs.items()}
+
+
+def recipe_of(profile: Profile, pipeline: Pipeline, numbers: range, inputs: dict[str, ArrayFingerprint]) -> Recipe:
+    """Return all that decides the frames of these snapshots. `inputs` are the hashes of the files."""
+    recipe = recipe_before_calibration(profile, pipeline, numbers, inputs)
+    return recipe.model_copy(update=_findings(pipeline.main_stretch))
+
+
+def recipe_before_calibration(
+    profile: Profile, pipeline: Pipeline, numbers: range, inputs: dict[str, ArrayFingerprint]
 ) -> Recipe:
-    """Return all that decides the frames of these snapshots. `inputs` are the files' hashes, if already taken."""
-    files = {} if inputs else {path: Fingerprint.of(path) for path in set(opened.paths)}
-    camera, levels = pipeline.stream.camera, pipeline.stream.levels
-    timing = opened.capture.timing
-    rig = asdict(pipeline.prepared.rig) if pipeline.prepared.rig else {}
+    """Return a recipe with no levels or corrections, which can be told without reading any snapshot."""
+    camera, timing = pipeline.capture.camera, pipeline.capture.timing
+    has_gaps = timing.exposure_numbers and timing.exposure_numbers[-1] >= len(timing.exposure_numbers)
     return Recipe(
-        inputs=inputs or {role: ArrayFingerprint.of_array(each, files) for role, each in opened.inputs.items()},
+        inputs=inputs,
         method=pipeline.method.name,
         settings=pipeline.executor.describe(),
-        profile=opened.profile.stated(),
+        profile=profile.stated(),
         bayer=camera.bayer,
         frames_per_snapshot=camera.masks.frames,
         snapshots=(numbers.start, numbers.stop),
-        capture_snapshots=len(opened.capture),
-        exposure_numbers=list(map(timing.exposure_number, numbers)) if timing.exposure_numbers else None,
-        peak=levels.peak,
-        noise=levels.noise,
-        noise_model=asdict(levels.noise_model) if levels.noise_model else None,
-        alignment=rig.pop("alignment", None),
-        rig=rig or None,
+        capture_snapshots=len(pipeline.capture),
+        exposure_numbers=list(map(timing.exposure_number, numbers)) if has_gaps else None,
+        peak=0.0,
+        noise=0.0,
+        alignment=None,
         scrutiny=SCRUTINY[pipeline.settings.align],
         flicker="taken out" if pipeline.settings.deflicker else "kept",
     )
+
+
+def _findings(stretch: Stretch) -> dict[str, Any]:
+    """Return a stretch's levels and corrections, by their keys in a record."""
+    levels, rig = stretch.levels, asdict(stretch.rig) if stretch.rig else {}
+    return {
+        "peak": levels.peak,
+        "noise": levels.noise,
+        "noise_model": asdict(levels.noise_model) if levels.noise_model else None,
+        "alignment": rig.pop("alignment", None),
+        "rig": rig or None,
+    }
+
+
+def stretch_from(record: StretchRecord) -> Stretch:
+    """Return a recorded stretch, for reporting it again. Its bad pixels and warnings are not recorded."""
+    model = NoiseModel(**record.noise_model) if record.noise_model else None
+    alignment: dict[str, Any] = record.alignment or {}
+    rig = Findings(alignment=Alignment(**alignment), **record.rig) if record.rig else None
+    levels = Levels(record.peak, record.noise, peak_is_given=False, noise_model=model)
+    fit = MaskFit(cast(Verdict, record.mask_fit))
+    return Stretch(record.snapshots[0], levels, fit, rig, exposure_checks.Findings(is_clipped=False, is_too_dark=False))
+
+
+def _stretch_records(pipeline: Pipeline, first: int, stop: int) -> list[StretchRecord]:
+    """Describe the stretches that hold the snapshots from `first` to before `stop`."""
+    return [
+        StretchRecord(
+            snapshots=(max(span.start, first), min(span.stop, stop)), mask_fit=each.fit.verdict, **_findings(each)
+        )
+        for each, span in spans(pipeline.stream.stretches, len(pipeline.capture)).items()
+        if span.start < stop and first < span.stop
+    ]
 
 
 class ResultFiles:
@@ -79,10 +136,13 @@ class ResultFiles:
         with ExitStack() as stack:
             for path, journal in self._journals.items():
                 stack.enter_context(journals.opened(journal, path, recipe, resume, force))
-            done = min(journal.done for journal in self._journals.values())
-            for journal in self._journals.values():  # A kill may have come between the two.
-                journal.keep(done)
+            self.keep(min(journal.done for journal in self._journals.values()))  # A kill may have come between two.
             yield
+
+    def keep(self, count: int) -> None:
+        """Forget the frames of all snapshots after the first few."""
+        for journal in self._journals.values():
+            journal.keep(count)
 
     def set_spacing(self, spacing: Spacing) -> None:
         """Set the frames' times and pixel size, for a result whose length was not known at its start."""
@@ -114,10 +174,11 @@ class ResultFiles:
             command=command,
             device=pipeline.executor.device,
             shape=self.frames.frames().shape,
-            mask_fit=pipeline.prepared.fit.verdict,
+            mask_fit=pipeline.main_stretch.fit.verdict,
+            stretches=_stretch_records(pipeline, *recipe.snapshots),
             relative_residual=totals.relative_residual,
             saturated_pixels=int(totals.saturated),
-            dead_pixels=pipeline.stream.camera.dead_count,
+            dead_pixels=pipeline.stream.camera_at(pipeline.main_stretch.start).dead_count,
             frame_gains=gains if any(each != 1 for each in gains) else None,
             seconds=round(time.perf_counter() - started, 3),
             frame_times_ms=list(times_ms) if times_ms else None,

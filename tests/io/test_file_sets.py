@@ -84,8 +84,8 @@ def test_a_set_is_solved_once_and_all_its_files_are_inputs(cli):
 
 def test_watch_takes_a_set_once():
     save_split()
-    arrivals = Arrivals(Path("set"), Sensor(), [], {}, pytest.fail)
-    assert [each.snapshots for each in arrivals.poll()] == [range(5)]
+    arrivals = Arrivals(Path("set"), Sensor(), [], pytest.fail)
+    assert [each.shot.index for each in arrivals.poll()] == list(range(5))
 
 
 @pytest.mark.parametrize(("lost", "named"), [("a_1.ome.tif", "a.ome.tif"), ("a.ome.tif", "a_1.ome.tif")])

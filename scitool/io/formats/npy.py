@@ -13,25 +13,23 @@ from numpy.lib import format as npy_format
 from scitool.core import limits
 from scitool.core.arrays import Array, as_floats
 from scitool.core.errors import ScitoolError
-from scitool.io.formats.stored import RECORD_NAME, Container, Index, Stored, read_whole
+from scitool.io.formats.stored import RECORD_NAME, Container, Index, Stored, read_part, read_whole
 
 # NPY has no place for metadata, but NumPy ignores what follows the array.
 _RECORD_MARK = f"\n{RECORD_NAME}\n".encode()
 _MAX_TEXT_BYTES = 2**28
 
 
-def _header(file: IO[bytes]) -> tuple[tuple[int, ...], np.dtype[Any]]:
+def _header(file: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
     version = npy_format.read_magic(file)
-    shape, _, dtype = (npy_format.read_array_header_1_0 if version == (1, 0) else npy_format.read_array_header_2_0)(
-        file
-    )
-    return shape, dtype
+    return (npy_format.read_array_header_1_0 if version == (1, 0) else npy_format.read_array_header_2_0)(file)
 
 
 def read_npy(path: Path) -> Container:
     """Open an NPY file, with the record that may follow its array."""
     with path.open("rb") as file:
-        shape, dtype = _header(file)
+        shape, is_fortran, dtype = _header(file)
+        offset = file.tell()
         if dtype.hasobject:
             raise ScitoolError(
                 f"{path} holds pickled Python objects, which could run code. Save plain arrays with numpy.savez."
@@ -41,8 +39,11 @@ def read_npy(path: Path) -> Container:
         _, found, record = file.read(_MAX_TEXT_BYTES).partition(_RECORD_MARK)
 
     def fetch(index: Index) -> Array:
-        # Mapped anew each time, so that the pages already read do not stay resident.
-        return np.array(np.load(path, mmap_mode="r")[index])
+        if path.stat().st_size < offset + math.prod(shape) * dtype.itemsize:
+            raise ValueError("it is shorter than its header says")
+        if is_fortran:
+            return read_part(path, offset, shape[::-1], dtype, index[::-1]).T
+        return read_part(path, offset, shape, dtype, index)
 
     arrays = [Stored(path, "", shape, dtype, "time first", fetch)]
     return Container(path, "NPY", arrays, {RECORD_NAME: record.decode()} if found else {})
@@ -59,7 +60,7 @@ def read_npz(path: Path) -> Container:
     with zipfile.ZipFile(path) as archive:
         for name in (member.removesuffix(".npy") for member in archive.namelist() if member.endswith(".npy")):
             with archive.open(f"{name}.npy") as file:
-                shape, dtype = _header(file)
+                shape, _, dtype = _header(file)
             if dtype.kind in "US" and math.prod(shape) == 1 and dtype.itemsize < _MAX_TEXT_BYTES:
                 texts[name] = load(name).astype(str).item()
             else:

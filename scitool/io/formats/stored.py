@@ -16,6 +16,7 @@ from scitool.core.arrays import Array
 from scitool.core.errors import ScitoolError
 
 RECORD_NAME = "scitool_record"
+_BLOCK_BYTES = 2**22
 
 # Array files follow a convention that the shape can overrule. Pictures and videos are (T, H, W[, 3]) for certain.
 Layout = Literal["time first", "time last", "pictures"]
@@ -189,6 +190,24 @@ def from_pages(page: Callable[[int], Any], shape: tuple[int, ...], outer: int, i
     numbers = np.ravel_multi_index(np.ix_(*wanted), shape[:outer]) if outer else np.array(0)
     parts = [np.asarray(page(int(number))).reshape(shape[outer:])[index[outer:]] for number in np.ravel(numbers)]
     return np.stack(parts).reshape(*np.shape(numbers), *parts[0].shape)
+
+
+def read_part(path: Path, offset: int, shape: tuple[int, ...], dtype: np.dtype[Any], index: Index) -> Array:
+    """Read part of an array that lies in C order from byte `offset` on.
+
+    A memory map would be simpler, but it kills the process if a writer shortens the file meanwhile.
+    """
+    wanted, inner = range(shape[0])[index[0]], math.prod(shape[1:])
+    size = inner * dtype.itemsize
+    is_whole = all(len(range(side)[each]) == side for each, side in zip(index[1:], shape[1:], strict=False))
+    if size > _BLOCK_BYTES and not is_whole and wanted:
+        return np.stack([read_part(path, offset + n * size, shape[1:], dtype, index[1:]) for n in wanted])
+    length = 1 if wanted.step != 1 else max(len(wanted) if is_whole else _BLOCK_BYTES // max(size, 1), 1)
+    parts = []
+    for block in (wanted[n : n + length] for n in range(0, max(len(wanted), 1), length)):
+        values = np.fromfile(path, dtype, len(block) * inner, offset=offset + block.start * size)
+        parts.append(np.ascontiguousarray(values.reshape(len(block), *shape[1:])[:, *index[1:]]))
+    return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
 
 def read_whole(shape: tuple[int, ...], subject: str, load: Callable[[], Array]) -> Callable[[Index], Array]:

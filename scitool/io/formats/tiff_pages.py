@@ -11,7 +11,7 @@ import numpy as np
 
 from scitool.core.arrays import Array
 from scitool.core.errors import ScitoolError
-from scitool.io.formats.stored import Index, Stamp, Stored, from_pages, unchanged
+from scitool.io.formats.stored import Index, Stamp, Stored, from_pages, read_part, unchanged
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,7 +98,7 @@ def from_series(path: Path, series: Any) -> Stored:
         stored_type = series.dtype.newbyteorder(series.parent.byteorder)
 
         def fetch(index: Index) -> Array:
-            return np.array(np.memmap(path, stored_type, "r", offset, shape)[index])
+            return read_part(path, offset, shape, stored_type, index)
 
         return Stored(path, "", shape, series.dtype, "time first", fetch, axes=series.axes)
     # The series may have another shape than its pages, such as with axes of length 1.

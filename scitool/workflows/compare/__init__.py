@@ -14,9 +14,9 @@ from scitool.camera.profile import Profile
 from scitool.camera.stack import Stack
 from scitool.core.errors import ScitoolError
 from scitool.pipeline.left_out import left_out_error
-from scitool.pipeline.preparation import PreparedCapture, prepare
 from scitool.pipeline.run import Pipeline
 from scitool.pipeline.settings import Settings
+from scitool.pipeline.stretches import Stretch, find_stretches
 from scitool.weights.checkpoint import WEIGHTS_ENDINGS
 from scitool.workflows.compare.scenes import Scene, open_scene, scenes_named
 from scitool.workflows.compare.table import Cell, Comparison, Failure
@@ -46,14 +46,14 @@ class ComparisonJob:
                 try:
                     scene = open_scene(spec, self.profile, self.invocation)
                     peak = (self.settings.peak or scene.white or usual_peak(scene.truth)) if scene.truth else None
-                    prepared = prepare(scene.capture, self.settings)
+                    stretches = find_stretches(scene.capture, self.settings)
                 except ScitoolError as error:
                     self._note(comparison, Failure(name, None, str(error)), error)
                     continue
                 comparison.scenes.append(name)
                 for method in comparison.methods:
                     try:
-                        comparison.cells.append(self._score(method, name, scene, prepared, peak))
+                        comparison.cells.append(self._score(method, name, scene, stretches, peak))
                     except ScitoolError as error:
                         self._note(comparison, Failure(name, method, str(error)), error)
                     bar.update()
@@ -69,9 +69,9 @@ class ComparisonJob:
             return replace(self.settings, method=typed)
         return replace(self.settings, method_options=replace(self.settings.method_options, weights=Path(typed)))
 
-    def _score(self, typed: str, name: str, scene: Scene, prepared: PreparedCapture, peak: float | None) -> Cell:
+    def _score(self, typed: str, name: str, scene: Scene, stretches: list[Stretch], peak: float | None) -> Cell:
         numbers = range(scene.snapshots)
-        with Pipeline(scene.capture, self._settings_for(typed), prepared) as pipeline:
+        with Pipeline(scene.capture, self._settings_for(typed), stretches) as pipeline:
             shape = pipeline.stream.snapshot_shape
             if (typed, shape) not in self._warm:  # Kernels compile at first use, some for each shape.
                 list(pipeline.solve(numbers[:1]))

@@ -9,7 +9,6 @@ import cv2
 from scitool.analysis.scores import Metrics, Scores
 from scitool.calibration.gains import gains_of_exposure, removable
 from scitool.camera.bayer import to_mosaic
-from scitool.camera.capture import Capture
 from scitool.camera.forward import expose
 from scitool.camera.profile import Profile
 from scitool.camera.stack import Stack
@@ -69,7 +68,7 @@ class LeftOutScorer:
             ),
         )
         with Pipeline(open_capture(measurement, as_made.profile).capture, as_made.settings) as pipeline:
-            residual = _relative_residual(frames, pipeline.prepared.capture, record)
+            residual = _relative_residual(frames, pipeline, record)
             # `watch` corrected the rig as it went, and so not quite as is done here.
             if not residual < 2 * record.relative_residual + (_WATCHED_SLACK if record.watched else _SLACK):
                 raise ScitoolError(
@@ -86,13 +85,13 @@ def _scores(name: str, pipeline: Pipeline, own: Metrics) -> Scores:
     return Scores(name, [{"left_out_error": error} | own], details)
 
 
-def _relative_residual(frames: Stack, capture: Capture, record: ReconstructionRecord) -> float:
+def _relative_residual(frames: Stack, pipeline: Pipeline, record: ReconstructionRecord) -> float:
     """Return |sum(mask * frames) - meas| / |meas| over all of a result, allowing for gains that were taken out."""
-    camera, numbers, count = capture.camera, range(*record.snapshots), record.frames_per_snapshot
-    if frames.shape != (len(numbers) * count, *capture.raw.size, *([3] if camera.bayer else [])):
+    camera, numbers, count = pipeline.capture.camera, range(*record.snapshots), record.frames_per_snapshot
+    if frames.shape != (len(numbers) * count, *camera.masks.size, *([3] if camera.bayer else [])):
         raise ScitoolError(f"{frames.label} no longer has the shape that its record gives. Reconstruct it again.")
     error = signal = 0.0
-    for place, (meas, mask, _) in enumerate(map(capture.exposure, numbers)):
+    for place, (meas, mask, _) in enumerate(map(pipeline.exposure, numbers)):
         own = frames.read(place * count, (place + 1) * count)
         seen, meas = to_mosaic(own, camera.bayer) if camera.bayer else own, meas * mask.any(0)
         with_gains = mask * removable(gains_of_exposure(meas, mask, camera))[:, None, None]

@@ -12,7 +12,8 @@ from scitool.workflows.watch.settings import Watch
 
 def watch_folder(watch: Watch, page: Page) -> Outcome | None:
     """Watch a folder until it is stopped, and return what was saved, or None if nothing was."""
-    watch, live = watch.checked(), Live(str(watch.folder), saved=0 if watch.destination else None)
+    watch.check()
+    live = Live(str(watch.folder), saved=0 if watch.destination else None)
     monitor = Monitor(live)
     with page.open(live.routes(), live.last_words) as stopped, monitor.running(), ExitStack() as stack:
-        return Session(watch, live, monitor).run(stopped, stack)
+        return Session(watch, live, monitor, stopped, stack).run()

@@ -10,8 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from scitool.calibration.gauges import read_mask, sharpness
-from scitool.core.arrays import Floats
-from scitool.pipeline.live import LiveSolver, capture_of
+from scitool.camera.capture import Capture
 from scitool.pipeline.stream import Solved
 from scitool.viewer.live import Live
 
@@ -23,9 +22,7 @@ _READING_SHARE = 0.25  # Of one core, at most.
 class GaugeInput:
     """The gauges read one of these: a snapshot that has just gone to the page."""
 
-    solver: LiveSolver
-    number: int
-    raw: Floats
+    capture: Capture  # Of that snapshot alone, with the mask as it was calibrated.
     solved: Solved
     delay_seconds: float
 
@@ -59,16 +56,15 @@ class Monitor:
             thread.join()
 
     def _read(self, shown: GaugeInput) -> None:
-        mask = read_mask(capture_of([shown.raw], shown.number, shown.solver.camera))
-        shown.solver.gauged_alignment = at = mask.alignment
-        statistics = shown.solved.statistics
+        mask = read_mask(shown.capture)
+        at, statistics = mask.alignment, shown.solved.statistics
         reading = {
             "fit": mask.fit,
             "rows": at.rows if at else None,
             "columns": at.columns if at else None,
             "degrees": math.degrees(at.turn) if at else None,
             "sharpness": sharpness(shown.solved.frames),
-            "saturated": max(statistics.saturated / shown.raw.size, statistics.clipped_share),
+            "saturated": max(statistics.saturated / math.prod(shown.capture.raw.size), statistics.clipped_share),
             "delay": shown.delay_seconds,
         }
         self._live.add_reading(

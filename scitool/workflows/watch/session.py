@@ -1,150 +1,257 @@
-"""The loop of `watch`: take what has arrived, save it in order, and show the newest."""
+"""The loop of `watch`: place what has arrived, save it in order, and show the newest."""
 
+import math
+import re
 import threading
 import time
 from collections import deque
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 
-from scitool.core.arrays import Floats, as_floats
-from scitool.core.errors import ScitoolError, warn
-from scitool.io.captures import OpenedCapture, open_capture
-from scitool.io.outputs import check_outputs
-from scitool.pipeline.live import LiveSolver
+from tqdm import tqdm
+
+from scitool.core.arrays import Floats
+from scitool.core.errors import ScitoolError, first_few, warn
+from scitool.io.captures import check_calibration_files
+from scitool.pipeline.live import Previewer
+from scitool.pipeline.run import LocalExecutor, Pipeline
 from scitool.pipeline.stream import Solved
+from scitool.pipeline.stretches import Stretch, stretch_at
 from scitool.viewer.live import Live, Shown
 from scitool.workflows.reconstruct import Outcome
 from scitool.workflows.watch.arrivals import Arrival, Arrivals
+from scitool.workflows.watch.intake import Intake
 from scitool.workflows.watch.monitor import GaugeInput, Monitor
+from scitool.workflows.watch.reading import stamp_of
+from scitool.workflows.watch.rig import Rig
 from scitool.workflows.watch.saving import Saving
 from scitool.workflows.watch.settings import Watch, calibration_paths
+from scitool.workflows.watch.shots import Shot
 
-_IDLE_SECONDS = 0.015
-_LOOK_AHEAD_SECONDS, _LOOK_AHEAD_SHARE = 0.25, 0.3  # While saving is behind: the least pause, and most of the time.
-_REREAD_SECONDS = 2
+_IDLE_SECONDS = 0.01
+_PREVIEW_SECONDS, _PREVIEW_SHARE = 0.25, 0.3  # While saving is behind: the least pause, and most of the time.
+_SET_UP_SECONDS = 0.1  # Between attempts.
+_LISTED = 5
 
 
 class Session:
-    """A session is one run of `watch`. It numbers the snapshots in the order in which they arrive."""
+    """A session is one run of `watch`. `stopped` is set by the first Ctrl-C, and `stack` holds what it opens."""
 
-    def __init__(self, watch: Watch, live: Live, monitor: Monitor) -> None:
-        self._watch, self._profile, self._live, self._monitor = watch, watch.profile, live, monitor
-        self._queue: deque[tuple[int, Arrival]] = deque()  # With the number of each one's first snapshot.
+    def __init__(self, watch: Watch, live: Live, monitor: Monitor, stopped: threading.Event, stack: ExitStack) -> None:
+        self._watch, self._live, self._monitor, self._stopped, self._stack = watch, live, monitor, stopped, stack
         self._saving: Saving | None = None
-        self._look_ahead_after = 0.0
+        self._unplaced: deque[Shot] = deque()
+        self._rows = 0  # How many shots have been placed.
+        self._newest: tuple[Shot, Floats, float] | None = None  # With the time at which it was read.
+        self._said: set[str] = set()
+        self._preview_after = 0.0
 
-    def run(self, stopped: threading.Event, stack: ExitStack) -> Outcome | None:
-        """Solve what arrives until `stopped` is set or enough is done, and return what was saved, if anything."""
+    def run(self) -> Outcome | None:
+        """Solve what arrives until the user stops it or enough has come, and return what was saved, if anything."""
+        self._start_intake([], None)
+        if not (rig := self._wait_for_rig()):
+            return None
+        self._set_up(rig)
+        with self._noting_progress():
+            while not self._has_ended():
+                self._step()
+            self._step(is_finishing=True)
+            outcome = self._finish(self._saving) if self._saving and rig.timeline else None
+        self._report_losses()
+        return outcome
+
+    def _start_intake(self, earlier: list[Shot], size: tuple[int, int] | None) -> None:
         watch = self._watch
-        self._arrivals = self._new_arrivals({})
-        while not (first := self._arrivals.poll()):
-            if stopped.is_set():
-                return None
-            time.sleep(_IDLE_SECONDS)
-        self._set_up(first[0], stack)
-        if self._saving and self._saving.done:
-            self._arrivals, first = self._new_arrivals(self._saving.sources), []
-            self._arrivals.size = self._opened.stored_size
-            self._live.arrived = self._live.saved = self._saving.done
-        self._enqueue(first)
-        while not (stopped.is_set() or self._is_complete()):
-            self._enqueue(self._arrivals.poll())
-            if not self._queue:
-                time.sleep(_IDLE_SECONDS)
-            elif self._saving:
-                self._save_next(self._saving, stopped)
-            else:
-                self._show_newest(in_turn=True)
-                self._queue.clear()
-        if self._saving and self._saving.done:
-            return self._saving.publish(watch.invocation, watch.resume or watch.invocation.force)
-        return None
+        ignored = calibration_paths(watch.profile) + watch.outputs("")
+        arrivals = Arrivals(watch.folder, watch.profile.sensor, ignored, self._notify)
+        arrivals.recall(earlier)
+        arrivals.size = size or arrivals.size
+        intake = Intake(arrivals, (watch.stop_after or math.inf) - len(earlier))
+        self._intake: Intake = self._stack.enter_context(intake.running())
 
-    def _is_complete(self) -> bool:
-        done = self._saving.done if self._saving else self._live.arrived if self._live.shown else 0
-        return done >= (self._watch.stop_after or float("inf"))
-
-    def _new_arrivals(self, taken: dict[str, int]) -> Arrivals:
-        ignored = calibration_paths(self._profile) + self._watch.outputs("")
-        return Arrivals(self._watch.folder, self._profile.sensor, ignored, taken, self._notify)
+    def _has_ended(self) -> bool:
+        """Tell whether nothing more will arrive, and pass on why files cannot be taken."""
+        if self._stopped.is_set():
+            self._intake.finish()
+        has_ended, troubles = self._intake.has_ended(), list(self._intake.troubles.values())
+        self._live.troubles = troubles[-_LISTED:]
+        for text in () if has_ended else troubles:
+            self._warn_once(text)
+        return has_ended
 
     def _notify(self, text: str) -> None:
         if text not in self._live.notices:
             self._live.notices.append(text)
             warn(text)
 
-    def _set_up(self, first: Arrival, stack: ExitStack) -> None:
-        watch = self._watch
-        self._opened: OpenedCapture = open_capture(str(first.path), self._profile).counted_in_order()
-        self._arrivals.size = self._opened.stored_size
-        self._solver = LiveSolver(self._opened.capture, watch.settings, self._notify)
-        method = self._solver.pipeline.method
-        watch.invocation.say(f"{watch.folder}: {method.name}")
-        self._solver.solve(0, self._opened.capture.raw.read(0, 1)[0], in_turn=False)
-        self._live.record = {
-            "method": method.name,
-            "settings": method.describe(),
-            "profile": self._opened.profile.stated(),
-        }
-        if watch.destination:
-            outputs = watch.outputs(method.name)
-            check_outputs(outputs, [*self._opened.paths, *method.files], watch.resume or watch.invocation.force)
-            self._saving = Saving(watch.folder, outputs, watch.destination, self._opened, self._solver)
-            stack.enter_context(self._saving.open(watch.resume, watch.invocation.force))
+    def _warn_once(self, text: str) -> None:
+        """Give a warning, unless one that differs only in its numbers was given. The end of the run sums them up."""
+        if (kind := re.sub(r"[\d.]+", "", text)) not in self._said:
+            self._said.add(kind)
+            warn(text)
 
-    def _enqueue(self, arrivals: list[Arrival]) -> None:
-        for arrival in arrivals:
-            self._queue.append((self._live.arrived, arrival))
-            self._live.note_arrival(len(arrival.snapshots))
-
-    def _read(self, arrival: Arrival, index: int) -> Floats:
-        image = self._arrivals.open(arrival.path).read(index, index + 1)[0]
-        x, y, width, height = self._profile.sensor.roi or (0, 0, *image.shape[::-1])
-        return as_floats(image[y : y + height, x : x + width])
-
-    def _save_next(self, saving: Saving, stopped: threading.Event) -> None:
-        """Solve and save the oldest snapshot in the queue."""
-        number, arrival = self._queue.popleft()
-        if rest := arrival.snapshots[1:]:
-            self._queue.appendleft((number + 1, Arrival(arrival.path, rest, arrival.closed)))
-        if self._queue and time.monotonic() > self._look_ahead_after:
-            self._show_newest(in_turn=False)
-        if (raw := self._read_patiently(arrival, stopped)) is None:
-            return
-        solved = self._solver.solve(number, raw)
-        saving.append(arrival.path.name, solved)
-        self._live.saved = saving.done
-        self._show(number, arrival, raw, solved)
-
-    def _read_patiently(self, arrival: Arrival, stopped: threading.Event) -> Floats | None:
-        """Read a snapshot, and retry for a while, since a file that is still growing may change under a read."""
-        deadline = time.monotonic() + _REREAD_SECONDS
+    def _wait_for_rig(self) -> Rig | None:
+        """Wait for the first snapshot and for the mask. Return None if the user stops before any file has come."""
         while True:
-            try:
-                return self._read(arrival, arrival.snapshots[0])
-            except ScitoolError as error:
-                if stopped.wait(_IDLE_SECONDS):
-                    return None
-                self._enqueue(self._arrivals.poll())
-                has_later_file = self._queue and self._queue[-1][1].path != arrival.path
-                if time.monotonic() > deadline and (has_later_file or not arrival.path.exists()):
-                    self._notify(f"Skipped snapshot {arrival.snapshots[0]} of {arrival.path.name}: {error}")
-                    return None
+            has_ended = self._has_ended()
+            cause: str | None = self._watch.absent_file()
+            if self._intake.held and not cause:
+                if isinstance(found := self._try_rig(), Rig):
+                    self._live.warnings = []
+                    return found
+                cause = found
+            if cause:
+                self._live.warnings = [f"Waiting: {cause}"]
+                self._warn_once(f"Waiting: {cause}")
+            if has_ended and self._stopped.is_set() and cause is not None:
+                if causes := ([cause] if cause and self._intake.held else list(self._intake.troubles.values())):
+                    raise ScitoolError(f"Nothing was solved: {first_few(causes, _LISTED)}")
+                return None
+            time.sleep(_SET_UP_SECONDS if cause else _IDLE_SECONDS)
 
-    def _show_newest(self, in_turn: bool) -> None:
-        (first, arrival), started = self._queue[-1], time.monotonic()
-        number = first + len(arrival.snapshots) - 1
-        if self._live.shown and self._live.shown.number >= number:
-            return
+    def _try_rig(self) -> Rig | str | None:
+        """Return the rig, or why its mask is still awaited, or None if the file changed under the attempt."""
+        profile, held = self._watch.profile_now(), self._intake.held
         try:
-            raw = self._read(arrival, arrival.snapshots[-1])
-        except ScitoolError:
-            return  # It is being written to, so a newer snapshot is coming.
-        self._show(number, arrival, raw, self._solver.solve(number, raw, in_turn))
-        self._look_ahead_after = started + max(_LOOK_AHEAD_SECONDS, (time.monotonic() - started) / _LOOK_AHEAD_SHARE)
+            check_calibration_files(profile)
+        except ScitoolError as error:  # It was not there at the start, so it may be half written.
+            return str(error)
+        names = (
+            self._intake.arrivals.renamed.get((each.shot.file, each.shot.version), each.shot.file) for each in held
+        )
+        if not (path := next(filter(stamp_of, (self._watch.folder / name for name in names)), None)):
+            return f"The files that were read have left {self._watch.folder}, and one is needed to set up."
+        stamp = stamp_of(path)
+        try:
+            return Rig.of(path, profile)
+        except ScitoolError as error:
+            time.sleep(_IDLE_SECONDS)
+            if stamp_of(path) != stamp or not (stamp and stamp.size):
+                return None
+            if profile.calibration.mask:
+                raise
+            return f"{error} A file named mask in {self._watch.folder} will do too."
 
-    def _show(self, number: int, arrival: Arrival, raw: Floats, solved: Solved) -> None:
-        if self._live.shown and self._live.shown.number >= number:
+    def _set_up(self, rig: Rig) -> None:
+        watch, self._rig = self._watch, rig
+        pipeline = Pipeline(rig.capture, watch.settings)
+        method = pipeline.method
+        watch.check_outputs(method.name, [*rig.paths, *method.files])
+        pipeline.executor = executor = LocalExecutor(method)
+        watch.invocation.say(f"{watch.folder}: {method.name}")
+        self._previewer = Previewer(pipeline, executor)
+        self._live.record = {"method": method.name, "settings": method.describe(), "profile": rig.profile.stated()}
+        earlier: list[Shot] = []
+        if watch.destination:
+            self._saving = Saving(watch, rig, pipeline, executor)
+            self._stack.enter_context(self._saving.open())
+            earlier = list(self._saving.spool.shots)
+            self._unplaced.extend(earlier)
+            self._live.arrived = len(earlier)
+        if earlier or self._intake.arrivals.size != rig.stored_size:  # The mask may have settled other axes.
+            self._intake.abandon()
+            self._start_intake(earlier, rig.stored_size)
+        self._stack.callback(self._intake.abandon)  # Before the journal is closed.
+        self._intake.send_to(self._keep)
+
+    def _keep(self, arrival: Arrival) -> None:
+        """Take an arrival into our own keeping. This runs on the intake's thread."""
+        image = self._rig.cropped(arrival.image)
+        if self._saving:
+            self._saving.keep(arrival.shot, image)
+        self._newest = arrival.shot, image, time.monotonic()
+        self._unplaced.append(arrival.shot)
+        self._live.note_arrival(1)
+
+    def _step(self, is_finishing: bool = False) -> None:
+        saving, timeline = self._saving, self._rig.timeline
+        for _ in range(len(self._unplaced)):
+            (saving.place if saving else timeline.add)(self._unplaced.popleft(), self._rows)
+            self._rows += 1
+        if saving and is_finishing:
             return
-        times = self._opened.profile.coding.frame_times_ms(range(number, number + 1), len(solved.frames))
-        self._live.shown = Shown(number, arrival.path.name, solved.frames, times)
-        self._monitor.newest = GaugeInput(self._solver, number, raw, solved, max(time.time() - arrival.closed, 0))
+        if saving and len(timeline) > saving.done + 1 and time.monotonic() > self._preview_after:
+            self._preview()
+        if saving and (solved := saving.advance(is_complete=False)):
+            self._show_saved(saving, solved[-1])
+            return
+        if saving:  # The rest wait only for their neighbours, and are safe on disk.
+            self._live.saved = len(timeline)
+        if not self._preview():
+            time.sleep(_IDLE_SECONDS)
+
+    def _finish(self, saving: Saving) -> Outcome:
+        """Solve all that is left, and write the result."""
+        total = len(self._rig.timeline)
+        if self._stopped.is_set() and saving.done < total:
+            self._watch.invocation.say(f"Finishing {total - saving.done} snapshots. Press Ctrl-C again to stop now.")
+        with tqdm(total=total, initial=saving.done, unit="snapshot", leave=False, disable=None) as bar:
+            while solved := saving.advance(is_complete=True):
+                self._show_saved(saving, solved[-1])
+                bar.update(len(solved))
+        self._live.saved = saving.done
+        return saving.publish(self._intake.arrivals.renamed, self._intake.troubles)
+
+    @contextmanager
+    def _noting_progress(self) -> Iterator[None]:
+        try:
+            yield
+        except BaseException:
+            if self._saving and (count := len(self._saving.spool.shots)):
+                self._watch.invocation.say(
+                    f"{self._watch.folder}: stopped with {count - self._saving.done} of {count} snapshots left to "
+                    "solve. All are kept. Repeat the command with --resume to go on."
+                )
+            raise
+
+    def _report_losses(self) -> None:
+        folder, gaps, causes = self._watch.folder, self._rig.timeline.gaps(), list(self._intake.troubles.values())
+        if gaps:
+            places = [f"{count} {where}" for where, count in gaps.items()]
+            warn(
+                f"{folder}: {sum(gaps.values())} of the camera's snapshots were missed: {first_few(places, _LISTED)}. "
+                "Those after a gap keep their times and masks."
+            )
+        if causes:
+            more = f" There are {len(causes) - _LISTED} more." if len(causes) > _LISTED else ""
+            warn(f"{folder}: {len(causes)} of its files could not be taken. {' '.join(causes[:_LISTED])}{more}")
+
+    def _preview(self) -> bool:
+        """Solve the newest snapshot alone and show it, unless it is shown already. Tell whether that was done."""
+        newest, timeline, started = self._newest, self._rig.timeline, time.monotonic()
+        number = len(timeline) - 1
+        if number < 0 or (self._live.shown and self._live.shown.number >= number):
+            return False
+        if self._saving:
+            raw = self._saving.capture.raw.read(number, number + 1)[0]
+        elif newest and newest[0] is timeline.shots[-1]:
+            raw = newest[1]
+        else:
+            return False
+        solved, stretch = self._previewer.solve(raw, timeline.exposure_numbers[number])
+        self._show(number, raw, solved, stretch)
+        for text in () if self._saving else stretch.warnings:
+            self._warn_once(text)
+        self._preview_after = started + max(_PREVIEW_SECONDS, (time.monotonic() - started) / _PREVIEW_SHARE)
+        return True
+
+    def _show_saved(self, saving: Saving, solved: Solved) -> None:
+        number = saving.done - 1
+        stretch = stretch_at(saving.stretches, number)
+        self._live.saved = max(saving.done, self._live.saved or 0)
+        for text in stretch.warnings:
+            self._warn_once(text)
+        if not self._live.shown or self._live.shown.number < number:
+            self._show(number, saving.capture.raw.read(number, number + 1)[0], solved, stretch)
+
+    def _show(self, number: int, raw: Floats, solved: Solved, stretch: Stretch) -> None:
+        timeline, newest = self._rig.timeline, self._newest
+        times = self._rig.capture.timing.frame_times_ms(range(number, number + 1), len(solved.frames))
+        self._live.shown = Shown(number, timeline.shots[number].file, solved.frames, times)
+        self._live.warnings = list(stretch.warnings)
+        delay = 0.0
+        if newest:  # A later file's time is by the same clock, which may not be ours.
+            behind = (newest[0].modified_ns - timeline.shots[number].modified_ns) / 1e9
+            delay = time.monotonic() - newest[2] + max(behind, 0)
+        capture = self._previewer.capture_of(raw, timeline.exposure_numbers[number])
+        self._monitor.newest = GaugeInput(capture, solved, delay)

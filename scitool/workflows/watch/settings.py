@@ -1,18 +1,20 @@
 """What a user may say about watching, and what can be checked before the first file."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 from scitool.camera.profile import Profile
 from scitool.core.errors import ScitoolError
 from scitool.io import formats
 from scitool.io.captures import check_calibration_files
+from scitool.io.discovery.source import Source
+from scitool.io.journal import Journal
 from scitool.io.outputs import check_outputs
+from scitool.io.records import ReconstructionRecord
 from scitool.methods import registry
 from scitool.pipeline.settings import Settings
 from scitool.workflows.invocation import Invocation
 from scitool.workflows.reconstruct import Destination
-from scitool.workflows.watch.saving import has_progress
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -27,34 +29,42 @@ class Watch:
     resume: bool
     stop_after: int | None
 
-    def checked(self) -> "Watch":
-        """Check what can be checked now, and return the job with the folder's own mask if none was named."""
+    def check(self) -> None:
+        """Refuse what can be told to be wrong before the first file. A calibration file may still be to come."""
         if not self.folder.is_dir():
             raise ScitoolError(f"{self.folder} is not a folder. Name the one that the camera saves in, or make it.")
-        profile = self.profile.overridden(calibration={"mask": self.profile.calibration.mask or self._mask_inside()})
-        check_calibration_files(profile)
+        if not self.absent_file():
+            check_calibration_files(self.profile)
         registry.check_name(self.settings.method, self.settings.method_options)
-        self._check_output(profile)
-        return replace(self, profile=profile)
+        if self.destination and not self.destination.is_folder:
+            self.check_outputs("", calibration_paths(self.profile_now()))
 
-    def _mask_inside(self) -> str | None:
+    def absent_file(self) -> str:
+        """Return a message that names a calibration file that is not there yet, or nothing if all are."""
+        absent = [path for path in calibration_paths(self.profile) if not path.exists()]
+        return f"{absent[0]} does not exist yet. If it is not about to be saved, check its name." if absent else ""
+
+    def profile_now(self) -> Profile:
+        """Return the profile, with the mask that the folder holds by now if none was named."""
         paths = (self.folder / f"mask{ending}" for ending in formats.ARRAY_ENDINGS)
-        return next((str(path) for path in paths if path.is_file()), None)
+        mask = self.profile.calibration.mask or next((str(path) for path in paths if path.is_file()), None)
+        return self.profile.overridden(calibration={"mask": mask})
 
     def outputs(self, method: str) -> list[Path]:
         """Return the paths that the named method's result will have, if it is saved."""
         return self.destination.paths(self.folder.resolve().name, method) if self.destination else []
 
-    def _check_output(self, profile: Profile) -> None:
-        """Refuse an output that is taken, as far as that can be told before the first file."""
-        if not self.destination or self.destination.is_folder:
+    def check_outputs(self, method: str, inputs: list[Path]) -> None:
+        """Refuse outputs that are taken. A resume may replace only the files of the result that it continues."""
+        if not (outputs := self.outputs(method)):
             return
-        outputs, is_free = self.outputs(""), self.resume or self.invocation.force
-        if not is_free and (outputs[0].exists() or has_progress(outputs[0])):
-            raise ScitoolError(
-                f"{outputs[0]} is already begun. Add --resume to continue it, or --force to start again."
-            )
-        check_outputs(outputs, calibration_paths(profile), is_free)
+        result, force = outputs[0], self.invocation.force
+        if not (self.resume or force) and (result.exists() or Journal(result, None, (1,), 0).has_progress):
+            raise ScitoolError(f"{result} is already begun. Add --resume to continue it, or --force to start again.")
+        record = Source.open(str(result)).record if self.resume and result.is_file() else None
+        own = (record.watched or {}).get("outputs", []) if isinstance(record, ReconstructionRecord) else []
+        for path in outputs:
+            check_outputs([path], inputs, force or (self.resume and path == result) or str(path.resolve()) in own)
 
 
 def calibration_paths(profile: Profile) -> list[Path]:
