@@ -201,7 +201,9 @@ class Arrivals:
                 pass
             except ScitoolError as error:
                 cause = str(error)
-        again = time.monotonic() + min(max(_RETRY_SECONDS, (time.monotonic() - started) / _RETRY_SHARE), _PATIENCE_SECONDS)
+        again = time.monotonic() + min(
+            max(_RETRY_SECONDS, (time.monotonic() - started) / _RETRY_SHARE), _PATIENCE_SECONDS
+        )
         if cause:
             trouble = self._trouble(name, stamp)
             trouble.cause, trouble.retry_at = cause, again
