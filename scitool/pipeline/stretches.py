@@ -71,6 +71,8 @@ class Stretch:
     def applied_to(self, camera: Camera) -> Camera:
         """Return a camera, given as it was calibrated, with this stretch's corrections."""
         camera = corrected_camera(camera, self.alignment, self.rig.stray_light if self.rig else 0.0)
+        if self.exposure.white_level:
+            camera = replace(camera, saturation=self.exposure.white_level)
         if self.bad_pixels is None:
             return camera
         dead = np.zeros(camera.masks.size, bool) if camera.dead is None else camera.dead.copy()

@@ -94,7 +94,7 @@ def stretch_from(record: StretchRecord) -> Stretch:
     rig = Findings(alignment=Alignment(**alignment), **record.rig) if record.rig else None
     levels = Levels(record.peak, record.noise, peak_is_given=False, noise_model=model)
     fit = MaskFit(cast(Verdict, record.mask_fit))
-    return Stretch(record.snapshots[0], levels, fit, rig, exposure_checks.Findings(is_clipped=False, is_too_dark=False))
+    return Stretch(record.snapshots[0], levels, fit, rig, exposure_checks.Findings(white_level=None, is_too_dark=False))
 
 
 def _stretch_records(pipeline: Pipeline, first: int, stop: int) -> list[StretchRecord]:

@@ -122,7 +122,9 @@ def test_what_cannot_be_corrected_gets_a_warning(cli):
     assert "drifted" in cli(RUN).err
     sliding = [scitool.simulate(truth[8 * n : 8 * n + 8], warped(mask, 0, 1, 0, 0.25 * n)) for n in range(4)]
     np.savez("c.npz", meas=sliding, mask=mask)
-    assert "from the start of the capture to its end" in cli(RUN).err
+    assert "warning" not in cli(RUN).err
+    assert len(record("out.npy")["stretches"]) == 4
+    assert "from the start of the capture to its end" in cli("trace c.npz --region 8,8,20,20").err
 
 
 def test_a_refined_calibration_serves_later_captures(cli):

@@ -7,6 +7,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 import pytest
+from joining import make_methods_join
 from scenes import capture, psnr, record
 
 import scitool
@@ -83,6 +84,20 @@ def test_all_callers_agree(cli, drifted, flag, options, expected):
     assert len(said) == len(caught)
     assert topics(said[: len(expected)]) == topics([str(each.message) for each in caught[: len(expected)]]) == expected
     np.testing.assert_allclose(np.loadtxt("traces.csv", delimiter=",", skiprows=1)[:, 1], values[:, 0], rtol=1e-5)
+
+
+def test_callers_agree_on_adjacent_snapshots_with_a_mask_that_moves(cli, monkeypatch):
+    make_methods_join(monkeypatch)
+    steady, mask, truth = capture(snapshots=11, noise=2)
+    meas = np.concatenate([steady[:6], scitool.simulate(truth, np.roll(mask, 1, 2), noise=2)[6:]])
+    Path("camera").mkdir()
+    np.save("camera/0.npy", meas)
+    np.save("mask.npy", mask)
+    cli(f"reconstruct camera/0.npy --mask mask.npy {METHOD} -o command.npy")
+    cli(f"watch camera --mask mask.npy {METHOD} --stop-after 11 --no-browser --port 0 -o watched.npy")
+    for name in ("command.npy", "watched.npy"):
+        np.testing.assert_array_equal(np.load(name), scitool.reconstruct(meas, mask, "gap-tv"))
+    assert record("command.npy")["stretches"] == record("watched.npy")["stretches"]
 
 
 @pytest.mark.parametrize("name", ["reconstruct", "watch", "compare", "eval"])

@@ -1,6 +1,8 @@
 """A mask that moves during a capture is followed, and a steady one is left in one stretch."""
 
+import errno
 import pickle
+from dataclasses import asdict
 from pathlib import Path
 
 import cv2
@@ -13,6 +15,7 @@ from scenes import capture, lab_capture, psnr, record
 import scitool
 from scitool.api import arguments
 from scitool.camera.masks import seeded_mask
+from scitool.io.journal import Journal
 from scitool.pipeline import stretches
 from scitool.pipeline.run import Pipeline
 from scitool.pipeline.settings import Settings
@@ -54,6 +57,45 @@ def test_a_range_gives_the_full_runs_frames_also_in_windows(cli, monkeypatch):
     cli(f"{RUN} -o part.npy --snapshots 4:9")
     np.testing.assert_array_equal(np.load("part.npy"), np.load("full.npy")[32:72])
     assert listed("part.npy") == [(4, 6, 0), (6, 9, 1)]
+
+
+def test_a_cluster_and_a_resume_give_the_full_runs_frames(cli, monkeypatch):
+    from distributed import LocalCluster
+
+    make_methods_join(monkeypatch)
+    drifting([0] * 6 + [1] * 5)
+    cli(f"{RUN} -o full.npy")
+    with LocalCluster(
+        n_workers=1, processes=False, host="127.0.0.1", protocol="tcp://", dashboard_address="127.0.0.1:0"
+    ) as cluster:
+        cli(f"{RUN} -o cluster.npy --scheduler {cluster.scheduler_address}")
+    append = Journal.append
+
+    def fill_disk(journal, *given):
+        if journal.done == 7:
+            raise OSError(errno.ENOSPC, "full")
+        append(journal, *given)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Journal, "append", fill_disk)
+        assert "stopped after 7" in cli.run(f"{RUN} -o resumed.npy").err
+    cli(f"{RUN} -o resumed.npy --resume")
+    for name in ("cluster.npy", "resumed.npy"):
+        np.testing.assert_array_equal(np.load(name), np.load("full.npy"))
+        assert listed(name) == [(0, 6, 0), (6, 11, 1)]
+
+
+@pytest.mark.parametrize("fault", ["dead_count", "saturation"])
+@pytest.mark.filterwarnings("ignore:.*saturated")
+def test_a_stretch_rebuilds_the_whole_camera_that_was_prepared(fault):
+    _, mask, truth = capture(size=(96, 96), snapshots=4)
+    meas = scitool.simulate(truth, moved(mask, 1), noise=1) + 60
+    meas[:, 10::20, 10::20] += 1500
+    given = arguments.capture(meas.clip(max=np.percentile(meas, 98)) if fault == "saturation" else meas, mask, None)
+    prepared = stretches.prepare(given, Settings()).capture.camera
+    rebuilt = stretches.Stretch.found_in(given, range(4), Settings()).applied_to(given.camera)
+    assert getattr(prepared, fault)
+    np.testing.assert_equal(asdict(rebuilt), asdict(prepared))
 
 
 def test_a_long_capture_is_sampled_and_its_stretches_hold_no_masks(monkeypatch):

@@ -259,7 +259,6 @@ def test_a_name_that_is_rewritten_all_the_time_gives_only_whole_shots(serve, sho
     taken = [whole[shot[3]] for shot in record("out.npy")["watched"]["shots"]]
     assert taken == sorted(set(taken))
     assert taken[-1] == len(images) - 1
-    print(len(taken), record("out.npy")["watched"]["missing"])
     assert_saved(images[taken])
 
 
