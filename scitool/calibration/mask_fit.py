@@ -80,7 +80,7 @@ def has_constant_sum(patterns: Floats, camera: Camera) -> bool:
 
     Pixels that get none, as in a dead border, do not count.
     """
-    light = patterns[:, *centre(patterns.shape[1:], _CROP)].sum(0)
+    light = patterns[:, *centre(patterns.shape[1:], _CROP // 4)].sum(0)
     is_lit = light > 0
     return is_lit.mean() > 0.8 and bool(np.quantile(np.abs(relative_detail(light, camera))[is_lit], 0.75) < 0.01)
 

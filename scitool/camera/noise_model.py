@@ -38,7 +38,8 @@ class NoiseModel:
         else:
             signal = _signal(meas, exposure)
         light = 1 if flat is None else flat
-        return as_floats((self.floor + self.slope * signal * light) / light**2)
+        with np.errstate(over="ignore"):  # An absurd scale shows later, as frames that are not finite.
+            return as_floats((self.floor + self.slope * signal * light) / light**2)
 
 
 def _signal(meas: Array, exposure: Array) -> Array:

@@ -12,7 +12,7 @@ import numpy as np
 from scipy.special import gammaincinv
 
 from scitool.camera.noise_model import NoiseModel
-from scitool.core.arrays import Array, Floats
+from scitool.core.arrays import Array, Floats, as_floats
 from scitool.kernels.cpu import patch_fit
 from scitool.kernels.cpu.patch_fit import SIDE
 
@@ -44,10 +44,12 @@ def fit_patches(meas: Floats, mask: Floats, step: int, per_side: int) -> Patches
     """Fit a grid of patches of one snapshot. `step` is 2 for a Bayer mosaic, so that a patch has one colour."""
     rows, columns = (_grid(length, step, per_side) for length in meas.shape)
     places = (rows[:, None, :, None] * meas.shape[1] + columns[:, None]).reshape(-1, SIDE**2)
-    values, patterns = meas.ravel()[places].astype(float), mask.reshape(len(mask), -1)[:, places]
+    values, patterns = meas.ravel()[places], mask.reshape(len(mask), -1).take(places, 1)
+    unit = float(np.abs(values).max(initial=0)) or 1.0  # The fit runs in float32, so it needs values near 1.
+    values, patterns = values / np.float32(unit), patterns / (patterns.max(initial=0) or np.float32(1))
     # Not as a matrix product: one this large wakes BLAS's threads, which then spin while the network runs.
     changes = np.einsum("kb,bpi->kpi", _waves(len(mask), min(len(mask), _TIME_TERMS + 1)), patterns)
-    live, brightness = changes[0] > 0, _brightness_over_time(values, patterns)
+    live, brightness = changes[0] > 0, as_floats(_brightness_over_time(values, patterns))
     showing, uniform, sloping = changes[0], changes[1:], changes[1 : _MOVING_TIME_TERMS + 1]
     if np.abs(brightness - 1).max() >= _LEAST_FLICKER:
         # Under a strobe or a flickering light, the image shows through the bright frames' patterns.
@@ -65,7 +67,9 @@ def fit_patches(meas: Floats, mask: Floats, step: int, per_side: int) -> Patches
     in_fine, in_moving = explained[:, -_FINE_IMAGES:], explained[:, len(still) - _FINE_IMAGES : -_FINE_IMAGES]
     # By medians, since stripes and a flash fill a few terms and leave nothing over.
     texture = [np.median(each, 1) if each.size else np.zeros(len(each)) for each in (in_fine, in_moving)]
-    return Patches(residuals[0], residuals[1], residuals[2], np.column_stack(texture) / _MEDIAN_SQUARE)
+    squares, per_floor, per_slope = residuals.astype(float)
+    variances = np.column_stack(texture).astype(float) / _MEDIAN_SQUARE
+    return Patches(squares * unit**2, per_floor, per_slope * unit, variances * unit**2)
 
 
 def noise_model(parts: list[Patches]) -> NoiseModel:
@@ -82,7 +86,7 @@ def noise_model(parts: list[Patches]) -> NoiseModel:
     for n, each in enumerate(candidates):
         shape = each.floor * per_floor + each.slope * per_slope + 1e-12
         ratios[n], variances[n] = (squares * per_floor / shape).sum(1) / freedoms, shape.sum(1) / freedoms
-        spread[n] = (per_floor * np.log(shape / (per_floor + 1e-12))).sum(1) / 2
+        spread[n] = (per_floor * np.log(as_floats(shape / (per_floor + 1e-12)))).sum(1) / 2
     sizes = _size_in_quietest(ratios, freedoms, _QUIET_SHARE)
     if not sizes.all():
         return NoiseModel(0.0)
@@ -111,7 +115,7 @@ def _size_in_quietest(ratios: Array, freedoms: Array, share: float) -> Array:
 
 
 def _waves(length: int, count: int) -> Array:
-    return np.cos(np.pi * np.outer(np.arange(count), np.arange(length) + 0.5) / length)
+    return as_floats(np.cos(np.pi * np.outer(np.arange(count), np.arange(length) + 0.5) / length))
 
 
 def _cosine_images() -> Array:
@@ -143,5 +147,5 @@ def _brightness_over_time(values: Array, patterns: Array) -> Array:
     scene = means / np.maximum(light.mean(1, keepdims=True), 1e-12) * light.any(1, keepdims=True)
     terms = ((patterns - shares * light) * scene).reshape(count, -1)
     gram, seen = np.einsum("ai,bi->ab", terms, terms), np.einsum("bi,i->b", terms, (values - scene * light).ravel())
-    found = np.linalg.solve(gram + (1e-4 * np.trace(gram) / count + 1e-300) * np.eye(count), seen)
+    found = np.linalg.solve(gram + (1e-4 * float(np.trace(gram)) / count + 1e-30) * np.eye(count), seen)
     return 1 + found - found.mean()

@@ -9,6 +9,7 @@ from scitool.kernels.cpu.simd import LANES, fill, load, store
 
 SIDE = 8
 _PIXELS = SIDE * SIDE
+_ZERO = np.float32(0)
 
 announce_compiling()
 
@@ -17,13 +18,13 @@ announce_compiling()
 def fit(values: Array, live: Array, images: Array, mixtures: Array, terms: Array) -> tuple[Array, Array]:
     """Fit each patch of `values`, (N, 64), with terms that are each one of the `images` times one of its `mixtures`.
 
-    Each row of `terms` numbers an image and a mixture. The first result is (3, N, 64): the squared residuals, their
-    expected values under noise of variance 1, and their expected values under noise whose variance is the fitted
+    All are float32. Each row of `terms` numbers an image and a mixture. The first result is (3, N, 64): the squared
+    residuals, their expected values under noise of variance 1, and those under noise whose variance is the fitted
     signal. The second is (N, terms): the sum of squares that each term explains beyond those before it.
     """
-    found, explained = np.empty((3, len(values), _PIXELS)), np.empty((len(values), len(terms)))
-    basis, rounded = np.empty((len(terms), _PIXELS)), np.empty((len(terms), _PIXELS), np.float32)
-    leaves, signal = np.empty(_PIXELS, np.float32), np.empty(_PIXELS)
+    found = np.empty((3, len(values), _PIXELS), np.float32)
+    explained, basis = np.empty((len(values), len(terms)), np.float32), np.empty((len(terms), _PIXELS), np.float32)
+    leaves, signal = np.empty(_PIXELS, np.float32), np.empty(_PIXELS, np.float32)
     for patch in range(len(values)):
         for term in range(len(terms)):
             image, mixture = terms[term, 0], terms[term, 1]
@@ -31,36 +32,35 @@ def fit(values: Array, live: Array, images: Array, mixtures: Array, terms: Array
                 basis[term, i] = images[image, i] * mixtures[patch, mixture, i]
         residuals = _make_orthonormal(basis, values[patch].copy(), explained[patch])
         for i in range(_PIXELS):  # Array expressions would take seconds longer to compile.
-            signal[i] = max(values[patch, i] - residuals[i], 0)
-            for term in range(len(terms)):
-                rounded[term, i] = basis[term, i]
+            signal[i] = max(values[patch, i] - residuals[i], _ZERO)
         for row in range(_PIXELS):  # Of the matrix that takes values to residuals.
             for column in range(0, _PIXELS, 2 * LANES):
                 first = second = fill(0.0)
                 for term in range(len(terms)):
-                    factor = fill(rounded[term, row])
-                    first = first - factor * load(rounded, term * _PIXELS + column)
-                    second = second - factor * load(rounded, term * _PIXELS + column + LANES)
+                    factor = fill(basis[term, row])
+                    first = first - factor * load(basis, term * _PIXELS + column)
+                    second = second - factor * load(basis, term * _PIXELS + column + LANES)
                 store(leaves, column, first)
                 store(leaves, column + LANES, second)
             leaves[row] += live[patch, row]
-            per_floor = per_slope = 0.0
+            per_floor = per_slope = _ZERO
             for i in range(_PIXELS):
                 per_floor += leaves[i] * leaves[i]
                 per_slope += leaves[i] * leaves[i] * signal[i]
-            found[0, patch, row], found[1, patch, row], found[2, patch, row] = residuals[row] ** 2, per_floor, per_slope
+            found[0, patch, row] = residuals[row] * residuals[row]
+            found[1, patch, row], found[2, patch, row] = per_floor, per_slope
     return found, explained
 
 
 @numba.njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
 def _make_orthonormal(basis: Array, values: Array, explained: Array) -> Array:
     """Run Gram-Schmidt in place, which zeroes a row that adds nothing, and return what the rows leave of `values`."""
-    least = 1e-9 * np.square(basis).sum()
+    least = 1e-8 * np.square(basis).sum()
     for term in range(len(basis)):
-        length = overlap = 0.0
+        length = overlap = _ZERO
         for i in range(_PIXELS):
             length += basis[term, i] * basis[term, i]
-        factor = length**-0.5 if length > least else 0.0
+        factor = np.float32(length**-0.5) if length > least else _ZERO
         for i in range(_PIXELS):
             basis[term, i] *= factor
             overlap += basis[term, i] * values[i]
@@ -68,7 +68,7 @@ def _make_orthonormal(basis: Array, values: Array, explained: Array) -> Array:
         for i in range(_PIXELS):
             values[i] -= overlap * basis[term, i]
         for other in range(term + 1, len(basis)):
-            overlap = 0.0
+            overlap = _ZERO
             for i in range(_PIXELS):
                 overlap += basis[term, i] * basis[other, i]
             for i in range(_PIXELS):
