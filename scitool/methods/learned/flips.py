@@ -1,8 +1,9 @@
 """Solving each run four times, mirrored in space and time. The mean is better, and the spread tells the error."""
 
+from collections import deque
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-from itertools import chain, islice, tee
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -49,10 +50,17 @@ class Flipped:
 
     def solve_with_spread(self, snapshots: Iterable[Snapshot]) -> Iterator[Spread]:
         """Yield each snapshot's frames in turn, with all that their uncertainty is made from."""
-        ahead, behind = tee(adjacent_groups(snapshots))
-        solved = (each.frames for each in self.method.solve_all(chain.from_iterable(map(self._variants, ahead))))
-        for group in behind:
-            firsts = list(islice(solved, len(group)))
+        waiting: deque[list[Snapshot]] = deque()  # Not `itertools.tee`, which holds on to dozens of past items.
+
+        def variants() -> Iterator[Snapshot]:
+            for group in adjacent_groups(snapshots):
+                waiting.append(group)
+                yield from self._variants(group)
+
+        solved = (each.frames for each in self.method.solve_all(variants()))
+        for leading in solved:
+            group = waiting.popleft()
+            firsts = [leading, *islice(solved, len(group) - 1)]
             # Differences from the first keep the sums small, so that float32 holds them under any offset.
             totals, squares = (np.zeros((len(group), *firsts[0].shape), np.float32) for _ in range(2))
             for axes in _FLIPS[1:]:
