@@ -115,6 +115,7 @@ class LiveSolver:
         """Calibrate the stretch that is still open, from the snapshots that it has so far."""
         if self._open is not None:
             self.stretches += _calibrated(capture, range(self._open, self.seen), self._pipeline)
+            self._stream = self._pipeline.stream_for(self._pipeline.capture, self.stretches)
             self._open = None
 
 

@@ -7,6 +7,8 @@ smooth it away. Over a wide window it is plain. There, frame b should change by
 
 where s is the snapshot's mean frame. That is linear in (u, v, g, c), so they are fitted by least squares to what a
 stage's proposal leaves unexplained of the measurement. The features then decide how much of the fit to take.
+
+After the last stage, the shifts are fitted once more, with no learned gate. What stands clear of chance is restored.
 """
 
 import torch
@@ -14,6 +16,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from scitool.kernels.layout import BLOCK
+from scitool.methods.learned.inputs import Projection
 from scitool.methods.unrolled.contrast import Contrast
 from scitool.methods.unrolled.layers import zeroed
 from scitool.methods.unrolled.tracks import gaussian_window
@@ -23,7 +26,12 @@ _LEAST_SLOPE, _LEAST_DETAIL = 0.004, 0.01  # At the usual contrast, anything fai
 _EDGE_RIDGE = 0.02  # Motion along an edge cannot be seen, so it is held near zero.
 _USUAL_RESIDUAL = 0.01
 _HIDDEN = 16
+_TINY = 1e-15
 _MAX_GATE = 2  # A proposal has already absorbed part of the residual, so the fit may need enlarging.
+_LAST_WINDOW = 28.0
+# The mean frame has absorbed about two thirds of what a missing shift leaves in the measurement. Both figures were set
+# on generated vibrations and on the validation clips.
+_LAST_ENLARGEMENT, _LAST_MARGIN = 2.9, 1.3
 _FIRST_GATES = (-1.2, -2.5, -3.5)  # Before training, as logits: for the shift, the contrast and the light.
 
 
@@ -84,6 +92,42 @@ class CoherentFit(nn.Module):
         return torch.cat([overall.expand(-1, own.shape[1], -1, -1, -1), own], 2).log1p() / 2
 
 
+class ShiftRestorer(nn.Module):
+    """Finds the part of a wide area's shift that finished frames still lack."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.algebra = BlockAlgebra()
+
+    @torch.no_grad()
+    def forward(self, frames: Tensor, projection: Projection, unmixing: Tensor, contrast: Contrast) -> Tensor:
+        """Return the change to frames of (N, B, H, W). It keeps their fit to the measurement, up to the noise."""
+        with torch.autocast(frames.device.type, enabled=False):
+            gain, still = functional.avg_pool2d(contrast.cell_gain, BLOCK // 2), frames.mean(1, keepdim=True)
+            slopes = _basis(still, contrast)[:, :2].contiguous()
+            down, across = (gaussian_window(length, _LAST_WINDOW / BLOCK, gain.device) for length in gain.shape[2:])
+            gram = down @ self.algebra.products(slopes, slopes).flatten(1, 2)[:, None] @ across.T
+            xx, xy, _, yy = gram.unbind(2)
+
+            # The measurement is held against the mean frame, moved by only the shifts that the frames already show.
+            changes = frames - still
+            shown = _shifts(xx, xy, yy, down @ self.algebra.products(changes, slopes) @ across.T, gain)
+            moved = self.algebra.combination(shown, slopes)
+            terms = slopes * (projection.residual(moved) - still * projection.mask.sum(1, keepdim=True))
+            seen = self.algebra.products(projection.mask, terms)
+            seen = (unmixing @ seen.flatten(2)).view(seen.shape) - self.algebra.products(changes.sub_(moved), slopes)
+            targets = down @ seen @ across.T
+            lacking = _shifts(xx, xy, yy, targets, gain)
+
+            squares = functional.avg_pool2d(terms.square().sum(1, keepdim=True), BLOCK) / BLOCK**2
+            spread = unmixing.diagonal(dim1=1, dim2=2).mean(1).view(-1, 1, 1, 1)
+            chance = spread * (down.square() @ squares @ across.square().T) / (xx + yy + _TINY)
+            explained = (lacking * targets).mean((1, 2))[:, None]
+            share = (1 - _LAST_MARGIN * chance / (explained.clamp(min=0) + _TINY)).clamp(min=0)
+            change = self.algebra.combination(_LAST_ENLARGEMENT * share[:, :, None] * lacking, slopes)
+            return change.add_(projection._replace(meas=torch.zeros_like(still)).correction(change))
+
+
 def _basis(still: Tensor, contrast: Contrast) -> Tensor:
     """Return the slopes of the mean frame across and down, its detail, and ones. Each colour has its own slopes."""
     step = 2 if contrast.is_mosaic else 1
@@ -95,9 +139,13 @@ def _basis(still: Tensor, contrast: Contrast) -> Tensor:
 
 def _least_squares(gram: Tensor, targets: Tensor, gain: Tensor) -> Tensor:
     """Solve the normal equations. Over a wide window, only the two slopes are alike enough to need solving jointly."""
-    (xx, xy, yy, detail, _), (x, y, contrast, light) = gram.unbind(2), targets.unbind(2)
+    (xx, xy, yy, detail, _), (contrast, light) = gram.unbind(2), targets[:, :, 2:].unbind(2)
+    others = torch.stack([contrast / (detail + (_LEAST_DETAIL / gain).square()), light], 2)
+    return torch.cat([_shifts(xx, xy, yy, targets, gain), others], 2)
+
+
+def _shifts(xx: Tensor, xy: Tensor, yy: Tensor, targets: Tensor, gain: Tensor) -> Tensor:
+    """Return the shifts across and down, (N, B, 2, h, w), that fit the first two of the `targets`."""
     ridge = _EDGE_RIDGE * (xx + yy) + (_LEAST_SLOPE / gain).square()
-    xx, yy = xx + ridge, yy + ridge
-    inverse = 1 / (xx * yy - xy * xy)
-    shifts = (yy * x - xy * y) * inverse, (xx * y - xy * x) * inverse
-    return torch.stack([*shifts, contrast / (detail + (_LEAST_DETAIL / gain).square()), light], 2)
+    xx, yy, x, y = xx + ridge, yy + ridge, targets[:, :, 0], targets[:, :, 1]
+    return torch.stack([yy * x - xy * y, xx * y - xy * x], 2) / (xx * yy - xy * xy)[:, :, None]

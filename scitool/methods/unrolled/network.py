@@ -6,7 +6,7 @@ It starts from GAP-TV's frames. Each stage then does this:
 2. The proposal is projected onto the measurement.
 3. From the third stage on, optical flow finds each pixel in the three frames before and after (`tracks.py`), and a few
    steps of least squares make the frames agree along that motion (`motion.py`, `correspondences.py`).
-4. Some stages also restore the small shifts and changes of light that a wide area shares (`coherent.py`).
+4. Some stages, and a last step, restore the small shifts and changes of light that a wide area shares (`coherent.py`).
 
 Adjacent snapshots go through as one longer video, so that the convolutions and the motion cross from one into the next
 (`timeline.py`). The layers see only differences at a usual contrast (`contrast.py`), so adding a constant to the scene
@@ -22,7 +22,7 @@ from torch import Tensor, nn
 from scitool.kernels.layout import BLOCK
 from scitool.methods.learned.inputs import Inputs, Projection
 from scitool.methods.learned.network import VideoNetwork
-from scitool.methods.unrolled.coherent import WINDOWS, CoherentFit
+from scitool.methods.unrolled.coherent import WINDOWS, CoherentFit, ShiftRestorer
 from scitool.methods.unrolled.contrast import Contrast
 from scitool.methods.unrolled.correspondences import enlarged
 from scitool.methods.unrolled.layers import (
@@ -92,6 +92,7 @@ class UnrolledNetwork(VideoNetwork):
         self.fits = nn.ModuleDict(
             {str(n): CoherentFit(width, sigma) for n, sigma in windows if n < architecture.stages}
         )
+        self.restorer = ShiftRestorer() if architecture.joint else None
         self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     def forward(self, inputs: Inputs) -> Tensor:
@@ -103,6 +104,9 @@ class UnrolledNetwork(VideoNetwork):
         state, openness = self._first_state(inputs), inputs.mask - 0.5
         for number in range(len(self.stages)):
             self._run_stage(number, state, inputs, openness)
+        # Training leaves this out, so that the stages learn to keep as much as they can by themselves.
+        if self.restorer and not state.frames.requires_grad:
+            state.frames += self.restorer(state.frames, state.projection, inputs.unmixing, state.contrast)
         return state
 
     def finished(self, state: State) -> Tensor:
