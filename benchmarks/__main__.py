@@ -9,6 +9,7 @@ from benchmarks import (
     depth,
     known_answers,
     long_captures,
+    motion,
     networks,
     numbers,
     page,
@@ -41,6 +42,9 @@ SECTIONS: dict[str, Callable[[Path], Table]] = {
     "known-answers": known_answers.grid,
     "survival": survival.table,
     "traces": numbers.traces,
+    "motion": motion.accuracy,
+    "false-peaks": motion.false_peaks,
+    "motion-time": motion.speed,
     "particles": numbers.particles,
     "watch": page.watch,
     "view": page.view,
@@ -64,6 +68,7 @@ _UNTIMED = (
     "depth",
     "steadiness",
 )
+_ON_MOTION_PAGE = ("motion", "false-peaks", "motion-time")
 _ON_OWN_PAGE = ("known-answers", "survival")
 
 
@@ -84,6 +89,8 @@ def main() -> None:
         table = SECTIONS[name](arguments.data.resolve())
         if name in _ON_OWN_PAGE:
             publish(name, table, footer=None, write=arguments.write, page="keeps-and-loses.md")
+        elif name in _ON_MOTION_PAGE:
+            publish(name, table, hardware() if name == "motion-time" else None, arguments.write, page="motion.md")
         else:
             publish(name, table, footer=None if name in _UNTIMED else hardware(), write=arguments.write)
         if name == "survival" and arguments.write:

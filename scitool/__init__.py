@@ -16,6 +16,7 @@ if TYPE_CHECKING:
         simulate,
         solve,
         trace,
+        trace_motion,
     )
 
 __version__ = "0.2.0"
@@ -32,6 +33,7 @@ __all__ = [
     "simulate",
     "solve",
     "trace",
+    "trace_motion",
 ]
 
 

@@ -1,6 +1,6 @@
 """The Python API: NumPy in, NumPy out. Time comes first in every array."""
 
-from scitool.api.functions import check_mask, estimate_depth, evaluate, export, load, simulate, trace
+from scitool.api.functions import check_mask, estimate_depth, evaluate, export, load, simulate, trace, trace_motion
 from scitool.api.solving import reconstruct, solve
 from scitool.camera.operator import Operator
 
@@ -15,4 +15,5 @@ __all__ = [
     "simulate",
     "solve",
     "trace",
+    "trace_motion",
 ]

@@ -8,14 +8,18 @@ from numpy.typing import ArrayLike
 
 from scitool.api import arguments
 from scitool.api.arguments import PathLike
+from scitool.api.solving import Result
 from scitool.calibration.mask_fit import MaskFit, check_fit
 from scitool.camera.coding import select_masks
-from scitool.camera.regions import from_labels
+from scitool.camera.regions import Region, from_labels
 from scitool.core import limits
 from scitool.core.arrays import Floats
 from scitool.core.errors import ScitoolError, warn
 from scitool.core.wording import FOCAL_LENGTH_IN_PIXELS, naming_arguments
 from scitool.io.discovery.roles import Role
+from scitool.io.records import Record
+from scitool.pipeline.preparation import PreparedCapture, prepare
+from scitool.pipeline.settings import Settings
 from scitool.simulation.recording import exposures, whole_snapshots
 
 _ROLES: dict[str, tuple[Role, ...]] = {
@@ -70,16 +74,37 @@ def trace(
     `labels` is (H, W), of whole numbers, with 0 for none. The other arguments are those of `reconstruct`.
     A region with too few pixels gets NaN, and a warning.
     """
-    from scitool.pipeline.preparation import prepare
-    from scitool.pipeline.settings import Settings
     from scitool.workflows.trace.measuring import measure
 
+    prepared, regions = _prepared(meas, mask, labels, bayer, align)
+    traces = measure(prepared, regions, range(len(prepared.capture)), bool(deflicker))
+    return traces.values, traces.errors
+
+
+@naming_arguments()
+def trace_motion(
+    meas: ArrayLike, mask: ArrayLike, labels: ArrayLike, *, bayer: str | None = None, align: bool | None = None
+) -> tuple[Floats, Floats]:
+    """Return each region's displacement in every frame and its standard error, both (N*B, regions, 2).
+
+    The last axis is x (right), then y (down), in pixels from the region's mean place. They come straight from the
+    measurement, so a vibration keeps its size, whatever the brightness does. The arguments are those of `trace`.
+    What cannot be known gets NaN and a warning: motion along an edge, or in a blank region, or that is not followed.
+    """
+    from scitool.workflows.trace.motion import measure_motion
+
+    prepared, regions = _prepared(meas, mask, labels, bayer, align)
+    motion = measure_motion(prepared, regions, range(len(prepared.capture)))
+    return motion.shifts, motion.errors
+
+
+def _prepared(
+    meas: ArrayLike, mask: ArrayLike, labels: ArrayLike, bayer: str | None, align: bool | None
+) -> tuple[PreparedCapture, list[Region]]:
     capture = arguments.capture(meas, mask, bayer)
     image = arguments.numbers(labels, "labels")
     regions = from_labels(image[0] if image.shape == (1, *capture.raw.size) else image, capture.raw.size, "labels")
-    settings = Settings(align=arguments.optional_switch(align), deflicker=bool(deflicker))
-    traces = measure(prepare(capture, settings), regions, range(len(capture)), settings.deflicker)
-    return traces.values, traces.errors
+    return prepare(capture, Settings(align=arguments.optional_switch(align))), regions
 
 
 @naming_arguments()
@@ -172,15 +197,22 @@ def load(
 
 
 @naming_arguments()
-def export(frames: ArrayLike, path: PathLike, *, fps: float = 10.0, force: bool = False) -> None:
-    """Write (T, H, W[, 3]) frames as `scitool export` does: the ending picks a movie, a stack or a contact sheet."""
-    from scitool.rendering.panels import Look, Panel
-    from scitool.workflows.export import export_panels
+def export(frames: ArrayLike | Result, path: PathLike, *, fps: float = 10.0, force: bool = False) -> None:
+    """Write (T, H, W[, 3]) frames as `scitool export` does: the ending picks a movie, a stack or a contact sheet.
 
+    A TIFF stack holds a record. Give the result of `solve` as `frames`, and that says how they were made.
+    """
+    from scitool.rendering.panels import Look, Panel
+    from scitool.workflows.export import export_panels, export_record
+
+    sources: list[Record] = []
+    if isinstance(frames, Result):
+        sources, frames = [frames.record], frames.frames
     export_panels(
         [Panel(arguments.stack(frames, "frames", colour=None))],
         Path(arguments.path(path, "path")),
         Look(arguments.number(fps, "fps", "frames a second")),
         [],
         force,
+        export_record("scitool.export", sources),
     )

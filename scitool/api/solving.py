@@ -1,23 +1,27 @@
 """The public functions `reconstruct` and `solve`, which hand arrays to the pipeline and collect its frames."""
 
+import time
 from collections.abc import Callable
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from scitool.api import arguments
 from scitool.api.arguments import PathLike
+from scitool.camera.profile import Profile
 from scitool.core.arrays import Floats
 from scitool.core.errors import MethodError, ScitoolError
 from scitool.core.wording import naming_arguments
+from scitool.io.records import ReconstructionRecord
 from scitool.methods.custom import Solver
 from scitool.methods.divergence import SOLVED_BY_GAP_TV
 from scitool.methods.method import MethodOptions
 from scitool.pipeline.run import Pipeline
 from scitool.pipeline.settings import Settings
 from scitool.pipeline.stream import Statistics
+from scitool.workflows.results import finished_record, recipe_of
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,6 +38,7 @@ class Result:
     shift: tuple[float, float] | None  # How far self-calibration moved the mask: pixels down, then right.
     corrections: list[str]  # What self-calibration corrected, in words.
     solved_by_gap_tv: list[int]  # The snapshots on which the shipped weights diverged.
+    record: ReconstructionRecord = field(repr=False)  # How the frames were made. `export` stores it.
 
 
 @naming_arguments()
@@ -64,7 +69,7 @@ def solve(
 
     uncertainty: also give `.uncertainty`, a standard deviation for each value of the frames. It takes five solves.
     """
-    capture = arguments.capture(meas, mask, bayer)
+    started, capture = time.perf_counter(), arguments.capture(meas, mask, bayer)
     if not (callable(method) or isinstance(method, str)):
         raise ScitoolError(f"method cannot be {method!r}. Give a method's name, or a function.")
     if progress is not None and not callable(progress):
@@ -96,6 +101,7 @@ def solve(
         levels, rig = pipeline.main_stretch.levels, pipeline.main_stretch.rig
         diagnostics = pipeline.diagnose(range(len(capture)), statistics)
         diagnostics.warn()
+        recipe = recipe_of(Profile(version=1), pipeline, range(len(capture)), inputs={})
         return Result(
             frames=frames,
             uncertainty=errors,
@@ -107,6 +113,9 @@ def solve(
             shift=(round(rig.alignment.rows, 3), round(rig.alignment.columns, 3)) if rig else None,
             corrections=pipeline.corrections,
             solved_by_gap_tv=diagnostics.warned_snapshots.get(SOLVED_BY_GAP_TV.key, []),
+            record=finished_record(
+                recipe, pipeline, diagnostics, gains.tolist(), frames.shape, "scitool.solve", started
+            ),
         )
     raise raised_by_method  # Out here, it keeps its own type and traceback and gains nothing of ours.
 

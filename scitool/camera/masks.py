@@ -4,6 +4,9 @@ import cv2
 import numpy as np
 
 from scitool.core.arrays import Floats, as_floats
+from scitool.core.errors import ScitoolError
+
+CONSTANT_SUM_KINDS = "constant", "run", "hadamard"
 
 
 def binary_mask(
@@ -58,8 +61,52 @@ def blur_mask(mask: Floats, sigma: float, leak: float) -> Floats:
     return as_floats(np.clip(leak + (1 - leak) * blurred, 0, 1))
 
 
-def seeded_mask(kind: str, shape: tuple[int, int, int], seed: int) -> Floats:
-    rng = np.random.default_rng(seed)
+def seeded_mask(
+    kind: str, shape: tuple[int, int, int], seed: int, density: float | None = None, feature: int | None = None
+) -> Floats:
+    """Return a mask of one family, with the share `density` open, in squares `feature` pixels wide.
+
+    The defaults are a half, and one pixel, or two for a gray mask.
+    """
+    return seeded_sequence(kind, shape, seed, density, feature, range(shape[0]))
+
+
+def seeded_sequence(
+    kind: str, shape: tuple[int, int, int], seed: int, density: float | None, feature: int | None, exposure: range
+) -> Floats:
+    """Return a seeded mask whose first exposure takes these patterns. A constant sum holds for each exposure."""
+    rng, density, feature = np.random.default_rng(seed), density or 0.5, feature or usual_feature(kind)
     if kind == "gray":
-        return blur_mask(binary_mask(shape, rng, feature=2), sigma=0.6, leak=0.05)
-    return {"binary": binary_mask, "shifted": shifted_mask}[kind](shape, rng)
+        return blur_mask(binary_mask(shape, rng, density, feature), sigma=0.6, leak=0.05)
+    if kind not in CONSTANT_SUM_KINDS:
+        return {"binary": binary_mask, "shifted": shifted_mask}[kind](shape, rng, density, feature)
+    (count, height, width), frames = shape, len(exposure)
+    check_family(kind, frames, density)
+    cells, opened = (frames, -(-height // feature), -(-width // feature)), max(round(density * frames), 1)
+
+    def block() -> Floats:
+        if kind == "hadamard":
+            return hadamard_mask(cells, rng)
+        return run_mask(cells, rng, opened) if kind == "run" else constant_sum_mask(cells, rng, opened)
+
+    skipped = -exposure.start % frames
+    patterns = np.concatenate([block() for _ in range(0, skipped + count, frames)])[skipped : skipped + count]
+    return as_floats(patterns.repeat(feature, 1).repeat(feature, 2)[:, :height, :width])
+
+
+def usual_feature(kind: str) -> int:
+    """Return the side of a family's features, in pixels, when none is asked for."""
+    return 2 if kind == "gray" else 1
+
+
+def check_family(kind: str, frames: int, density: float) -> None:
+    """Refuse a frame count or a density that a family of masks cannot have."""
+    if kind == "hadamard" and (frames < 2 or frames & (frames - 1) or density != 0.5):
+        raise ScitoolError(
+            f"Hadamard codes cannot have {frames} frames at a density of {density:g}. They are half open, and need 2, "
+            "4, 8, 16, ... frames. For other values, give --mask-kind constant."
+        )
+    if kind in CONSTANT_SUM_KINDS and 1 < frames <= round(density * frames):
+        raise ScitoolError(
+            f"At a density of {density:g}, every pixel would be open in all {frames} frames. Give a lower --density."
+        )

@@ -45,7 +45,8 @@ Positive = Annotated[float, Field(gt=0, le=1e12)]
 NotNegative = Annotated[float, Field(ge=0, le=1e12)]
 FileName = Annotated[str, Field(min_length=1), AfterValidator(lambda text: text.replace("\\", "/"))]
 MaskKind = Annotated[
-    Literal["binary", "shifted", "gray"], BeforeValidator(lambda text: text.lower() if isinstance(text, str) else text)
+    Literal["binary", "shifted", "gray", "constant", "run", "hadamard"],
+    BeforeValidator(lambda text: text.lower() if isinstance(text, str) else text),
 ]
 
 

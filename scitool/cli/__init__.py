@@ -13,12 +13,14 @@ import typer
 from scitool import __version__
 from scitool.cli import (
     calibrate,
+    cite,
     compare,
     demo,
     depth,
     evaluate,
     export,
     info,
+    plan,
     profiles,
     reconstruct,
     simulate,
@@ -42,6 +44,7 @@ app = typer.Typer(
 )
 _COMMANDS: dict[str, Callable[..., None]] = {
     "demo": demo.demo,
+    "plan": plan.plan,
     "simulate": simulate.simulate,
     "reconstruct": reconstruct.reconstruct,
     "trace": trace.trace,
@@ -52,6 +55,7 @@ _COMMANDS: dict[str, Callable[..., None]] = {
     "eval": evaluate.evaluate,
     "export": export.export,
     "info": info.info,
+    "cite": cite.cite,
     "patterns": calibrate.patterns,
     "calibrate": calibrate.calibrate,
 }

@@ -15,6 +15,8 @@ def patterns(
     size: Annotated[str, typer.Option(metavar="WxH", help="The modulator's size in mirrors.")],
     count: Annotated[int, typer.Option("--frames", min=1, max=10_000, metavar="B", help="How many patterns.")] = 8,
     feature: Annotated[int, typer.Option(min=1, max=1024, metavar="N", help="The side of a feature, in mirrors.")] = 1,
+    density: options.Density = None,
+    mask_kind: options.MaskFamily = None,
     png: Annotated[bool, typer.Option("--png", help="Write PNG files, not BMP.")] = False,
     output: options.OutputFolder = Path("modulator"),
     seed: options.Seed = 0,
@@ -28,7 +30,16 @@ def patterns(
 
     shape = options.size(size)
     assert shape
-    written = write_patterns(output, (count, *shape), feature, seed, ".png" if png else ".bmp", force)
+    written = write_patterns(
+        output,
+        (count, *shape),
+        kind=mask_kind or "binary",
+        density=density or 0.5,
+        feature=feature,
+        seed=seed,
+        ending=".png" if png else ".bmp",
+        force=force,
+    )
     report(f"wrote {count} patterns in {written[0]}, {written[1]} and {written[2]}")
 
 

@@ -7,12 +7,13 @@ from typing import Annotated
 import typer
 
 from scitool.cli import options
-from scitool.cli.console import report
+from scitool.cli.console import invocation, report
 from scitool.cli.wildcards import expanded
 from scitool.core.errors import ScitoolError
 
 
 def export(
+    context: typer.Context,
     frames: Annotated[
         list[str], typer.Argument(metavar="FRAMES", help="Results, truths or captures. Several go side by side.")
     ],
@@ -75,7 +76,8 @@ def export(
         scale_bar=scale_bar,
         kymograph=options.numbers(kymograph, ",", 4, "--kymograph", "X1,Y1,X2,Y2") if kymograph else None,
     )
-    export_files(expanded(frames), label or [], output, look, options.rig(profile, select=select).sensor, force)
+    sensor = options.rig(profile, select=select).sensor
+    export_files(expanded(frames), label or [], output, look, sensor, invocation(context, force))
     report(f"wrote {output}")
 
 

@@ -28,6 +28,34 @@ def not_negative(value: float | None) -> float | None:
     return value
 
 
+def share(value: float | None) -> float | None:
+    """Refuse a flag's value unless it lies between 0 and 1."""
+    if value is not None and not 0 < value < 1:
+        raise typer.BadParameter("give a number above 0 and below 1.")
+    return value
+
+
+class MaskKind(StrEnum):
+    """A seeded mask belongs to one of these families."""
+
+    BINARY = "binary"
+    SHIFTED = "shifted"
+    GRAY = "gray"
+    CONSTANT = "constant"
+    RUN = "run"
+    HADAMARD = "hadamard"
+
+
+class Scene(StrEnum):
+    """A generated scene is one of these."""
+
+    DEFAULT = "default"
+    PARTICLES = "particles"
+    FLASH = "flash"
+    CELLS = "cells"
+    VIBRATION = "vibration"
+
+
 class DepthProtocol(StrEnum):
     """A protocol names the data set whose rules are used to score depth."""
 
@@ -42,6 +70,32 @@ Csv = Annotated[bool, typer.Option("--csv", help="Print CSV.")]
 Markdown = Annotated[bool, typer.Option("--markdown", help="Print a Markdown table.")]
 Latex = Annotated[bool, typer.Option("--latex", help="Print a LaTeX tabular.")]
 Seed = Annotated[int, typer.Option(min=0, max=2**63 - 1, metavar="N", help="Seed for everything random.")]
+Source = Annotated[
+    str | None,
+    typer.Argument(metavar="SOURCE", help="A video, a folder of images or an array file. Default: a generated scene."),
+]
+SceneName = Annotated[
+    Scene | None,
+    typer.Option(
+        "--scene",
+        case_sensitive=False,
+        metavar="NAME",
+        help="The generated scene: default, particles, flash, cells or vibration.",
+    ),
+]
+MaskFamily = Annotated[
+    MaskKind | None,
+    typer.Option(
+        "--mask-kind",
+        case_sensitive=False,
+        metavar="KIND",
+        help="binary (independent patterns, the default), shifted (a row per frame), gray (blurred), or with the same "
+        "light at every pixel: constant (k random frames), run (k adjacent frames) or hadamard.",
+    ),
+]
+Density = Annotated[
+    float | None, typer.Option(callback=share, metavar="D", help="The share of the mask that is open. Default: 0.5.")
+]
 Device = Annotated[str, typer.Option(metavar="D", help="auto, cpu, cuda or cuda:N.")]
 Precision = Annotated[str, typer.Option(metavar="P", help="auto, for fewer bits where that is faster, or float32.")]
 Mask = Annotated[

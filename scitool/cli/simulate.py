@@ -20,44 +20,25 @@ class Format(StrEnum):
     RAW = "raw"
 
 
-class MaskKind(StrEnum):
-    """A seeded mask belongs to one of these families."""
-
-    BINARY = "binary"
-    SHIFTED = "shifted"
-    GRAY = "gray"
-
-
-class Scene(StrEnum):
-    """A generated scene is one of these."""
-
-    DEFAULT = "default"
-    PARTICLES = "particles"
-    FLASH = "flash"
-    CELLS = "cells"
-
-
 def simulate(
     context: typer.Context,
-    source: Annotated[
-        str | None,
-        typer.Argument(
-            metavar="SOURCE", help="A video, a folder of images or an array file. Default: a generated scene."
-        ),
-    ] = None,
+    source: options.Source = None,
     output: options.OutputFolder = Path(),
-    scene: Annotated[
-        Scene | None,
-        typer.Option(
-            case_sensitive=False, metavar="NAME", help="The generated scene: default, particles, flash or cells."
-        ),
-    ] = None,
+    scene: options.SceneName = None,
     mask: Annotated[str | None, typer.Option(metavar="FILE", help="A mask file. Default: a seeded mask.")] = None,
-    mask_kind: Annotated[
-        MaskKind | None,
+    mask_kind: options.MaskFamily = None,
+    density: options.Density = None,
+    feature: Annotated[
+        int | None,
+        typer.Option(min=1, max=1024, metavar="PX", help="The side of the mask's features. Default: 1, or 2 if gray."),
+    ] = None,
+    photons: Annotated[
+        float | None,
         typer.Option(
-            case_sensitive=False,
-            help="Seeded: independent patterns (default), one shifted a row per frame, or blurred.",
+            callback=options.positive,
+            max=1e9,
+            metavar="N",
+            help="Shot noise: the photons that white gives an open pixel in one frame. It overrules --level.",
         ),
     ] = None,
     frames: Annotated[
@@ -142,6 +123,9 @@ def simulate(
         size=options.size(size),
         snapshots=snapshots,
         noise=noise,
+        density=density,
+        feature=feature,
+        photons=photons,
         level=level,
         vignetting=vignette,
         calibration_repeats=calibration,

@@ -22,16 +22,27 @@ def trace(
         list[str] | None, typer.Option(metavar="X,Y,W,H", help="A rectangle. Give it once for each.")
     ] = None,
     output: Annotated[
-        Path | None, typer.Option("-o", "--output", metavar="OUT.csv", help="Default: RAW.traces.csv.")
+        Path | None,
+        typer.Option("-o", "--output", metavar="OUT.csv", help="Default: RAW.traces.csv, or RAW.motion.csv."),
     ] = None,
     plot: Annotated[
         Path | None, typer.Option(metavar="FILE", help="A plot with error bands, as PNG, PDF or SVG.")
     ] = None,
     dff: Annotated[bool, typer.Option("--dff", help="Give dF/F, where F is each trace's median.")] = False,
+    motion: Annotated[
+        bool, typer.Option("--motion", help="Give each region's displacement in x and y, not its brightness.")
+    ] = False,
+    spectrum: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Each trace's amplitude spectrum, as CSV or a plot. Prints the peaks."),
+    ] = None,
     snapshots: options.Snapshots = None,
     force: options.Force = False,
 ) -> None:
-    """Each region's mean brightness in every frame, with a standard error, straight from the measurement."""
+    """Measure regions' brightness or motion in every frame.
+
+    The values and their standard errors come straight from the measurement, with no picture prior.
+    """
     from scitool.workflows.trace import Tracing
 
     tracing = Tracing(
@@ -44,8 +55,13 @@ def trace(
         relative=dff,
         output=output,
         plot=plot,
+        motion=motion,
+        spectrum=spectrum,
     )
     outcome = tracing.run(raw)
-    report(f"wrote {' and '.join(map(str, outcome.written))}: {outcome.regions} traces of {outcome.frames} frames")
+    traces = f"{outcome.regions} trace{'' if outcome.regions == 1 else 's'}"
+    report(f"wrote {' and '.join(map(str, outcome.written))}: {traces} of {outcome.frames} frames")
     if outcome.corrections:
         report(f"  rig corrected: {', '.join(outcome.corrections)}")
+    for line in outcome.peaks:
+        report(line)

@@ -3,11 +3,15 @@
 A field that is added after a release needs a default, so that the results of that release still open.
 """
 
+import functools
 import json
+import platform
 from datetime import UTC, datetime
+from importlib import metadata
 from pathlib import Path
 from typing import Any, Literal
 
+import cv2
 from pydantic import BaseModel, ConfigDict, Field
 
 from scitool import __version__
@@ -19,6 +23,13 @@ from scitool.io.hashes import sha256_of
 FORMAT_VERSION = 1
 # How a record spells the `align` setting.
 SCRUTINY: dict[bool | None, Literal["check", "usual", "harder"]] = {False: "check", None: "usual", True: "harder"}
+
+
+@functools.cache
+def library_versions() -> dict[str, str]:
+    """Return the versions of Python and of the libraries that do the arithmetic."""
+    libraries = {name: metadata.version(name) for name in ("numpy", "scipy", "numba", "torch")}
+    return {"python": platform.python_version(), **libraries, "opencv": cv2.__version__}
 
 
 class _Model(BaseModel):
@@ -64,10 +75,11 @@ class Record(_Model):
     created: str = Field(default_factory=lambda: datetime.now(UTC).isoformat(timespec="seconds"))
     command: str
     shape: tuple[int, ...]  # Time first.
+    versions: dict[str, str] = {}  # Of Python and the numeric libraries. They are filled in as the record is stored.
 
     def text(self) -> str:
         """Return the record as the JSON that is stored."""
-        return json.dumps(self.model_dump(mode="json"))
+        return json.dumps(self.model_dump(mode="json") | {"versions": self.versions or library_versions()})
 
 
 class SimulationRecord(Record):
@@ -82,6 +94,9 @@ class SimulationRecord(Record):
     bayer: str | None
     frames_per_snapshot: int
     white: float | None = None  # The scene's white in the truth's units, where the simulation set the scale.
+    density: float | None = None  # This and the next two are as they were asked for.
+    feature: int | None = None
+    photons: float | None = None
 
 
 class CalibrationRecord(Record):
@@ -177,12 +192,49 @@ class UncertaintyRecord(ReconstructionRecord):
     kind: Literal["uncertainty"] = "uncertainty"  # type: ignore[assignment]
 
 
+class PositionsRecord(ReconstructionRecord):
+    """This is the record of a table of spots, and of the frames in which they were found."""
+
+    kind: Literal["positions"] = "positions"  # type: ignore[assignment]
+
+
+class TraceRecord(Record):
+    """This is the record of a table of traces, or of their spectra."""
+
+    kind: Literal["traces", "spectrum"] = "traces"
+    inputs: dict[str, Fingerprint]  # By role.
+    quantity: Literal["brightness", "dF/F", "displacement"]
+    unit: str
+    regions: list[str]
+    profile: dict[str, Any]
+    bayer: str | None
+    frames_per_snapshot: int
+    snapshots: tuple[int, int]
+    alignment: dict[str, float] | None
+    rig: dict[str, Any] | None
+    scrutiny: str
+    flicker: str
+    mask_fit: str
+    peaks: list[dict[str, Any]] | None = None  # None if no spectrum was asked for.
+
+
+class ExportRecord(Record):
+    """This is the record of an exported stack. It does not say what the values are, since any array can be exported."""
+
+    kind: Literal["export"] = "export"
+    sources: list[dict[str, Any]] = []  # The records of the results that it shows.
+
+
 _KINDS: dict[str, type[Record]] = {
     "simulation": SimulationRecord,
     "calibration": CalibrationRecord,
     "depth": DepthRecord,
     "reconstruction": ReconstructionRecord,
     "uncertainty": UncertaintyRecord,
+    "positions": PositionsRecord,
+    "traces": TraceRecord,
+    "spectrum": TraceRecord,
+    "export": ExportRecord,
 }
 
 
@@ -191,12 +243,14 @@ def record_of(container: Container) -> Record | None:
     if RECORD_NAME not in container.texts:
         return None
     with reading(container.path):
-        fields = json.loads(container.texts[RECORD_NAME])
-        if fields["format_version"] > FORMAT_VERSION:
-            raise ScitoolError(
-                f"{container.path} has result format {fields['format_version']}. Upgrade scitool to open it."
-            )
-        return _KINDS.get(fields["kind"], Record).model_validate(fields)
+        return parse_record(json.loads(container.texts[RECORD_NAME]), container.path)
+
+
+def parse_record(fields: dict[str, Any], path: Path) -> Record:
+    """Return the record with these fields, which were stored in `path`."""
+    if fields["format_version"] > FORMAT_VERSION:
+        raise ScitoolError(f"{path} has result format {fields['format_version']}. Upgrade scitool to open it.")
+    return _KINDS.get(fields["kind"], Record).model_validate(fields)
 
 
 def frame_times_ms(record: Record | None) -> list[float] | None:

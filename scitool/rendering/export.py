@@ -15,6 +15,7 @@ from scitool.core.overlap import read_ahead
 from scitool.core.wording import for_caller
 from scitool.io.formats import images
 from scitool.io.formats.stored import Spacing
+from scitool.io.records import ExportRecord
 from scitool.rendering.figures import VECTOR_ENDINGS, write_kymograph, write_sheet
 from scitool.rendering.overlays import stamp, stamp_scale_bar, stamp_time, with_banner, with_scale
 from scitool.rendering.panels import Look, Panel, Range, shaded, view
@@ -36,8 +37,8 @@ def check_ending(path: Path) -> None:
         )
 
 
-def write(path: Path, panels: list[Panel], look: Look) -> None:
-    """Write the panels side by side, in the format that the path's ending names."""
+def write(path: Path, panels: list[Panel], look: Look, record: ExportRecord | None = None) -> None:
+    """Write the panels side by side, in the format that the path's ending names. A stack also holds the `record`."""
     ending = path.suffix.lower()
     panels = [view(panel, look) for panel in _in_step(panels)]
     ranges = [look.display] * len(panels) if look.display else _ranges(panels)
@@ -56,7 +57,9 @@ def write(path: Path, panels: list[Panel], look: Look) -> None:
         rows = zip(*(panel.stack.frames() for panel in panels), strict=True)
         first = _side_by_side([panel.stack.read(0, 1)[0] for panel in panels], 0)
         frames, spacing = (_side_by_side(row, 0) for row in rows), _spacing(panels)
-        tiff_writer.write_for_fiji(path, (count, *first.shape), frames, spacing, fps=look.fps, display=ranges[0])
+        shape = (count, *first.shape)
+        text = record.model_copy(update={"shape": shape}).text() if record else None
+        tiff_writer.write_for_fiji(path, shape, frames, spacing, fps=look.fps, display=ranges[0], record=text)
     elif ending in SHEET_ENDINGS:
         images.write_picture(path, _with_bar(_contact_sheet(panels, ranges, look), ranges, look))
     elif ending:

@@ -47,27 +47,70 @@ def plot_traces(
     path: Path, names: list[str], times: Array, values: Array, errors: Array, x_label: str, y_label: str
 ) -> None:
     """Plot each region's trace in a panel of its own, with a band of two standard errors."""
-    from matplotlib.figure import Figure
-
-    if len(names) > _MAX_TRACES:
-        warn(f"The plot shows the first {_MAX_TRACES} of the {len(names)} regions.")
     if len(times) > 1:  # No line crosses the dead time between exposures.
         gaps = 1 + np.flatnonzero(np.diff(times) > _GAP * np.diff(times).min())
         times, values, errors = (np.insert(each.astype(float), gaps, np.nan, 0) for each in (times, values, errors))
+    figure, panels = _panels(names)
+    for axes, value, error in zip(panels, values.T, errors.T, strict=False):
+        axes.fill_between(times, value - 2 * error, value + 2 * error, alpha=0.25, linewidth=0)
+        axes.plot(times, value, marker="." if len(times) < 100 else None, linewidth=1)
+    figure.supxlabel(x_label, fontsize="medium")
+    figure.supylabel(f"{y_label}, ±2 standard errors" if len(panels) > 1 else y_label, fontsize="medium")
+    save_figure(figure, path)
+
+
+def plot_spectra(
+    path: Path, names: list[str], frequencies: Array, amplitudes: Array, floors: Array, x_label: str, y_label: str
+) -> None:
+    """Plot each trace's amplitude spectrum in a panel of its own, over its noise floor."""
+    figure, panels = _panels(names)
+    for axes, amplitude, floor in zip(panels, amplitudes.T, floors.T, strict=False):
+        axes.fill_between(frequencies, 0, floor, color="0.8", linewidth=0, label="noise floor")
+        axes.plot(frequencies, amplitude, linewidth=1)
+        axes.set_ylim(bottom=0)
+    panels[0].legend(fontsize="small", frameon=False)
+    figure.supxlabel(x_label, fontsize="medium")
+    figure.supylabel(y_label, fontsize="medium")
+    save_figure(figure, path)
+
+
+def _panels(names: list[str]) -> tuple[Any, list[Any]]:
+    """Return a figure, and in it a titled panel for each of the first names."""
+    from matplotlib.figure import Figure
+
+    if len(names) > _MAX_TRACES:
+        warn(f"The plot shows the first {_MAX_TRACES} of the {len(names)} traces.")
     count = min(len(names), _MAX_TRACES)
     columns = math.ceil(count / _TRACES_A_COLUMN)
     rows = math.ceil(count / columns)
     figure = Figure(figsize=(3 + 4 * columns, 1.4 + 1.1 * rows), layout="constrained")
     panels = figure.subplots(rows, columns, sharex=True, squeeze=False).T.ravel()
-    for axes, name, value, error in zip(panels, names[:count], values.T, errors.T, strict=False):
-        axes.fill_between(times, value - 2 * error, value + 2 * error, alpha=0.25, linewidth=0)
-        axes.plot(times, value, marker="." if len(times) < 100 else None, linewidth=1)
+    for axes, name in zip(panels, names[:count], strict=False):
         axes.set_title(printable(name), loc="left", fontsize="small", pad=2, parse_math=False)
         axes.spines[["top", "right"]].set_visible(False)
     for axes in panels[count:]:
         axes.set_visible(False)
-    figure.supxlabel(x_label, fontsize="medium")
-    figure.supylabel(f"{y_label}, ±2 standard errors" if rows > 1 else y_label, fontsize="medium")
+    return figure, list(panels[:count])
+
+
+def plot_plan(path: Path, panels: Mapping[str, Mapping[str, Curve]], references: Mapping[str, Curve]) -> None:
+    """Plot PSNR against the frames in a snapshot: a panel for each title, with its named curves and one dashed one."""
+    from matplotlib.figure import Figure
+
+    figure = Figure(figsize=(3 + 3.2 * len(panels), 3.8), layout="constrained")
+    all_axes = figure.subplots(1, len(panels), sharey=True, squeeze=False)[0]
+    for axes, (title, curves) in zip(all_axes, panels.items(), strict=True):
+        for name, curve in curves.items():
+            axes.plot(*zip(*curve, strict=True), marker="o", label=name)
+        counts, scores = zip(*references[title], strict=True)
+        axes.plot(counts, scores, "k--", marker="x", label="ordinary camera")
+        axes.set_xscale("log")
+        axes.set_xticks(counts, list(map(str, counts)))
+        axes.set_xticks([], minor=True)
+        axes.set(title=title, xlabel="frames in a snapshot")
+        axes.grid(alpha=0.3)
+    all_axes[0].set_ylabel("PSNR (dB)")
+    figure.legend(*all_axes[0].get_legend_handles_labels(), loc="outside right center", fontsize="small")
     save_figure(figure, path)
 
 

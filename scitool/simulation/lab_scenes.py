@@ -7,6 +7,7 @@ import numpy as np
 from scitool.camera.stack import Stack
 from scitool.core.arrays import Array, Floats, as_floats
 from scitool.simulation.drawing import Rng, clouds, disc, spots
+from scitool.simulation.scene import generated_scene
 
 Size = tuple[int, int]
 Draw = Callable[[int], Array]  # The frame at a time, in 0..1.
@@ -15,7 +16,18 @@ _PIXELS_PER_PARTICLE, _PIXELS_PER_CELL = 450, 2500
 _MAX_PARTICLES, _MAX_CELLS = 4000, 200
 _FLASH_PERIOD = 11  # Frames. It is prime, so that flashes fall on every place in a snapshot.
 _SPIKE_DECAY = 1.5  # Frames.
+_SHAKE_X, _SHAKE_Y = (0.3, 0.09), (0.15, 0.21)  # Each is an amplitude in pixels, and cycles per frame.
+_SPECKLE_SIGMA = 1.5  # Pixels.
 _TINT = np.array([0.55, 1.0, 0.45], np.float32)  # Of green fluorescence.
+
+
+def named_scene(name: str | None, count: int, size: Size, colour: bool, seed: int) -> Stack:
+    """Return `count` frames of a lab scene, or of the built-in scene for any other name."""
+    return (
+        lab_scene(name, count, size, colour, seed)
+        if name and name in SCENES
+        else generated_scene(count, size, colour, seed)
+    )
 
 
 def lab_scene(name: str, count: int, size: Size, colour: bool, seed: int) -> Stack:
@@ -83,4 +95,17 @@ def _cells(size: Size, rng: Rng) -> Draw:
     return draw
 
 
-SCENES = {"particles": _particles, "flash": _flash, "cells": _cells}
+def _vibration(size: Size, rng: Rng) -> Draw:
+    """Draw a speckled plate that shakes by a fraction of a pixel, at one frequency in x and another in y."""
+    down, across = np.fft.fftfreq(size[0])[:, None], np.fft.rfftfreq(size[1])
+    waves = np.fft.rfft2(rng.normal(size=size)) * np.exp(-2 * (np.pi * _SPECKLE_SIGMA) ** 2 * (down**2 + across**2))
+    waves *= 0.15 / np.fft.irfft2(waves, size).std()
+
+    def draw(time: int) -> Array:
+        x, y = (amplitude * np.sin(2 * np.pi * rate * time) for amplitude, rate in (_SHAKE_X, _SHAKE_Y))
+        return 0.5 + np.fft.irfft2(waves * np.exp(-2j * np.pi * down * y) * np.exp(-2j * np.pi * across * x), size)
+
+    return draw
+
+
+SCENES = {"particles": _particles, "flash": _flash, "cells": _cells, "vibration": _vibration}

@@ -1,6 +1,7 @@
 """A simulated rig: what its sensor reports for a scene, and for the uniform light of a calibration."""
 
 from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from scitool.camera.stack import Stack
 from scitool.core.arrays import Array, Floats, as_floats
 from scitool.simulation.recording import exposures
 
+USUAL_LEVEL = 0.9  # The share of a sensor's range that a scene fills.
 _CALIBRATION_LEVEL = 0.8
 _SCENE, _PATTERNS, _DARK, _ALL_ON = range(4)
 
@@ -34,6 +36,18 @@ class SimulatedRig:
     flat: Floats | None = None
     dark: Floats | None = None
     white: float | None = None  # The scene's white in the sensor's units, if it is known.
+    photon: float | None = None  # One photon's signal, for the shot noise of a sensor that has no gain of its own.
+
+    def exposed(self, white: float, brightest: float, level: float, photons: float | None) -> tuple[Self, float]:
+        """Return the rig as it is set for a scene, and the factor from the scene's units to the sensor's.
+
+        `white` gives an open pixel `photons` in one frame. Without those, `brightest` fills `level` of the range.
+        """
+        if photons and self.sensor.gain:
+            factor = photons * self.sensor.gain / white
+            return replace(self, white=factor * white), factor
+        factor = self.exposure_factor(brightest, level)
+        return replace(self, white=factor * white, photon=factor * white / photons if photons else None), factor
 
     def exposure_factor(self, brightest: float, level: float) -> float:
         """Return the factor with which `brightest`, through the most open pixel, fills `level` of the range."""
@@ -90,6 +104,9 @@ class SimulatedRig:
         # Seeded for each image, so that the order of reading does not matter.
         rng = np.random.default_rng([self.seed, 2, stream, number])
         dark = self.sensor.black_level if self.dark is None else self.dark
+        signal = self.lit(signal)
+        if self.photon:
+            signal = as_floats(self.photon * rng.poisson(signal.clip(0).astype(float) / self.photon))
         return read_out(
-            self.lit(signal), self.sensor, rng, dark + rng.normal(0, self.noise, signal.shape) if self.noise else dark
+            signal, self.sensor, rng, dark + rng.normal(0, self.noise, signal.shape) if self.noise else dark
         )

@@ -7,28 +7,41 @@ from scitool.camera.profile import Sensor
 from scitool.core.errors import ScitoolError
 from scitool.io.discovery.source import Source
 from scitool.io.outputs import check_outputs, staged
-from scitool.io.records import ReconstructionRecord
+from scitool.io.records import ExportRecord, ReconstructionRecord, Record, record_of
 from scitool.io.stated import spacing_of
 from scitool.rendering import export
 from scitool.rendering.panels import Look, Panel
+from scitool.workflows.invocation import Invocation
 
 
-def export_files(specs: list[str], labels: list[str], output: Path, look: Look, sensor: Sensor, force: bool) -> None:
+def export_files(
+    specs: list[str], labels: list[str], output: Path, look: Look, sensor: Sensor, invocation: Invocation
+) -> None:
     """Open these files, line them up in time, and write them side by side to `output`."""
     export.check_ending(output)
     if labels and len(labels) != len(specs):
         raise ScitoolError(f"There are {len(specs)} inputs and {len(labels)} labels. Give --label once for each input.")
     sources = [Source.open(spec, sensor) for spec in specs]
     panels = [_panel(source, label, sensor) for source, label in zip(sources, labels or _names(specs), strict=True)]
-    export_panels(_lined_up(panels, sources), output, look, [source.container.path for source in sources], force)
+    inputs, records = [each.container.path for each in sources], [record_of(each.container) for each in sources]
+    record = export_record(invocation.command, list(filter(None, records)))
+    export_panels(_lined_up(panels, sources), output, look, inputs, invocation.force, record)
 
 
-def export_panels(panels: list[Panel], output: Path, look: Look, inputs: list[Path], force: bool) -> None:
+def export_record(command: str, sources: list[Record]) -> ExportRecord:
+    """Return the record of an export of results that have these records."""
+    kept = [each.model_dump(mode="json") for each in sources]
+    return ExportRecord(command=command, shape=(), sources=kept)
+
+
+def export_panels(
+    panels: list[Panel], output: Path, look: Look, inputs: list[Path], force: bool, record: ExportRecord
+) -> None:
     """Write the panels to `output`, which must not be one of the `inputs`."""
     export.check_ending(output)
     check_outputs([output], inputs, force)
     with staged(output, force=force) as (scratch,):
-        export.write(scratch, panels, look)
+        export.write(scratch, panels, look, record)
 
 
 def _lined_up(panels: list[Panel], sources: list[Source]) -> list[Panel]:

@@ -9,9 +9,11 @@ import numpy as np
 from scitool.camera.profile import Sensor
 from scitool.core import limits
 from scitool.core.errors import ScitoolError, warn
+from scitool.io import table_records
 from scitool.io.discovery.roles import Role
 from scitool.io.discovery.source import Source
 from scitool.io.formats.stored import RECORD_NAME, Stored
+from scitool.io.records import record_of
 from scitool.weights import checkpoint
 
 _VALUES_PER_READ = 2**22
@@ -23,6 +25,9 @@ def describe(spec: str, sensor: Sensor) -> dict[str, Any]:
     if Path(spec).suffix.lower() in checkpoint.WEIGHTS_ENDINGS:
         record = _describe_weights(Path(spec))
         return {"file": spec, "format": "weights", "arrays": [], "stated": {}, "texts": {}, "record": record}
+    if Path(spec).suffix.lower() == ".csv":
+        record = table_records.read(Path(spec)).model_dump(mode="json", exclude_unset=True)
+        return {"file": spec, "format": "table", "arrays": [], "stated": {}, "texts": {}, "record": record}
     return _describe_arrays(Source.open(spec, sensor))
 
 
@@ -56,7 +61,7 @@ def _describe_arrays(source: Source) -> dict[str, Any]:
         ],
         "stated": container.stated.known(),
         "texts": {name: text[:200] for name, text in container.texts.items() if name != RECORD_NAME},
-        "record": source.record.model_dump(mode="json", exclude_unset=True) if source.record else {},
+        "record": record.model_dump(mode="json", exclude_unset=True) if (record := record_of(container)) else {},
     }
 
 

@@ -16,7 +16,7 @@ from scitool.calibration.self_calibration import Findings
 from scitool.camera.noise_model import NoiseModel
 from scitool.camera.profile import Profile
 from scitool.core.overlap import read_ahead
-from scitool.io import formats
+from scitool.io import formats, table_records
 from scitool.io import journal as journals
 from scitool.io.captures import OpenedCapture
 from scitool.io.formats.stored import Spacing
@@ -108,6 +108,34 @@ def _stretch_records(pipeline: Pipeline, first: int, stop: int) -> list[StretchR
     ]
 
 
+def finished_record(
+    recipe: Recipe,
+    pipeline: Pipeline,
+    diagnostics: Diagnostics,
+    gains: list[float],
+    shape: tuple[int, ...],
+    command: str,
+    started: float,
+) -> ReconstructionRecord:
+    """Return the record of a finished run, with no frame times. `started` is by `time.perf_counter`."""
+    gains, totals = [round(each, 4) for each in gains], diagnostics.totals
+    fields: dict[str, Any] = {**dict(recipe), "settings": pipeline.executor.describe(), **diagnostics.warned_snapshots}
+    return ReconstructionRecord(
+        **fields,
+        command=command,
+        device=pipeline.executor.device,
+        shape=shape,
+        mask_fit=pipeline.main_stretch.fit.verdict,
+        stretches=_stretch_records(pipeline, *recipe.snapshots),
+        relative_residual=totals.relative_residual,
+        saturated_pixels=int(totals.saturated),
+        dead_pixels=pipeline.stream.camera_at(pipeline.main_stretch.start).dead_count,
+        frame_gains=gains if any(each != 1 for each in gains) else None,
+        seconds=round(time.perf_counter() - started, 3),
+        frame_times_ms=None,
+    )
+
+
 class ResultFiles:
     """These files receive a run's snapshots one by one, and get their final names only when it is complete.
 
@@ -161,34 +189,18 @@ class ResultFiles:
         """Return the record and the diagnostics of the journalled snapshots. `started` is by `time.perf_counter`."""
         rows, count = self.frames.statistics, len(Statistics._fields)  # The frames' gains follow the statistics.
         diagnostics = pipeline.diagnose(range(*recipe.snapshots), [Statistics(*row[:count]) for row in rows])
-        gains = [round(gain, 4) for row in rows for gain in row[count:]]
-        totals = diagnostics.totals
+        gains, shape = [gain for row in rows for gain in row[count:]], self.frames.frames().shape
+        record = finished_record(recipe, pipeline, diagnostics, gains, shape, command, started)
         times_ms = self.frames.spacing.times_ms
-        fields: dict[str, Any] = {
-            **dict(recipe),
-            "settings": pipeline.executor.describe(),
-            **diagnostics.warned_snapshots,
-        }
-        record = ReconstructionRecord(
-            **fields,
-            command=command,
-            device=pipeline.executor.device,
-            shape=self.frames.frames().shape,
-            mask_fit=pipeline.main_stretch.fit.verdict,
-            stretches=_stretch_records(pipeline, *recipe.snapshots),
-            relative_residual=totals.relative_residual,
-            saturated_pixels=int(totals.saturated),
-            dead_pixels=pipeline.stream.camera_at(pipeline.main_stretch.start).dead_count,
-            frame_gains=gains if any(each != 1 for each in gains) else None,
-            seconds=round(time.perf_counter() - started, 3),
-            frame_times_ms=list(times_ms) if times_ms else None,
-        )
-        return record, diagnostics
+        return record.model_copy(update={"frame_times_ms": list(times_ms) if times_ms else None}), diagnostics
 
     def publish(self, record: ReconstructionRecord, force: bool) -> None:
         """Write every output. The frames go last, so that their journal stays whole until nothing else can fail."""
         in_place = {path: journal.file for path, journal in self._journals.items() if journal.is_in_place}
         outputs = self._outputs[::-1]
+        tables = [path for path in outputs if path.suffix.lower() == ".csv"]
+        for path in tables:
+            table_records.check(path, [], force)
         with staged(*outputs, force=force, made=in_place) as files:
             for output, file in zip(outputs, files, strict=True):
                 journal = self._journals.get(output, self.frames)
@@ -198,8 +210,10 @@ class ResultFiles:
                     journal.add_record(own.text())
                 elif output.suffix.lower() in export.MOVIE_ENDINGS:
                     export.write(file, [Panel(frames, spacing=journal.spacing)], Look())
-                elif output.suffix.lower() == ".csv":
+                elif output in tables:
                     write_positions(file, frames, record.frames_per_snapshot, record.snapshots[0], record.noise)
                 else:
                     chunks = read_ahead(frames.chunks())
                     formats.write_frames(file, "frames", frames.shape, chunks, own.text(), journal.spacing)
+        for path in tables:
+            table_records.write(path, record.model_copy(update={"kind": "positions"}))

@@ -13,7 +13,7 @@ from tqdm import tqdm
 from scitool.analysis.video_metrics import peak_holding
 from scitool.camera.bayer import to_gray
 from scitool.camera.coding import Masks, select_masks
-from scitool.camera.masks import seeded_mask
+from scitool.camera.masks import seeded_sequence
 from scitool.camera.profile import Profile
 from scitool.camera.sensor import usable_range
 from scitool.camera.stack import Stack
@@ -27,10 +27,9 @@ from scitool.io.discovery.source import Source, open_frames, open_mask
 from scitool.io.formats import raw
 from scitool.io.outputs import check_outputs, staged
 from scitool.io.records import Fingerprint, SimulationRecord
-from scitool.simulation.lab_scenes import SCENES, lab_scene
+from scitool.simulation.lab_scenes import named_scene
 from scitool.simulation.recording import whole_snapshots
-from scitool.simulation.rig import SimulatedRig, vignette
-from scitool.simulation.scene import generated_scene
+from scitool.simulation.rig import USUAL_LEVEL, SimulatedRig, vignette
 from scitool.workflows.invocation import Invocation
 
 _DEFAULT_FRAMES, _DEFAULT_SNAPSHOTS, _DEFAULT_SIZE = 8, 4, (256, 256)
@@ -52,7 +51,10 @@ class Simulation:
     size: tuple[int, int] | None = None
     snapshots: int | None = None
     noise: float = 0.0
-    level: float = 0.9
+    density: float | None = None
+    feature: int | None = None
+    photons: float | None = None
+    level: float = USUAL_LEVEL
     vignetting: float = 0.0
     calibration_repeats: int | None = None
 
@@ -89,6 +91,9 @@ class Simulation:
             seed=self.seed,
             noise=self.noise,
             white=rig.white,
+            density=self.density,
+            feature=self.feature,
+            photons=self.photons,
             bayer=sensor.order,
             frames_per_snapshot=rig.masks.frames,
         )
@@ -128,6 +133,10 @@ class Simulation:
             raise ScitoolError("--size contradicts the profile's width and height. Leave it out, or use --roi later.")
         if self.source and self.scene:
             raise ScitoolError(f"--scene picks a generated scene, and {self.source} is a source. Give one of them.")
+        if files.mask and (self.density or self.feature):
+            raise ScitoolError(
+                f"--density and --feature shape a seeded mask, and {files.mask} is given. Leave them out."
+            )
         size = self.size or sensor.size
         frames = open_frames(self.source, sensor=sensor) if self.source else None
         stored = open_mask(files.mask, size or (frames.size if frames else None)) if files.mask else None
@@ -139,8 +148,7 @@ class Simulation:
         if frames is None:
             count = (self.snapshots or _DEFAULT_SNAPSHOTS) * masks.frames
             limits.check_stack((count, *size), "The scene")
-            generate = partial(lab_scene, self.scene) if self.scene and self.scene in SCENES else generated_scene
-            frames = generate(count, size, bool(sensor.order), self.seed)
+            frames = named_scene(self.scene, count, size, bool(sensor.order), self.seed)
         truth = whole_snapshots(self._fitted(frames, size), masks.frames, self.invocation.say, self.snapshots)
 
         rig = SimulatedRig(
@@ -154,13 +162,12 @@ class Simulation:
                 )
                 rig = replace(rig, dark=image) if role == "dark" else replace(rig, flat=rig.lit(image))
         recorded = Source.open(self.source, sensor).white if self.source else None
-        if self.source and not usable_range(sensor):
+        if self.source and not (usable_range(sensor) or self.photons):
             return replace(rig, white=recorded), truth
         brightest = max(float(chunk.max()) for chunk in truth.chunks()) if self.source else _GENERATED_WHITE
         brightest = brightest if brightest > 0 else 1
-        factor = rig.exposure_factor(brightest, self.level)
-        white = factor * (recorded or peak_holding(brightest) or brightest)
-        return replace(rig, white=white), truth.map(lambda values: values * np.float32(factor), truth.shape[1:])
+        rig, factor = rig.exposed(recorded or peak_holding(brightest) or brightest, brightest, self.level, self.photons)
+        return rig, truth.map(lambda values: values * np.float32(factor), truth.shape[1:])
 
     def _masks(self, stored: Stack | None, size: tuple[int, int]) -> Masks:
         coding = self.profile.coding
@@ -171,7 +178,9 @@ class Simulation:
         shape = (coding.sequence_length or coding.first_pattern + frames, *size)
         limits.check_mask((frames, *size), "The mask")
         limits.check_values(shape, "The mask")
-        seeded = Stack.of(seeded_mask(coding.mask_kind, shape, self.seed), "the seeded mask")
+        exposure = range(coding.first_pattern, coding.first_pattern + frames)
+        patterns = seeded_sequence(coding.mask_kind, shape, self.seed, self.density, self.feature, exposure)
+        seeded = Stack.of(patterns, "the seeded mask")
         return select_masks(seeded, frames, coding.first_pattern, coding.sequence_length)
 
     def _on_sensor(self, images: Floats, size: tuple[int, int], label: str, outside: float) -> Floats:

@@ -15,7 +15,14 @@ from scitool.io.discovery import axes, roles, selection, timeline
 from scitool.io.discovery.roles import Role
 from scitool.io.formats.assembled import without_unwritten
 from scitool.io.formats.stored import Container, Stored
-from scitool.io.records import CalibrationRecord, ReconstructionRecord, Record, SimulationRecord, record_of
+from scitool.io.records import (
+    CalibrationRecord,
+    ExportRecord,
+    ReconstructionRecord,
+    Record,
+    SimulationRecord,
+    record_of,
+)
 
 if TYPE_CHECKING:
     from scitool.camera.profile import Sensor
@@ -80,8 +87,9 @@ class Source:
 
     @cached_property
     def record(self) -> Record | None:
-        """This is the record of a file that scitool wrote, and None for any other."""
-        return record_of(self.container)
+        """This is the record of a file that scitool wrote. An export may hold anything, so it is read as any other."""
+        record = record_of(self.container)
+        return None if isinstance(record, ExportRecord) else record
 
     @property
     def kind(self) -> str | None:

@@ -1,5 +1,6 @@
 """Reading TIFF: plain stacks, ImageJ, BigTIFF, and the sets of files that OME and Micro-Manager write."""
 
+import json
 import logging
 import math
 from collections.abc import Iterator
@@ -63,9 +64,10 @@ def _container(path: Path, file: Any) -> Container:
     name = "NDTiff" if file.is_ndtiff else "OME-TIFF" if file.is_ome else "ImageJ TIFF" if file.is_imagej else "TIFF"
     name += " (BigTIFF)" if file.is_bigtiff else ""
     record = file.pages.first.tags.valueof(RECORD_TAG)
-    if isinstance(record, str) and record.startswith("{"):
+    texts = {RECORD_NAME: record} if isinstance(record, str) and record.startswith("{") else {}
+    if texts and json.loads(record).get("kind") != "export":  # An export may hold anything, as others' files do.
         stored = as_pictures(tiff_pages.from_series(path, file.series[0]), file.pages.first, is_result=True)
-        return Container(path, name, [stored], {RECORD_NAME: record})
+        return Container(path, name, [stored], texts)
     described = ome.series_in(file.ome_metadata) if file.is_ome else []
     missing: dict[str, str] = {}
     if not tiff_sets.is_set(path, file, described):
@@ -75,7 +77,7 @@ def _container(path: Path, file: Any) -> Container:
     else:
         arrays, missing = tiff_sets.positions(path, file, described)
     stated = _stated(file, described, arrays[0]) if arrays else Stated()
-    return Container(path, name, arrays, stated=stated, missing=missing)
+    return Container(path, name, arrays, texts, stated=stated, missing=missing)
 
 
 def _is_one_ome_stack(path: Path, file: Any, described: list[ome.Series]) -> bool:

@@ -1,8 +1,7 @@
-"""The workflow of `trace`: measure regions of a capture, and write their traces as a table and a plot."""
+"""The workflow of `trace`: measure regions of a capture, and write their traces and spectra as tables and plots."""
 
 from collections import Counter
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -12,16 +11,19 @@ from scitool.camera.profile import Profile
 from scitool.camera.regions import Region, rectangle
 from scitool.core.arrays import as_floats
 from scitool.core.errors import ScitoolError, warn
-from scitool.io import formats
-from scitool.io.captures import open_capture, snapshot_range
+from scitool.io import formats, table_records
+from scitool.io.captures import OpenedCapture, open_capture, snapshot_range
 from scitool.io.outputs import check_outputs, staged
+from scitool.io.records import SCRUTINY, ArrayFingerprint, Fingerprint, TraceRecord
 from scitool.io.region_files import read_regions
-from scitool.pipeline.preparation import prepare
+from scitool.pipeline.preparation import PreparedCapture, prepare
 from scitool.pipeline.settings import Settings
-from scitool.rendering import tables
-from scitool.rendering.plots import PLOT_ENDINGS, plot_traces
+from scitool.rendering.plots import PLOT_ENDINGS
 from scitool.workflows.invocation import Invocation
 from scitool.workflows.trace.measuring import measure
+from scitool.workflows.trace.motion import measure_motion
+from scitool.workflows.trace.series import Series
+from scitool.workflows.trace.spectra import Spectra
 
 _LEAST_REST = 3  # Standard errors of one value. Nearer to zero, a resting brightness cannot be divided by.
 
@@ -34,6 +36,7 @@ class Outcome:
     frames: int
     regions: int
     corrections: list[str]
+    peaks: list[str]  # In words.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,9 +52,13 @@ class Tracing:
     relative: bool
     output: Path | None
     plot: Path | None
+    motion: bool = False
+    spectrum: Path | None = None
 
     def run(self, spec: str) -> Outcome:
-        """Trace the regions in the capture `spec`, and write the table and any plot."""
+        """Trace the regions in the capture `spec`, and write the table and any plot and spectrum."""
+        if self.motion and (self.relative or self.settings.deflicker):
+            raise ScitoolError("--dff and --deflicker are for brightness, which --motion allows for. Leave them out.")
         opened = open_capture(spec, self.profile)
         regions, numbers = (
             self._regions(opened.capture.raw.size),
@@ -60,19 +67,77 @@ class Tracing:
         outputs = self._outputs(spec)
         inputs = opened.paths + ([formats.split_spec(self.labels)[0]] if self.labels else [])
         check_outputs(outputs, inputs, self.invocation.force)
+        tables = [path for path in outputs if path.suffix.lower() == ".csv"]
+        for path in tables:
+            table_records.check(path, inputs, self.invocation.force)
         prepared = prepare(opened.capture, self.settings)
-        traces = measure(prepared, regions, numbers, self.settings.deflicker, show_progress=True)
-        traces = _relative(traces, regions) if self.relative else traces
+        series = self._measure(opened, prepared, regions, numbers)
+        spectra = Spectra.of(series, prepared.capture, numbers) if self.spectrum else None
+        record = self._record(opened, prepared, regions, numbers, series, spectra)
+        with staged(*outputs, force=self.invocation.force) as files:
+            for output, file in zip(outputs, files, strict=True):
+                content = spectra if spectra and output == self.spectrum else series
+                (content.write if output in tables else content.plot)(file)
+        table_records.write(tables[0], record)
+        if spectra and len(tables) > 1:
+            shape = len(spectra.frequencies), len(series.names)
+            table_records.write(tables[1], record.model_copy(update={"kind": "spectrum", "shape": shape}))
+        peaks = spectra.peaks_in_words() if spectra else []
+        return Outcome(outputs, len(series.frames), len(regions), prepared.corrections, peaks)
+
+    def _measure(
+        self, opened: OpenedCapture, prepared: PreparedCapture, regions: list[Region], numbers: range
+    ) -> Series:
         per_snapshot, names = opened.capture.camera.masks.frames, [each.name for each in regions]
         frames = range(numbers.start * per_snapshot, numbers.stop * per_snapshot)
         times = opened.capture.timing.frame_times_ms(numbers, per_snapshot)
-        with staged(*outputs, force=self.invocation.force) as (table, *plots):
-            with table.open("w", encoding="utf-8", newline="") as file:
-                file.writelines(tables.as_csv([row]) for row in _rows(traces, names, frames, times))
-            for path in plots:
-                labels = "time (ms)" if times else "frame", "ΔF/F" if self.relative else "mean brightness"
-                plot_traces(path, names, np.array(times or frames), traces.values, traces.errors, *labels)
-        return Outcome(outputs, len(frames), len(regions), prepared.corrections)
+        if self.motion:
+            motion = measure_motion(prepared, regions, numbers, show_progress=True)
+            pixel_um = opened.profile.sensor.pixel_size_um
+            unit = "um" if pixel_um else "px"
+            values, errors = (
+                each.reshape(len(frames), -1) * (pixel_um or 1) for each in (motion.shifts, motion.errors)
+            )
+            names = [f"{name}_{axis}_{unit}" for name in names for axis in "xy"]
+            return Series(names, values, errors, frames, times, "displacement", unit)
+        traces = measure(prepared, regions, numbers, self.settings.deflicker, show_progress=True)
+        traces = _relative(traces, regions) if self.relative else traces
+        return Series(names, traces.values, traces.errors, frames, times, "dF/F" if self.relative else "brightness", "")
+
+    def _record(
+        self,
+        opened: OpenedCapture,
+        prepared: PreparedCapture,
+        regions: list[Region],
+        numbers: range,
+        series: Series,
+        spectra: Spectra | None,
+    ) -> TraceRecord:
+        files = {path: Fingerprint.of(path) for path in set(opened.paths)}
+        inputs: dict[str, Fingerprint] = {
+            role: ArrayFingerprint.of_array(each, files) for role, each in opened.inputs.items()
+        }
+        if self.labels:
+            inputs["labels"] = Fingerprint.of(formats.split_spec(self.labels)[0])
+        rig, camera = asdict(prepared.rig) if prepared.rig else {}, prepared.capture.camera
+        return TraceRecord(
+            command=self.invocation.command,
+            shape=series.values.shape,
+            inputs=inputs,
+            quantity=series.quantity,
+            unit=series.unit,
+            regions=[each.name for each in regions],
+            profile=opened.profile.stated(),
+            bayer=camera.bayer,
+            frames_per_snapshot=camera.masks.frames,
+            snapshots=(numbers.start, numbers.stop),
+            alignment=rig.pop("alignment", None),
+            rig=rig or None,
+            scrutiny=SCRUTINY[self.settings.align],
+            flicker="taken out" if self.settings.deflicker else "kept",
+            mask_fit=prepared.fit.verdict,
+            peaks=spectra.peaks() if spectra else None,
+        )
 
     def _regions(self, size: tuple[int, int]) -> list[Region]:
         """Return the regions from the label file and the rectangles, each with a name of its own."""
@@ -89,12 +154,18 @@ class Tracing:
         ]
 
     def _outputs(self, spec: str) -> list[Path]:
-        table = self.output or Path(f"{formats.split_spec(spec)[0].resolve().stem}.traces.csv")
+        stem = formats.split_spec(spec)[0].resolve().stem
+        table = self.output or Path(f"{stem}.{'motion' if self.motion else 'traces'}.csv")
         if table.suffix.lower() != ".csv":
             raise ScitoolError(f"{table} cannot hold traces. Use a name that ends in .csv.")
         if self.plot and self.plot.suffix.lower() not in PLOT_ENDINGS:
             raise ScitoolError(f"{self.plot} has no ending that a plot can have. Use {', '.join(PLOT_ENDINGS)}.")
-        return [table, self.plot] if self.plot else [table]
+        if self.spectrum and self.spectrum.suffix.lower() not in (".csv", *PLOT_ENDINGS):
+            raise ScitoolError(f"{self.spectrum} cannot hold a spectrum. Use .csv, {', '.join(PLOT_ENDINGS)}.")
+        outputs = [path for path in (table, self.plot, self.spectrum) if path]
+        if len({path.resolve() for path in outputs}) < len(outputs):
+            raise ScitoolError(f"The traces and their spectrum cannot both go to {self.spectrum}. Give two names.")
+        return outputs
 
 
 def _relative(traces: Traces, regions: list[Region]) -> Traces:
@@ -107,14 +178,3 @@ def _relative(traces: Traces, regions: list[Region]) -> Traces:
         warn(f"{is_dark.sum()} of the regions, such as {name}, rest too near zero for ΔF/F, and are left empty.")
     rest = np.where(is_dark, np.nan, rest)
     return replace(traces, values=as_floats(traces.values / rest - 1), errors=as_floats(traces.errors / rest))
-
-
-def _rows(traces: Traces, names: list[str], frames: range, times: list[float] | None) -> Iterator[list[str | float]]:
-    yield ["frame", *(["time_ms"] if times else []), *(f"{name}{end}" for name in names for end in ("", "_error"))]
-    for row, frame in enumerate(frames):
-        numbers = np.column_stack([traces.values[row], traces.errors[row]]).ravel()
-        yield [
-            frame,
-            *(times[row : row + 1] if times else []),
-            *("" if np.isnan(each) else float(f"{each:.6g}") for each in numbers),
-        ]
