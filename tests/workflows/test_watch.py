@@ -155,7 +155,7 @@ def test_ctrl_c_finishes_the_queue_and_a_second_keeps_it_for_a_resume(cli, durin
     with monkeypatch.context() as patch:
         patch.setattr(LiveSolver, "advance", behind)
         result = during(f"{SAVE} --stop-after 99", act)
-    assert "Finishing 1" in result.err
+    assert "Finishing the last" in result.err
     if presses == 2:
         assert result.code != 0
         assert "of 12 snapshots left to solve" in result.err
@@ -262,6 +262,21 @@ def test_a_name_that_is_rewritten_all_the_time_gives_only_whole_shots(serve, sho
     assert_saved(images[taken])
 
 
+def test_a_torn_image_that_looked_whole_is_replaced_once_it_is(during, shots):
+    def overwrite(image):
+        np.save("next.npy", image)
+        Path("next.npy").replace("camera/live.npy")
+
+    def act(shown):
+        for count, image in enumerate([shots[0], shots[1], np.vstack([shots[3][:24], shots[2][24:]])], 1):
+            overwrite(image)
+            shown.has(count)
+        overwrite(shots[3])
+
+    during(SAVE, act)
+    assert_saved(shots[[0, 1, 3]])
+
+
 def test_a_ring_of_names_gives_each_shot_once_and_counts_those_missed(during, shots, monkeypatch):
     poll, looking = arrivals.Arrivals.poll, threading.Lock()
 
@@ -286,13 +301,14 @@ def test_a_ring_of_names_gives_each_shot_once_and_counts_those_missed(during, sh
 
 @pytest.mark.parametrize("name", ["tmp.tif", "current.tif"])
 def test_a_file_that_is_renamed_counts_once(cli, during, shots, name):
-    def act(_):
+    def act(shown):
         for number in range(4):
             tifffile.imwrite(f"camera/{name}", shots[number])
+            shown.has(max(number, name != "tmp.tif"))
             time.sleep(0.08)
             Path(f"camera/{name}").rename(f"camera/f{number}.tif")
 
-    assert "warning" not in during(SAVE, act).err
+    assert "missed" not in during(SAVE, act).err
     assert record("out.npy")["watched"]["files"] == {f"f{number}.tif": 1 for number in range(4)}
     save(shots, [4])
     cli(f"{SAVE} --resume --stop-after 5")
@@ -353,7 +369,7 @@ def test_a_growing_hdf5_file_is_taken_whole(during, shots, way):
                 writer.stdin.write(b"\n")
                 shown.has(count)
 
-    assert "warning" not in during(SAVE, act).err
+    assert "could not be taken" not in during(SAVE, act).err
     assert_saved(shots[:5])
 
 
@@ -449,7 +465,7 @@ def test_files_that_cannot_be_taken_are_explained_on_the_page_and_at_the_exit(du
     if good:
         save(shots[:, :40], [2, 3])
     else:
-        Path("camera/f0.tif").write_bytes(b"no picture")
+        Path("camera/f0.tif").write_bytes(b"II*\0\x08" + bytes(9000))  # Its writer fills in the header last.
     cause = "f2.tif has images of 40" if good else "f0.tif is cut off"
     result = during(SAVE, lambda shown: shown.says(cause))
     assert cause in result.err.splitlines()[-1]

@@ -29,7 +29,8 @@ _PATIENCE_SECONDS = 2.0  # For a file that has stopped changing, once a later on
 _BLANK_PATIENCE_SECONDS = 10.0  # For one that ends in zeros, with no later one.
 _GAP_SECONDS = 0.5  # For a missing number, since a writer with several threads finishes its files out of order.
 _RETRY_SECONDS, _RETRY_SHARE = 0.25, 0.05  # For a file whose stamp is the same: the least pause, and most of the time.
-_SETTLE_SECONDS = 0.002
+# A rewritten file must stay as it is for a moment: for longer if we looked away, and may have missed a version.
+_SETTLE_SECONDS, _LONG_SETTLE_SECONDS, _LOOKED_AWAY_SECONDS = 0.002, 0.008, 0.02
 _NEARBY = 16  # How many files or images are looked at, next to one that is in question.
 
 
@@ -39,6 +40,7 @@ class Arrival:
 
     shot: Shot
     image: Floats
+    is_repeat: bool = False  # It replaces an earlier reading of the same image, which was not whole.
 
 
 @dataclass
@@ -49,6 +51,7 @@ class _Version:
     number: int = 0
     count: int = 0
     length: int = 0  # The images that it holds, taken or not.
+    repeated: int | None = None  # The image that is being taken a second time.
     first_digest: str = ""
     last_digest: str = ""
     stamp: Stamp = field(default_factory=lambda: Stamp(0, 0, 0))
@@ -56,6 +59,7 @@ class _Version:
     top: str = ""  # Digests of its first row and of the last row that was taken.
     bottom: str = ""
     was_unfilled: bool = False
+    new_tops: int = 0  # How many versions in a row have had another first row than the one before.
     other_tops: set[str] = field(default_factory=set)  # Those seen since then, above the same bottom row.
 
 
@@ -227,8 +231,9 @@ class Arrivals:
             last = images.image(old.count - 1) if old.count > 1 else first
             if (digest_of(first), digest_of(last)) == (old.first_digest, old.last_digest):
                 return old
-            if old.was_unfilled and digest_of(first[0]) == old.top:
-                old.count -= 1  # Its writer has filled the last image after all.
+            was_torn = old.count == len(images.stack) == 1 and old.new_tops > 1
+            if (old.was_unfilled or was_torn) and digest_of(first[0]) == old.top:
+                old.count, old.repeated = old.count - 1, old.count - 1  # Its writer has now finished that image.
                 return old
         if not may_be_rewritten:
             return None
@@ -236,8 +241,11 @@ class Arrivals:
             old.stamp = stamp  # Its turn has passed, and it was counted as missed.
             return None
         self._check_overwritten_whole(old, images, first, stamp)
-        self._notify(f"Files in {self._folder} are written again under their names. Each version counts as new.")
-        return _Version(name, old.number + 1)
+        self._notify(
+            f"Files in {self._folder} are written again under their names, and each version counts as new. One that is "
+            "overwritten before it is read is lost, so give each snapshot a name of its own if you can."
+        )
+        return _Version(name, old.number + 1, new_tops=old.new_tops + 1 if digest_of(first[0]) != old.top else 0)
 
     def _under_earlier_name(self, name: str, first_digest: str, stamp: Stamp) -> _Version | None:
         """Return the version that was taken from this file before it was renamed, if it was."""
@@ -261,7 +269,8 @@ class Arrivals:
     def _check_overwritten_whole(self, old: _Version, images: Images, first: Floats, stamp: Stamp) -> None:
         """Refuse a file whose writer, going through it in place, has changed its start but not yet its end."""
         path, top, last = self._folder / old.name, digest_of(first[0]), images.image(len(images.stack) - 1)
-        time.sleep(_SETTLE_SECONDS)
+        has_looked_away = time.monotonic() - old.confirmed_at > _LOOKED_AWAY_SECONDS
+        time.sleep(_LONG_SETTLE_SECONDS if has_looked_away else _SETTLE_SECONDS)
         is_half_old = top != old.top and digest_of(last[-1]) == old.bottom and not self._bottoms_repeat
         if is_half_old:
             old.other_tops.add(top)
@@ -280,7 +289,7 @@ class Arrivals:
                 self._blank_ends.append(blank)
             missed, skipped = images.missing_before(index), tuple[str, ...]()
             if not index:
-                if version.number:
+                if version.number and version.repeated != index:
                     missed = self._missed_before(version, stamp)
                 elif self._waiting and name == self._waiting[0]:
                     skipped, self._skipped = tuple(self._skipped), []
@@ -291,7 +300,7 @@ class Arrivals:
             version.confirmed_at, self.size = time.monotonic(), stack.size
             self._note(version)
             shot = Shot(name, index, version.number, version.last_digest, stamp.modified_ns, missed, skipped)
-            yield Arrival(shot, image)
+            yield Arrival(shot, image, is_repeat=version.repeated == index)
         version.stamp = stamp
 
     def _note(self, version: _Version) -> None:

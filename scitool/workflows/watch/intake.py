@@ -1,5 +1,6 @@
 """Reading a folder on a thread of its own, so that a slow method never makes `watch` miss a file."""
 
+import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -10,6 +11,8 @@ from scitool.workflows.watch.arrivals import Arrival, Arrivals
 
 _LEAST_PAUSE_SECONDS = 0.004
 _POLLING_SHARE = 0.1  # Of one core, at most, while nothing comes. A folder of very many files is listed less often.
+# Reading a file hands back Python's lock at each of many system calls, and waits this long for it each time.
+_SWITCH_SECONDS = 0.0001
 _MOST_HELD_BYTES = 2**28
 
 
@@ -28,11 +31,14 @@ class Intake:
     @contextmanager
     def running(self) -> Iterator["Intake"]:
         """Read the folder for the length of the block."""
+        usual = sys.getswitchinterval()
+        sys.setswitchinterval(_SWITCH_SECONDS)
         self._thread.start()
         try:
             yield self
         finally:
             self.abandon()
+            sys.setswitchinterval(usual)
 
     def abandon(self) -> None:
         """Stop reading at once."""
@@ -77,4 +83,4 @@ class Intake:
             time.sleep(_LEAST_PAUSE_SECONDS)
         with self._lock:
             (self._keep or self.held.append)(arrival)
-        self._most -= 1
+        self._most -= not arrival.is_repeat

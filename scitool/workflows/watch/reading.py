@@ -15,7 +15,8 @@ from scitool.core.arrays import Array, Floats, describe_shape
 from scitool.core.errors import ScitoolError
 from scitool.io.discovery import timeline
 from scitool.io.discovery.source import Source
-from scitool.io.formats.stored import Stamp, unchanged
+from scitool.io.formats import tiff  # noqa: F401 (loading it at the first file would miss a fast camera's next ones)
+from scitool.io.formats.stored import Stamp, reading, unchanged
 
 _MAPPED_ENDINGS = (".sif", ".spe")  # Their readers map the file, and a writer that shortens it would kill us.
 _LEAST_BLANK = 16  # Pixels.
@@ -47,7 +48,7 @@ class Images:
 @contextmanager
 def opened(path: Path, sensor: Sensor, size: tuple[int, int] | None) -> Iterator[Images]:
     """Yield a file's images, which must have this size. Reading one fails if the file has changed meanwhile."""
-    with ExitStack() as stack:
+    with reading(path), ExitStack() as stack:  # A half-written header can trip up any step.
         source = Source.open(
             str(stack.enter_context(_copy_of(path)) if path.suffix.lower() in _MAPPED_ENDINGS else path), sensor
         )

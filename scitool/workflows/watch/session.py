@@ -32,6 +32,7 @@ _IDLE_SECONDS = 0.01
 _PREVIEW_SECONDS, _PREVIEW_SHARE = 0.25, 0.3  # While saving is behind: the least pause, and most of the time.
 _SET_UP_SECONDS = 0.1  # Between attempts.
 _LISTED = 5
+_COUNT_IS_AN_ESTIMATE = "Overwritten ones are counted from the files' times, so later times and masks may be off."
 
 
 class Session:
@@ -161,7 +162,7 @@ class Session:
             self._saving.keep(arrival.shot, image)
         self._newest = arrival.shot, image, time.monotonic()
         self._unplaced.append(arrival.shot)
-        self._live.note_arrival(1)
+        self._live.note_arrival(0 if arrival.is_repeat else 1)
 
     def _step(self, is_finishing: bool = False) -> None:
         saving, timeline = self._saving, self._rig.timeline
@@ -184,7 +185,9 @@ class Session:
         """Solve all that is left, and write the result."""
         total = len(self._rig.timeline)
         if self._stopped.is_set() and saving.done < total:
-            self._watch.invocation.say(f"Finishing {total - saving.done} snapshots. Press Ctrl-C again to stop now.")
+            self._watch.invocation.say(
+                f"Finishing the last {total - saving.done} of {total} snapshots. Press Ctrl-C again to stop now."
+            )
         with tqdm(total=total, initial=saving.done, unit="snapshot", leave=False, disable=None) as bar:
             while solved := saving.advance(is_complete=True):
                 self._show_saved(saving, solved[-1])
@@ -208,9 +211,10 @@ class Session:
         folder, gaps, causes = self._watch.folder, self._rig.timeline.gaps(), list(self._intake.troubles.values())
         if gaps:
             places = [f"{count} {where}" for where, count in gaps.items()]
+            is_estimate = any(each.version for each in self._rig.timeline.shots)
             warn(
                 f"{folder}: {sum(gaps.values())} of the camera's snapshots were missed: {first_few(places, _LISTED)}. "
-                "Those after a gap keep their times and masks."
+                + (_COUNT_IS_AN_ESTIMATE if is_estimate else "Those after a gap keep their times and masks.")
             )
         if causes:
             more = f" There are {len(causes) - _LISTED} more." if len(causes) > _LISTED else ""
