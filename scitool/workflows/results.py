@@ -92,7 +92,7 @@ def stretch_from(record: StretchRecord) -> Stretch:
     model = NoiseModel(**record.noise_model) if record.noise_model else None
     alignment: dict[str, Any] = record.alignment or {}
     rig = Findings(alignment=Alignment(**alignment), **record.rig) if record.rig else None
-    levels = Levels(record.peak, record.noise, peak_is_given=False, noise_model=model)
+    levels = Levels(record.peak, record.noise, peak_is_given=True, noise_model=model)
     fit = MaskFit(cast(Verdict, record.mask_fit))
     return Stretch(record.snapshots[0], levels, fit, rig, exposure_checks.Findings(white_level=None, is_too_dark=False))
 
