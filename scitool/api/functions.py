@@ -18,9 +18,9 @@ from scitool.core.errors import ScitoolError, warn
 from scitool.core.wording import FOCAL_LENGTH_IN_PIXELS, naming_arguments
 from scitool.io.discovery.roles import Role
 from scitool.io.records import Record
-from scitool.pipeline.preparation import PreparedCapture, prepare
 from scitool.pipeline.settings import Settings
 from scitool.simulation.recording import exposures, whole_snapshots
+from scitool.workflows.trace.corrected import CorrectedCapture
 
 _ROLES: dict[str, tuple[Role, ...]] = {
     "frames": ("result", "truth"),
@@ -76,8 +76,8 @@ def trace(
     """
     from scitool.workflows.trace.measuring import measure
 
-    prepared, regions = _prepared(meas, mask, labels, bayer, align)
-    traces = measure(prepared, regions, range(len(prepared.capture)), bool(deflicker))
+    corrected, regions = _corrected(meas, mask, labels, bayer, align)
+    traces = measure(corrected, regions, range(len(corrected.capture)), bool(deflicker))
     return traces.values, traces.errors
 
 
@@ -93,18 +93,18 @@ def trace_motion(
     """
     from scitool.workflows.trace.motion import measure_motion
 
-    prepared, regions = _prepared(meas, mask, labels, bayer, align)
-    motion = measure_motion(prepared, regions, range(len(prepared.capture)))
+    corrected, regions = _corrected(meas, mask, labels, bayer, align)
+    motion = measure_motion(corrected, regions, range(len(corrected.capture)))
     return motion.shifts, motion.errors
 
 
-def _prepared(
+def _corrected(
     meas: ArrayLike, mask: ArrayLike, labels: ArrayLike, bayer: str | None, align: bool | None
-) -> tuple[PreparedCapture, list[Region]]:
+) -> tuple[CorrectedCapture, list[Region]]:
     capture = arguments.capture(meas, mask, bayer)
     image = arguments.numbers(labels, "labels")
     regions = from_labels(image[0] if image.shape == (1, *capture.raw.size) else image, capture.raw.size, "labels")
-    return prepare(capture, Settings(align=arguments.optional_switch(align))), regions
+    return CorrectedCapture(capture, Settings(align=arguments.optional_switch(align))), regions
 
 
 @naming_arguments()

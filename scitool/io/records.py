@@ -215,6 +215,7 @@ class TraceRecord(Record):
     scrutiny: str
     flicker: str
     mask_fit: str
+    corrections: list[str]  # In words, for each stretch of the capture. `alignment` and `rig` are the longest one's.
     peaks: list[dict[str, Any]] | None = None  # None if no spectrum was asked for.
 
 

@@ -156,3 +156,17 @@ def test_the_generated_scene_shakes_as_the_manual_says(cli):
     assert "--dff" in cli.refuses(f"{line} --motion --dff")
     assert "cannot hold a spectrum" in cli.refuses(f"{line} --spectrum s.txt")
     assert "two names" in cli.refuses(f"{line} -o a.csv --spectrum a.csv")
+
+
+@pytest.mark.filterwarnings("ignore:.*not still")
+def test_a_mask_that_is_knocked_halfway_is_followed(cli):
+    frames, mask = texture(0.3 * SHAKE), seeded_mask("binary", (8, *SIZE), 5)
+    frames *= (1 + 0.2 * SHAKE[:, 1])[:, None, None] ** LABELS
+    meas = np.concatenate([scitool.simulate(frames[:16], mask), scitool.simulate(frames[16:], np.roll(mask, 2, 2))])
+    inner = np.pad(np.ones((48, 64), int), 12)
+    shifts, values = scitool.trace_motion(meas, mask, inner)[0][:, 0], scitool.trace(meas, mask, inner)[0][:, 0]
+    assert kept(shifts, 0.3 * SHAKE) == pytest.approx(1, abs=0.06)
+    assert values == pytest.approx(frames[:, inner > 0].mean(1), abs=0.04)
+    np.savez("c.npz", meas=meas, mask=mask)
+    cli("reconstruct c.npz --method gap-tv -o r.npy")
+    assert "2 columns right in snapshots 2 to 3" in cli("cite r.npy").out

@@ -13,9 +13,11 @@ from scitool.analysis.motion.checks import Rigidity, leak_variances, without_lea
 from scitool.analysis.motion.fit import Fit, Matcher, correction, least_pixels
 from scitool.analysis.motion.template import Predictor, Template, sharpened, visible_directions
 from scitool.analysis.motion.window import Patch, Window
-from scitool.camera.capture import Capture
+from scitool.camera.capture import Camera
 from scitool.camera.regions import Region
 from scitool.core.arrays import Array, Floats, as_floats
+
+Exposures = Iterable[tuple[Floats, Floats]]  # Each is a snapshot's measurement and mask.
 
 _ROUNDS, _SETTLED = 16, 0.03  # The template is done when the steps' root mean square is below this, in pixels.
 _UNSETTLED = 0.3  # Pixels. A frame whose last step was longer is not followed.
@@ -42,14 +44,16 @@ class Motion:
         return np.abs(directions).max(0) > _ALONG_AXIS
 
 
-def trace_motion(capture: Capture, regions: list[Region], exposures: Iterable[tuple[Floats, Floats]]) -> Motion:
-    """Follow the regions through `exposures`, which are the measurement and the mask of some of the snapshots."""
-    windows = [Window(each, capture.raw.size, 2 if capture.camera.bayer else 1) for each in regions]
-    sample = [[each.patch(meas, mask) for each in windows] for meas, mask, _ in map(capture.exposure, capture.sample())]
-    trackers = [_Tracker(each, list(patches)) for each, *patches in zip(windows, *sample, strict=True)]
+def trace_motion(
+    camera: Camera, regions: list[Region], sample: Exposures, exposures: Exposures, has_one_mask: bool
+) -> Motion:
+    """Learn the regions' pictures from a `sample` of a capture's snapshots, and follow them through `exposures`."""
+    windows = [Window(each, camera.masks.size, 2 if camera.bayer else 1) for each in regions]
+    cut = [[each.patch(meas, mask) for each in windows] for meas, mask in sample]
+    trackers = [_Tracker(each, list(patches)) for each, *patches in zip(windows, *cut, strict=True)]
     found = [np.stack([each.follow(meas, mask) for each in trackers], 2) for meas, mask in exposures]
     shifts, variances = np.concatenate(found, 1)
-    if capture.camera.masks.is_fixed:
+    if has_one_mask:
         for number, tracker in enumerate(trackers):
             own = np.s_[:, number]
             shifts[own], variances[own] = without_leak(shifts[own], variances[own], tracker.leak)

@@ -6,6 +6,7 @@ import numpy as np
 from scipy.special import chdtrc
 
 from scitool.analysis.motion.fit import Fit
+from scitool.analysis.motion.window import moved
 from scitool.analysis.texture_leak import LEAST_SNAPSHOTS
 from scitool.core.arrays import Array, as_floats
 
@@ -44,7 +45,8 @@ def _changes(fit: Fit) -> tuple[float, float, float]:
         products.append((fit.residuals[first] * fit.residuals[second])[is_used] * likeness)
         energy += float(likeness @ likeness)
     both = np.concatenate(products)
-    explained = np.sum(design.pictures.var(0) * design.weights) / (design.weights.sum() + 1e-30)
+    pictures = design.pictures if design.shifts.any() else moved(design.pictures[0], fit.shifts)
+    explained = np.sum(pictures.var(0) * design.weights) / (design.weights.sum() + 1e-30)
     return float(both.sum() / energy), float(np.sqrt(both @ both) / energy), float(explained)
 
 

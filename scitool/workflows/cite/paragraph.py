@@ -87,7 +87,7 @@ class Paragraph:
         sentences = [f"Frames were reconstructed by {self._method(record)}."]
         if weights := settings.get("weights"):
             data = (
-                f", trained on video that is mostly from DAVIS {self._cite(works.DAVIS)}"
+                f", whose training footage is mostly from DAVIS {self._cite(works.DAVIS)}"
                 if _is_shipped(weights)
                 else ""
             )
@@ -207,8 +207,7 @@ def _corrections(record: Measured) -> list[str]:
     black_level = record.profile.get("sensor", {}).get("black_level")
     dark = "a dark frame" if "dark" in record.inputs else f"a black level of {black_level:g}" if black_level else ""
     given = _joined([dark, "a flat field" if "flat" in record.inputs else ""])
-    alignment = Alignment(**_known(Alignment, record.alignment))
-    found = Findings(alignment=alignment, **_known(Findings, record.rig)).describe()
+    found = _found(record)
     sentences = [f"The images were corrected for {given}." if given else ""]
     if found:
         sentences.append(f"Self-calibration from the capture itself made these corrections: {'; '.join(found)}.")
@@ -221,6 +220,21 @@ def _corrections(record: Measured) -> list[str]:
     if record.flicker == "taken out":
         sentences.append("Changes in the brightness of whole frames were taken out.")
     return sentences
+
+
+def _found(record: Measured) -> list[str]:
+    """Return what self-calibration corrected, in words."""
+    if isinstance(record, records.TraceRecord):
+        return record.corrections
+    found: list[str] = []
+    parts: list[records.StretchRecord | records.ReconstructionRecord] = [*record.stretches] or [record]
+    for each in parts:
+        words = Findings(
+            alignment=Alignment(**_known(Alignment, each.alignment)), **_known(Findings, each.rig)
+        ).describe()
+        where = f" in snapshots {each.snapshots[0]} to {each.snapshots[1] - 1}" if len(record.stretches) > 1 else ""
+        found += [_joined(words) + where] if words else []
+    return found
 
 
 def _known(model: Any, stored: dict[str, Any] | None) -> dict[str, Any]:

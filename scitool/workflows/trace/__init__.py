@@ -14,12 +14,14 @@ from scitool.core.errors import ScitoolError, warn
 from scitool.io import formats, table_records
 from scitool.io.captures import OpenedCapture, open_capture, snapshot_range
 from scitool.io.outputs import check_outputs, staged
-from scitool.io.records import SCRUTINY, ArrayFingerprint, Fingerprint, TraceRecord
+from scitool.io.records import SCRUTINY, Fingerprint, TraceRecord
 from scitool.io.region_files import read_regions
-from scitool.pipeline.preparation import PreparedCapture, prepare
 from scitool.pipeline.settings import Settings
+from scitool.pipeline.stretches import corrections_of, main_stretch
 from scitool.rendering.plots import PLOT_ENDINGS
 from scitool.workflows.invocation import Invocation
+from scitool.workflows.results import fingerprints_of
+from scitool.workflows.trace.corrected import CorrectedCapture
 from scitool.workflows.trace.measuring import measure
 from scitool.workflows.trace.motion import measure_motion
 from scitool.workflows.trace.series import Series
@@ -70,10 +72,10 @@ class Tracing:
         tables = [path for path in outputs if path.suffix.lower() == ".csv"]
         for path in tables:
             table_records.check(path, inputs, self.invocation.force)
-        prepared = prepare(opened.capture, self.settings)
-        series = self._measure(opened, prepared, regions, numbers)
-        spectra = Spectra.of(series, prepared.capture, numbers) if self.spectrum else None
-        record = self._record(opened, prepared, regions, numbers, series, spectra)
+        corrected = CorrectedCapture(opened.capture, self.settings, show_progress=True)
+        series = self._measure(opened, corrected, regions, numbers)
+        spectra = Spectra.of(series, opened.capture, numbers) if self.spectrum else None
+        record = self._record(opened, corrected, regions, numbers, series, spectra)
         with staged(*outputs, force=self.invocation.force) as files:
             for output, file in zip(outputs, files, strict=True):
                 content = spectra if spectra and output == self.spectrum else series
@@ -83,16 +85,18 @@ class Tracing:
             shape = len(spectra.frequencies), len(series.names)
             table_records.write(tables[1], record.model_copy(update={"kind": "spectrum", "shape": shape}))
         peaks = spectra.peaks_in_words() if spectra else []
-        return Outcome(outputs, len(series.frames), len(regions), prepared.corrections, peaks)
+        return Outcome(
+            outputs, len(series.frames), len(regions), corrections_of(corrected.stretches, len(opened.capture)), peaks
+        )
 
     def _measure(
-        self, opened: OpenedCapture, prepared: PreparedCapture, regions: list[Region], numbers: range
+        self, opened: OpenedCapture, corrected: CorrectedCapture, regions: list[Region], numbers: range
     ) -> Series:
         per_snapshot, names = opened.capture.camera.masks.frames, [each.name for each in regions]
         frames = range(numbers.start * per_snapshot, numbers.stop * per_snapshot)
         times = opened.capture.timing.frame_times_ms(numbers, per_snapshot)
         if self.motion:
-            motion = measure_motion(prepared, regions, numbers, show_progress=True)
+            motion = measure_motion(corrected, regions, numbers)
             pixel_um = opened.profile.sensor.pixel_size_um
             unit = "um" if pixel_um else "px"
             values, errors = (
@@ -100,26 +104,25 @@ class Tracing:
             )
             names = [f"{name}_{axis}_{unit}" for name in names for axis in "xy"]
             return Series(names, values, errors, frames, times, "displacement", unit)
-        traces = measure(prepared, regions, numbers, self.settings.deflicker, show_progress=True)
+        traces = measure(corrected, regions, numbers, self.settings.deflicker)
         traces = _relative(traces, regions) if self.relative else traces
         return Series(names, traces.values, traces.errors, frames, times, "dF/F" if self.relative else "brightness", "")
 
     def _record(
         self,
         opened: OpenedCapture,
-        prepared: PreparedCapture,
+        corrected: CorrectedCapture,
         regions: list[Region],
         numbers: range,
         series: Series,
         spectra: Spectra | None,
     ) -> TraceRecord:
-        files = {path: Fingerprint.of(path) for path in set(opened.paths)}
-        inputs: dict[str, Fingerprint] = {
-            role: ArrayFingerprint.of_array(each, files) for role, each in opened.inputs.items()
-        }
+        inputs: dict[str, Fingerprint] = dict(fingerprints_of(opened))
         if self.labels:
             inputs["labels"] = Fingerprint.of(formats.split_spec(self.labels)[0])
-        rig, camera = asdict(prepared.rig) if prepared.rig else {}, prepared.capture.camera
+        camera, total = opened.capture.camera, len(opened.capture)
+        main = main_stretch(corrected.stretches, total)
+        rig = asdict(main.rig) if main.rig else {}
         return TraceRecord(
             command=self.invocation.command,
             shape=series.values.shape,
@@ -135,7 +138,8 @@ class Tracing:
             rig=rig or None,
             scrutiny=SCRUTINY[self.settings.align],
             flicker="taken out" if self.settings.deflicker else "kept",
-            mask_fit=prepared.fit.verdict,
+            mask_fit=main.fit.verdict,
+            corrections=corrections_of(corrected.stretches, total),
             peaks=spectra.peaks() if spectra else None,
         )
 

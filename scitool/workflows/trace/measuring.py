@@ -5,55 +5,39 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from tqdm import tqdm
 
 from scitool.analysis.region_fit import least_pixels
 from scitool.analysis.traces import Traces, trace
 from scitool.calibration.gains import gains_of_exposure, removable
-from scitool.camera.capture import Capture
 from scitool.camera.regions import Region
 from scitool.core.arrays import Floats
 from scitool.core.errors import ScitoolError, first_few, warn
-from scitool.core.overlap import read_ahead
-from scitool.pipeline.preparation import PreparedCapture
+from scitool.workflows.trace.corrected import CorrectedCapture
 
 _NAMES_LISTED = 8
 _PIXELS_FOR_RANK = 9973
 
 
-class Exposures:
-    """This reads each snapshot's corrected measurement and mask in turn, and notes which pixels were ever saturated."""
-
-    def __init__(self, capture: Capture, numbers: range, show_progress: bool) -> None:
-        self._capture, self._numbers, self._show_progress = capture, numbers, show_progress
-        self.is_saturated = np.zeros(capture.raw.size, bool)
-
-    def __iter__(self) -> Iterator[tuple[Floats, Floats]]:
-        camera, numbers = self._capture.camera, self._numbers
-        images = read_ahead(self._capture.raw.span(numbers.start, numbers.stop).frames())
-        bar = tqdm(numbers, unit="snapshot", leave=False, delay=1, disable=None if self._show_progress else True)
-        for number, raw in zip(bar, images, strict=True):
-            meas, mask, saturated = camera.correct(raw, number)
-            if saturated and camera.saturation:
-                self.is_saturated |= raw >= camera.saturation
-            yield meas, mask
-
-
-def measure(
-    prepared: PreparedCapture, regions: list[Region], numbers: range, deflicker: bool, show_progress: bool = False
-) -> Traces:
+def measure(corrected: CorrectedCapture, regions: list[Region], numbers: range, deflicker: bool) -> Traces:
     """Return the regions' traces over these snapshots, and warn of each kind of region that cannot be trusted."""
-    capture, camera = prepared.capture, prepared.capture.camera
-    exposures = Exposures(capture, numbers, show_progress)
+    camera = corrected.capture.camera
     gains: list[Floats] = []
 
-    def noting_gains() -> Iterator[tuple[Floats, Floats]]:
-        for meas, mask in exposures:
+    def exposures(numbers: range) -> Iterator[tuple[Floats, Floats]]:
+        for meas, mask in corrected.exposures(numbers):
             if deflicker:
                 gains.append(removable(gains_of_exposure(meas, mask, camera)))
             yield meas, mask
 
-    traces = trace(capture, regions, noting_gains(), numbers)
+    parts = [
+        trace(part, regions, exposures(own), range(own.start - start, own.stop - start))
+        for part, start, own in corrected.parts(numbers)
+    ]
+    traces = Traces(
+        np.concatenate([each.values for each in parts]),
+        np.concatenate([each.errors for each in parts]),
+        np.any([each.is_restless for each in parts], 0),
+    )
     if deflicker:
         divisors = np.concatenate(gains)[:, None]
         traces = replace(traces, values=traces.values / divisors, errors=traces.errors / divisors)
@@ -71,7 +55,7 @@ def measure(
             f"{listed(regions, traces.is_restless)} not still: the content moves, or does not brighten as one. The "
             "values are still the whole region's means, with wider errors."
         )
-    if any(clipped := [exposures.is_saturated.ravel()[each.pixels].any() for each in regions]):
+    if any(clipped := [corrected.is_saturated.ravel()[each.pixels].any() for each in regions]):
         warn(f"{listed(regions, clipped)} saturated in places, so the brightest values are too low. Use less light.")
     return traces
 

@@ -7,18 +7,16 @@ from scitool.analysis.motion.fit import least_pixels
 from scitool.camera.regions import Region
 from scitool.core.arrays import Array
 from scitool.core.errors import ScitoolError, warn
-from scitool.pipeline.preparation import PreparedCapture
-from scitool.workflows.trace.measuring import Exposures, check_patterns, listed
+from scitool.workflows.trace.corrected import CorrectedCapture
+from scitool.workflows.trace.measuring import check_patterns, listed
 
 
-def measure_motion(
-    prepared: PreparedCapture, regions: list[Region], numbers: range, show_progress: bool = False
-) -> Motion:
+def measure_motion(corrected: CorrectedCapture, regions: list[Region], numbers: range) -> Motion:
     """Return the regions' shifts over these snapshots, and warn of each kind of region that cannot be trusted."""
-    capture, masks = prepared.capture, prepared.capture.camera.masks
+    camera, masks = corrected.capture.camera, corrected.capture.camera.masks
     check_patterns(masks.of(0))
-    exposures = Exposures(capture, numbers, show_progress)
-    motion = trace_motion(capture, regions, exposures)
+    has_one_mask = masks.is_fixed and len(corrected.stretches) == 1
+    motion = trace_motion(camera, regions, corrected.sample(), corrected.exposures(numbers), has_one_mask)
     too_small = (
         f"too small for the motion of {masks.frames} frames: that takes {least_pixels(masks.frames)} usable pixels "
         "with unlike patterns, away from the picture's rim."
@@ -51,7 +49,7 @@ def measure_motion(
             f"{listed(regions, is_deforming)} not moving as one rigid picture. The shifts are an average over the "
             "texture, in which any still part makes them smaller. Draw a region round each part."
         )
-    if any(clipped := [exposures.is_saturated.ravel()[each.pixels].any() for each in regions]):
+    if any(clipped := [corrected.is_saturated.ravel()[each.pixels].any() for each in regions]):
         warn(f"{listed(regions, clipped)} saturated in places, so the shifts may be too small. Use less light.")
     return motion
 
