@@ -9,7 +9,6 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy import fft
-from scipy.optimize import minimize_scalar
 
 from scitool.core.arrays import Array, Floats
 from scitool.core.errors import ScitoolError
@@ -21,6 +20,7 @@ _MOST_PEAKS, _FRAMES_PER_PEAK = 12, 10
 _SERIES_TERMS = 8
 _BAND, _LEAST_BAND = 1.5, 12  # A band of the floor: its last frequency over its first, and its least width in lines.
 _HUMP = 4  # The power of a broad peak, over that of the spectrum round it.
+_LOWEST_HUMP = 4  # Cycles in the whole capture. Slower change is drift.
 _CLOSE_ALIAS = 5.0  # In log-likelihood.
 _MOST_MASKS = 16
 
@@ -152,11 +152,13 @@ class _Search:
         return Spectrum(amplitudes, 2 * np.sqrt(self._noise / self._count), peaks or self._broad_peak(whole))
 
     def _broad_peak(self, power: Array) -> list[Peak]:
-        """Return the top of the highest hump, if the spectrum has one."""
-        power = power * (power > np.maximum(self._threshold * self._noise, _HUMP * _continuum(power)))
+        """Return the top of the spectrum, if that is a hump."""
         best = int(power.argmax())
+        least = max(self._threshold * self._noise[best], _HUMP * _continuum(power)[best])
+        if power[best] <= least or best < _LOWEST_HUMP * _OVERSAMPLING:
+            return []
         amplitude, error = np.sqrt(np.array([4 * power[best], 2 * self._noise[best]]) / self._count).tolist()
-        return [Peak(float(self._frequencies[best]), amplitude, error, False, is_broad=True)] if amplitude else []
+        return [Peak(float(self._frequencies[best]), amplitude, error, False, is_broad=True)]
 
     def _are_one_hump(self, first: float, second: float, power: Array) -> bool:
         start, stop = np.searchsorted(self._frequencies, sorted([first, second]))
@@ -165,7 +167,20 @@ class _Search:
 
     def _background(self, found: list[float]) -> Array:
         """Return the power of the noise, or of a broad signal if that is more, at each of these waves."""
-        return np.interp(found, self._frequencies, np.maximum(self._noise, _continuum(self._power_without(found))))
+        level = np.maximum(self._noise, _continuum(self._power_without(found)))
+        sizes = self._waves.fit(found).amplitudes
+        walks = [
+            self._walk(each, [other for other, size in zip(found, sizes, strict=True) if size >= own])
+            for each, own in zip(found, sizes, strict=True)
+        ]
+        return np.maximum(np.interp(found, self._frequencies, level), walks)
+
+    def _walk(self, frequency: float, removed: list[float]) -> float:
+        """Return the power of a random walk at a frequency. It falls as 1 / f^2, too steeply for a plain median."""
+        ends = frequency / 2, 2 * frequency + _LEAST_BAND / self._sampling.span
+        band = slice(*np.searchsorted(self._frequencies, ends))
+        excess = self._power_without(removed)[band] / np.log(2) - 2 * self._noise[band]
+        return float(np.median(excess * (self._frequencies[band] / frequency) ** 2))
 
     def _power_without(self, found: list[float]) -> Array:
         residuals = np.zeros(len(self._is_known))
@@ -211,6 +226,8 @@ class _Waves:
 
     def refined(self, frequencies: list[float]) -> list[float]:
         """Move each frequency in turn, the last first, to where its wave fits best."""
+        from scipy.optimize import minimize_scalar  # Loading it takes longer than a short trace.
+
         frequencies = list(frequencies)
         for number in reversed(range(len(frequencies))):
             fit, own = self.fit(frequencies), frequencies[number]

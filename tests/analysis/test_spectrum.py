@@ -44,3 +44,10 @@ def test_a_flash_is_no_peak_and_a_wave_that_dies_away_is_one():
 def test_missing_values_are_left_out():
     (peak,) = peaks_of(lambda t: np.where(t % 11 < 3, np.nan, wave(t, 0.17)))
     assert peak.amplitude == pytest.approx(1, abs=0.02)
+
+
+def test_a_random_walk_seldom_gives_a_peak_and_hides_no_fast_wave():
+    walks = np.random.default_rng(1).normal(0, 0.2, (20, 192)).cumsum(1)
+    assert sum(bool(peaks_of(lambda _, walk=walk: walk)) for walk in walks) <= 3
+    peaks = peaks_of(lambda t: walks[0] + 0.3 * wave(t, 0.29))
+    assert [each.frequency for each in peaks] == pytest.approx([0.29], abs=1e-3)

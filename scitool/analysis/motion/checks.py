@@ -11,7 +11,7 @@ from scitool.analysis.texture_leak import LEAST_SNAPSHOTS
 from scitool.core.arrays import Array, as_floats
 
 _SURE = 5  # Standard errors.
-_NOTABLE, _HOPELESS = 0.1, 0.5  # Change that the fit leaves, as a share of the change that it explains.
+_NOTABLE, _HOPELESS = 0.2, 0.5  # Change that the fit leaves, as a share of the change that it explains.
 _UNEVEN = 0.1  # The share of the motion that one side of the region lacks.
 _DOUBTFUL = 0.05  # A repeating pattern that a leak would give less often than this is the scene's.
 

@@ -14,7 +14,7 @@ from scitool.core.errors import ScitoolError
 
 USUAL_FRAMES = 32
 _VALUES = USUAL_FRAMES * 192**2  # For each row. The default method then takes about a minute over 24 rows.
-_LEAST_SIDE, _PAIRS = 64, 24
+_SMALLEST, _LEAST_SIDE, _PAIRS = 11, 64, 24
 
 
 @dataclass(frozen=True)
@@ -40,6 +40,8 @@ def busiest_part(footage: Stack, counts: list[int], white: float | None, colour:
             f"{footage.label} has {len(footage)} frames, too few for {max(counts)} in a snapshot. "
             f"Use a longer source, or give --frames of at most {len(footage)}."
         )
+    if min(footage.size) < _SMALLEST:
+        raise ScitoolError(f"{footage.label} is too small to score. Give frames of at least {_SMALLEST} pixels a side.")
     if colour and not footage.is_colour:
         raise ScitoolError(f"{footage.label} is gray, and a Bayer sensor needs colour frames. Use a gray sensor.")
     scored = min(max(USUAL_FRAMES, *counts), *(len(footage) // each * each for each in counts))
