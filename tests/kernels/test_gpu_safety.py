@@ -16,6 +16,7 @@ from scitool.methods.learned import settings
 from scitool.methods.stformer.attention import attend
 from scitool.methods.stformer.network import Architecture, STFormer
 from scitool.methods.unrolled.with_kernels import for_training
+from scitool.training.video.starts import new_network
 from scitool.weights import checkpoint
 
 pytest.importorskip("triton", reason="needs Triton, which is built only for Linux")
@@ -56,7 +57,7 @@ def test_a_wrong_motion_kernel_is_left_out(monkeypatch, fault):
     factor = 1.02 if fault == "is off by" else None  # Multiplying by None raises, as a failed launch would.
     monkeypatch.setattr(correspondences.Route, "adjoint", lambda *given: adjoint(*given) * factor)
     monkeypatch.setattr(unrolled.with_kernels, "has_triton", lambda _: True)
-    network = unrolled.new_network(colour=False, stages=3)
+    network = new_network(colour=False, stages=3)
     plain = network.tracker
     with pytest.warns(scitool.ScitoolWarning, match=f"kernel for motion {fault}"):
         for_training(network, f"{DEVICE}:0")

@@ -2,6 +2,7 @@
 
 Images are (N, B, H, W). A flow is (N, B, 2, H/4, W/4): pixels per frame, rightwards and downwards,
 towards both neighbours alike. It is refined by Lucas-Kanade steps, and has no parameters and no gradient.
+Older checkpoints use it throughout. The default uses only its helpers, for the first step of `unrolled/tracks.py`.
 Stored weights depend on the constants here.
 """
 

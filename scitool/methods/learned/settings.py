@@ -46,7 +46,7 @@ class LearnedSettings:
     options: MethodOptions
     can_join: bool  # Whether the weights were trained on adjacent snapshots.
     expects_full_scale: bool = False  # Whether they were trained with white at the top of the file format's range.
-    uses_int8: Callable[[], bool] = bool  # Whether `load` gives 8-bit layers on the CPU that asks.
+    uses_int8: Callable[[], bool] | None = None  # Tells whether `load` gives 8-bit layers on the CPU that asks.
     warnings = DIVERGENCE_WARNINGS
 
     def __post_init__(self) -> None:
@@ -91,7 +91,7 @@ class LearnedSettings:
 
     def _precision(self, device: str) -> str:
         if device == "cpu":
-            return "int8" if self.uses_int8() else "float32"
+            return "int8" if self.uses_int8 and self.uses_int8() else "float32"
         is_half = self.options.precision == "auto" and _suits_half(self.load, self.weights, device)
         return "float16" if is_half else "float32"
 

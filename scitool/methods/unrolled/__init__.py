@@ -11,7 +11,7 @@ from scitool.methods.learned.settings import LearnedSettings, check_colour
 from scitool.methods.method import MethodOptions
 from scitool.methods.unrolled import with_kernels
 from scitool.methods.unrolled.format_1 import Format1Network
-from scitool.methods.unrolled.layers import FIRST_MOTION_STAGE, Architecture
+from scitool.methods.unrolled.layers import Architecture
 from scitool.methods.unrolled.network import UnrolledNetwork
 from scitool.weights import checkpoint, download
 from scitool.weights.checkpoint import Checkpoint
@@ -26,7 +26,8 @@ def choose(options: MethodOptions, camera: Camera) -> LearnedSettings:
     """Return the default method's settings, once its weights are known to suit the camera."""
     if named := download.named_by(options.weights):
         raise ScitoolError(f"{options.weights} holds weights for {named.network}. Leave out {option('method')}.")
-    is_fast = options.effort == "fast" and not options.weights  # Those gray weights take Bayer plane by plane.
+    # The fast weights are gray, and solve a Bayer capture one colour plane at a time.
+    is_fast = options.effort == "fast" and not options.weights
     name = "unrolled-fast" if is_fast else shipped_name(bool(camera.bayer))
     weights = checkpoint.load(options.weights or checkpoint.shipped(name))
     stored = architecture_of(weights)
@@ -37,7 +38,7 @@ def choose(options: MethodOptions, camera: Camera) -> LearnedSettings:
         load=load_in_int8 if allows_int8 else load_for_solving,
         options=options,
         can_join=stored.joint,
-        uses_int8=partial(with_kernels.suits_int8, stored) if allows_int8 else bool,
+        uses_int8=partial(with_kernels.suits_int8, stored) if allows_int8 else None,
     )
 
 
@@ -57,11 +58,6 @@ def architecture_of(weights: Checkpoint) -> Architecture:
     )
 
 
-def new_network(colour: bool, stages: int | None = None, light: bool = False) -> VideoNetwork:
-    """Return an untrained network."""
-    return UnrolledNetwork(Architecture(colour, stages or Architecture.stages, linked=True, light=light, joint=True))
-
-
 def load_network(weights: Checkpoint, add_colour: bool = False, upgrade: bool = False) -> VideoNetwork:
     """Return the plain network that a checkpoint holds.
 
@@ -71,31 +67,13 @@ def load_network(weights: Checkpoint, add_colour: bool = False, upgrade: bool = 
     wanted = replace(stored, colour=stored.colour or add_colour)
     if upgrade and not stored.follows_motion:
         raise ScitoolError(
-            f"{weights.path} does not follow the flow, so it cannot take today's layout. Use other weights."
+            f"{weights.path} holds a network that does not track motion, so it cannot be upgraded. Use other weights."
         )
     wanted = replace(wanted, linked=True, joint=True) if upgrade else wanted
     network = UnrolledNetwork(wanted) if wanted.linked else Format1Network(wanted)
     parts = {"colour.": stored.colour, "solves.": stored.linked, "fits.": stored.joint, "boundaries.": stored.joint}
     weights.load_into(network, optional_prefixes=tuple(name for name, is_stored in parts.items() if not is_stored))
     return network
-
-
-def first_stages(weights: Checkpoint, count: int) -> Checkpoint:
-    """Return a start for a shorter network. It needs training, since only a last stage gives finished frames."""
-    if count > (stored := architecture_of(weights).stages):
-        raise ScitoolError(f"{weights.path} has only {stored} stages. Ask for fewer, or start from scratch.")
-    dropped = [f"{part}.{n}." for part in ("stages", "fits") for n in range(count, stored)]
-    dropped += [f"solves.{n - FIRST_MOTION_STAGE}." for n in range(count, stored)]
-    kept = {name: value for name, value in weights.tensors.items() if not name.startswith(tuple(dropped))}
-    return replace(weights, tensors=kept)
-
-
-def lightened(weights: Checkpoint) -> Checkpoint:
-    """Return a start for a network with only the first block of each stage and of each coarse detour."""
-    stages = range(architecture_of(weights).stages)
-    dropped = tuple(f"stages.{n}.blocks.{second}." for n in stages for second in ("2", "1.blocks.1"))
-    kept = {name: value for name, value in weights.tensors.items() if not name.startswith(dropped)}
-    return replace(weights, config=weights.config | {"light": True}, tensors=kept)
 
 
 def load_for_solving(weights: Checkpoint, device: str) -> VideoNetwork:

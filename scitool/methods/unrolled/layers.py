@@ -31,8 +31,9 @@ class Architecture:
     stages: int = 9
     width: int = 32
     follows_motion: bool = True
-    linked: bool = False  # The layout of `network.py`, and not that of `format_1.py`.
-    light: bool = False  # A stage, and a coarse detour, have one residual block and not two.
+    # These names are keys in stored checkpoints.
+    linked: bool = False  # Its stages solve along the motion, as in `network.py`. If not, it is in `format_1.py`.
+    light: bool = False  # It is lightweight: a stage, and its `Coarse` branch, have one residual block, not two.
     joint: bool = False  # It solves adjacent snapshots together, and has the fits of `coherent.py`.
 
 
@@ -113,7 +114,7 @@ class Block(nn.Module):
 
 
 class Coarse(nn.Module):
-    """This detour works at half the features' resolution, where it sees fast motion."""
+    """This branch works at half the features' resolution, as in a U-Net, and so sees fast motion."""
 
     def __init__(self, width: int, light: bool) -> None:
         super().__init__()
@@ -122,7 +123,7 @@ class Coarse(nn.Module):
         self.up = SpaceConv(2 * width, 4 * width, 1)
 
     def forward(self, features: Tensor) -> Tensor:
-        """Return the features with the detour's output added."""
+        """Return the features with the branch's output added."""
         cells = self.up(self.blocks(self.down(features)))
         return cells.unflatten(-1, (2, -1)).transpose(3, 4).reshape(features.shape) + features
 
@@ -175,7 +176,7 @@ class Stage(nn.Module):
 
 
 def stages_of(architecture: Architecture) -> nn.ModuleList:
-    """Return a network's stages. Every fourth has the coarse detour."""
+    """Return a network's stages. Every fourth has a `Coarse` branch."""
     return nn.ModuleList(
         Stage(
             architecture.width, n % 4 == 2, architecture.follows_motion and n >= FIRST_MOTION_STAGE, architecture.light

@@ -11,6 +11,9 @@ It starts from GAP-TV's frames. Each stage then does this:
 Adjacent snapshots go through as one longer video, so that the convolutions and the motion cross from one into the next
 (`timeline.py`). The layers see only differences at a usual contrast (`contrast.py`), so adding a constant to the scene
 adds it to the frames.
+
+In this folder, a `gain` is the factor that brings a place to that usual contrast. A pixel's `energy` is sum(M^2), which
+a projection divides by. A stage's `doubt` raises the measurement's variance, and so softens its projection.
 """
 
 from dataclasses import dataclass

@@ -9,11 +9,12 @@ from scitool.core.errors import ScitoolError
 from scitool.io.discovery.source import open_mask
 from scitool.methods import stformer, unrolled
 from scitool.methods.learned.network import VideoNetwork
-from scitool.methods.stformer.first_weights import start_as_identity
 from scitool.methods.stformer.network import SIZES, Architecture, STFormer
 from scitool.methods.stformer.refiner import STARTS
+from scitool.training.video import starts
 from scitool.training.video.clips import load_split
 from scitool.training.video.examples import PATCH_VOXELS, Rig
+from scitool.training.video.stformer_start import start_as_identity
 from scitool.training.video.task import VideoTask
 from scitool.weights import checkpoint
 from scitool.workflows.train.run import Outcome, Run
@@ -82,13 +83,13 @@ def train_unrolled(run: Run, data: VideoData, upgrade: bool, stages: int | None,
     rig, colour = data.rig(), bool(data.bayer)
     start = run.start(unrolled.shipped_name(colour))
     if start and stages:
-        start = unrolled.first_stages(start, stages)
+        start = starts.first_stages(start, stages)
     if start and light:
-        start = unrolled.lightened(start)
+        start = starts.lightened(start)
     model = (
         unrolled.load_network(start, add_colour=colour, upgrade=upgrade)
         if start
-        else unrolled.new_network(colour, stages, light)
+        else starts.new_network(colour, stages, light)
     )
     if start and model.architecture.colour and not colour:
         raise ScitoolError(f"{start.path} holds weights for Bayer captures. Add --bayer, or start from gray ones.")
@@ -136,7 +137,7 @@ def _new_stformer(size: str, rig: Rig, as_in_paper: bool) -> STFormer:
     width, layers = SIZES[size]
     if as_in_paper:
         return STFormer(Architecture(width, layers, frames=rig.frames or 8, colour=bool(rig.bayer)))
-    starts = {name: checkpoint.load(checkpoint.shipped(f"unrolled-{name}")) for name in STARTS}
-    model = stformer.new_refiner(Architecture(width, layers, input="unrolled", self_scaling=True), starts)
+    defaults = {name: checkpoint.load(checkpoint.shipped(f"unrolled-{name}")) for name in STARTS}
+    model = stformer.new_refiner(Architecture(width, layers, input="unrolled", self_scaling=True), defaults)
     start_as_identity(model)
     return model
