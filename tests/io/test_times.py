@@ -15,7 +15,7 @@ from scenes import capture, record
 import scitool
 from scitool.io.captures import open_capture
 from scitool.io.formats import tiff_writer
-from scitool.io.formats.time_stamps import cadence_of
+from scitool.io.formats.time_stamps import cadence_of, without_rounding
 from scitool.io.profiles import load as load_profile
 
 IMAGES = np.random.default_rng(0).integers(0, 255, (5, 16, 24), np.uint8)
@@ -67,7 +67,16 @@ def test_only_a_whole_number_of_missing_periods_is_a_drop(stamps, numbers):
     assert cadence_of(np.array(stamps, float)).exposure_numbers.tolist() == list(numbers)
 
 
-@pytest.mark.parametrize(("name", "rate"), [("x.avi", 25), ("x.mkv", 30)])
+@pytest.mark.parametrize(("rate", "is_stated"), [(400, True), (400, False), (300, False), (600, True), (800, True)])
+@pytest.mark.parametrize("dropped", [[], [15], [3, 4, 30]])
+def test_drops_are_counted_in_stamps_that_are_rounded_to_a_millisecond(rate, is_stated, dropped):
+    numbers = np.delete(np.arange(40), dropped)
+    cadence = cadence_of(without_rounding(np.floor(numbers * 1000 / rate + 0.5), 1, rate if is_stated else None))
+    assert cadence.exposure_numbers.tolist() == numbers.tolist()
+    assert cadence.period_ms == pytest.approx(1000 / rate, rel=0.01)
+
+
+@pytest.mark.parametrize(("name", "rate"), [("x.avi", 25), ("x.mkv", 30), ("x.mkv", 400)])
 def test_a_videos_dropped_frame_leaves_a_gap(cli, name, rate):
     save_video(name, [0, 1, 3, 4, 5], rate)
     assert "gap after image 1" in cli(RUN, name).err

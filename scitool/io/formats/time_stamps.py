@@ -74,10 +74,27 @@ def without_rounding(times_ms: Array, resolution_ms: float, set_rate: float | No
     """
     if not (cadence := cadence_of(times_ms)):
         return times_ms
+    starts, tolerance = cadence.starts_ms, 1.01 * resolution_ms
+    # Where a period is only a few ticks, the steps alone do not show the drops: 2.5 ms is stored as 2 or 3.
+    if set_rate and 1000 / set_rate >= resolution_ms:
+        numbers = np.round(starts * set_rate / 1000)
+        if _are_mostly_adjacent(numbers) and np.ptp(starts - numbers * 1000 / set_rate) <= tolerance:
+            return numbers * (1000 / set_rate)
     for period in (set_rate and 1000 / set_rate, cadence.period_ms):
         if period and np.abs(cadence.starts_ms - cadence.exposure_numbers * period).max() <= 1.01 * resolution_ms:
             return cadence.exposure_numbers * period
+    steps = np.diff(starts)
+    if (usual := steps[steps <= steps.min() + tolerance].mean()) > 2 * resolution_ms:
+        numbers = np.cumsum([0, *np.round(steps / usual)])
+        even = numbers * (starts[-1] / numbers[-1])
+        if _are_mostly_adjacent(numbers) and np.abs(starts - even).max() <= tolerance:
+            return even
     return times_ms
+
+
+def _are_mostly_adjacent(exposure_numbers: Array) -> bool:
+    counts = np.diff(exposure_numbers)
+    return bool(counts.min() == 1 == _lower_median(counts))
 
 
 def frame_rate_of(times_ms: Array | None) -> float | None:
