@@ -8,6 +8,7 @@ import pytest
 from PIL import Image
 
 import scitool
+from scitool.io.formats.numbering import arranged
 
 
 def loaded(names, **select):
@@ -41,6 +42,8 @@ def loaded(names, **select):
         "2024.01.09_1 2024.01.09_2",
         "125958 125959 130000",
         "z0 z1 z2",
+        "20261231235958 20261231235959 20270101000000",
+        "i0_t1000 i1_t1033 i2_t1067",
     ],
 )
 def test_a_whole_sequence_gets_no_warning(names):
@@ -52,6 +55,10 @@ def test_a_whole_sequence_gets_no_warning(names):
     [
         ("cam2_01 cam2_02 cam2_04", "lacks 1 .* between cam2_02.png and cam2_04.png", [0, 1, 2]),
         ("0 5 10 25", "lacks 2", [0, 1, 2, 3]),
+        ("0 2 5 7", "may be time stamps", [0, 1, 2, 3]),
+        ("0ms 1ms 3ms 5ms", "may be time stamps", [0, 1, 2, 3]),
+        ("i0_t1000 i1_t1033 i2_t1099", "most from i1_t1033.png to i2_t1099.png", [0, 1, 2]),
+        ("1_58 1_59 2_00 2_02", "most from 2_00.png to 2_02.png", [0, 1, 2, 3]),
         ("dark f1 f2", "left out dark.png", [1, 2]),
         ("Dark_1 Dark_2 Dark_3 f1 f2", "left out Dark_1.png and 2 more", [3, 4]),
         ("1 2 setup", "left out setup.png", [0, 1]),
@@ -112,3 +119,17 @@ def test_a_gif_that_states_no_delay_has_all_its_frames():
     first, *others = map(Image.fromarray, frames)
     first.save("x.gif", save_all=True, append_images=others, optimize=False)
     np.testing.assert_array_equal(scitool.load("x.gif").reshape(*frames.shape, -1)[..., 0], frames)
+
+
+@pytest.mark.parametrize("numbers", [[0, 1, 3, 5], [0, 1, 3, 9], [0, 2, 4, 5, 7, 9, 11]])
+@pytest.mark.parametrize("name", ["f{0}", "f{0}0", "img_{0}_t{1}", "{1}ms_{0:04}", "i{0}_{2:.3f}s"])
+def test_every_gap_in_a_counter_is_counted(numbers, name):
+    said = []
+    files = [Path(name.format(each, 1000 + 100 * each // 3, each / 30) + ".tif") for each in numbers]
+    assert arranged(files, said.append).exposure_numbers.tolist() == numbers
+    assert f"lacks {numbers[-1] + 1 - len(numbers)} of" in said[0]
+
+
+def test_a_gap_in_steady_time_stamps_is_counted():
+    files = [Path(f"t{each}.tif") for each in (1000, 1033, 1067, 1133, 1167)]
+    assert arranged(files, print).exposure_numbers.tolist() == [0, 1, 2, 4, 5]

@@ -489,3 +489,14 @@ def test_signed_numbers_give_the_order_and_channels_are_refused(cli, shots):
     assert record("out.npy")["exposure_numbers"] == [0, 1, 2, 4]
     np.save("camera/c1_t2.npy", shots[5])
     assert "count channels" in cli.refuses(WATCH)
+
+
+@pytest.mark.parametrize(
+    ("numbers", "doubt"),
+    [([0, 1, *range(3, 23, 2)], ""), ([0, 2, 5, 7], "may be time stamps"), ([*range(0, 22, 2), 21], "not counted")],
+)
+def test_several_gaps_are_counted_or_the_doubt_is_named(cli, shots, numbers, doubt):
+    for image, number in zip(shots, numbers, strict=False):
+        np.save(f"camera/f{number}.npy", image)
+    assert doubt in cli(f"{SAVE} --stop-after {len(numbers)}").err
+    assert doubt or record("out.npy")["exposure_numbers"] == numbers

@@ -5,12 +5,12 @@ from collections import Counter, defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
 from fractions import Fraction
-from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
 
 from scitool.core.arrays import Array
+from scitool.io.formats.name_gaps import Key, gaps_in
 
 _NUMBER = re.compile(r"([-+]*)((?<!\d\.)\d+\.\d+(?!\.?\d)|\d+)")  # A date such as 2024.01.05 has no decimal point.
 _OTHER_ROLES = re.compile("dark|flat|background|mask|white|black|bias|all_o(n|ff)|thumb|preview")
@@ -21,7 +21,6 @@ _WORDS = {
 }
 _SHORT_WORDS = {"C": "c|w", "P": "p|s|series|field|tile", "Z": "z|slice|plane", "T": "t|tp|time|timepoint|frame"}
 
-Key = tuple[Fraction, ...]
 Warn = Callable[[str], None]
 
 
@@ -32,6 +31,7 @@ class Arrangement:
     files: Array
     axes: str  # T, and then any of P, Z and C.
     exposure_numbers: Array | None = None  # Of each time point, where the numbers skip some.
+    doubt: str = ""  # A warning, where the numbers leave open whether any are skipped.
 
 
 @dataclass(frozen=True)
@@ -173,7 +173,7 @@ def _as_one_sequence(names: list[_Name], families: dict[str, list[_Name]], warn:
         numbers = grid.exposure_numbers
         if numbers is not None:
             numbers = np.concatenate([np.arange(len(unnumbered)), len(unnumbered) + numbers])
-        return Arrangement(_column([*unnumbered, *grid.files]), "T", numbers)
+        return Arrangement(_column([*unnumbered, *grid.files]), "T", numbers, grid.doubt)
     return Arrangement(_column([name.path for name in names]), "T")
 
 
@@ -190,36 +190,7 @@ def _grid(places: dict[Path, dict[str, Key]], warn: Warn) -> Arrangement | None:
             return None
         files[index] = path
     examples = [next(filter(None, row)) for row in files.reshape(len(files), -1)]
-    return Arrangement(files, axes, _exposure_numbers(entries["T"], examples, warn))
-
-
-def _exposure_numbers(times: list[Key], files: list[Path], warn: Warn) -> Array | None:
-    """Find and name the gaps, where one number counts the images in even steps."""
-    if len(times) < 2:
-        return None
-    if len(times[0]) > 1:
-        if len({time[-1] for time in times}) * len({time[:-1] for time in times}) == len(times):
-            warn(
-                f"{files[0].parent}: the names from {files[0].name} to {files[-1].name} have several counters, which "
-                "are all read as time. If one counts channels or positions, keep each in a folder of its own."
-            )
-        return None
-    values = [time[0] for time in times]
-    steps = [later - earlier for earlier, later in pairwise(_in_seconds(values) or values)]
-    least = min(steps)
-    if 2 * steps.count(least) < len(steps) or any(step % least for step in steps) or max(steps) == least:
-        return None
-    counts = [int(step / least) for step in steps]
-    gap = next(index for index, count in enumerate(counts) if count > 1)
-    warn(
-        f"{files[0].parent} lacks {sum(counts) - len(counts)} of its numbered images, the first between "
-        f"{files[gap].name} and {files[gap + 1].name}. The images after a gap keep their times."
-    )
-    return np.cumsum([0, *counts])
-
-
-def _in_seconds(values: list[Fraction]) -> list[Fraction] | None:
-    """Return times of day such as 125959 and 130000 in seconds, or None if the numbers are not such times."""
-    if not all(10_000 <= each < 240_000 and each % 100 < 60 and each // 100 % 100 < 60 for each in values):
-        return None
-    return [each // 10_000 * 3600 + each // 100 % 100 * 60 + each % 100 for each in values]
+    gaps = gaps_in(entries["T"], examples)
+    if remark := gaps.found or gaps.doubt:
+        warn(remark)
+    return Arrangement(files, axes, gaps.exposure_numbers, gaps.doubt)

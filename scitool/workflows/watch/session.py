@@ -216,6 +216,8 @@ class Session:
                 f"{folder}: {sum(gaps.values())} of the camera's snapshots were missed: {first_few(places, _LISTED)}. "
                 + (_COUNT_IS_AN_ESTIMATE if is_estimate else "Those after a gap keep their times and masks.")
             )
+        if doubt := self._rig.timeline.doubt():
+            warn(f"{folder}: {doubt}")
         if causes:
             more = f" There are {len(causes) - _LISTED} more." if len(causes) > _LISTED else ""
             warn(f"{folder}: {len(causes)} of its files could not be taken. {' '.join(causes[:_LISTED])}{more}")

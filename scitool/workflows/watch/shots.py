@@ -1,9 +1,11 @@
 """Where each snapshot of a watched folder came from, and the place in time that this gives it."""
 
 import hashlib
+import math
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from pathlib import Path
 
 from natsort import natsorted, ns
@@ -42,6 +44,13 @@ def _are_alike(name: str, other: str) -> bool:
     """Tell whether two names are numbered, and differ only in their numbers."""
     templates = {re.sub(r"[-+]*\d+", "#", each) for each in (name, other)}
     return len(templates) == 1 and "#" in templates.pop()
+
+
+def _numbers_of(arrangement: numbering.Arrangement) -> dict[str, int]:
+    """Return each file's exposure number by its name, or nothing if the names show no gap."""
+    if arrangement.exposure_numbers is None or arrangement.axes != "T":
+        return {}
+    return {path.name: int(each) for path, each in zip(arrangement.files, arrangement.exposure_numbers, strict=True)}
 
 
 class Timeline:
@@ -109,18 +118,28 @@ class Timeline:
         unread = [name for name in shot.skipped if name not in self._files and _are_alike(name, shot.file)]
         files = len(unread)
         if before and _are_alike(before.file, shot.file):
-            names = [
-                name
-                for name in self._names_before(max(place + 1, min(len(self), SAMPLE)))
-                if _are_alike(name, shot.file)
-            ]
-            arrangement = arrangement_of([*names, *unread, before.file, shot.file])
-            if arrangement.exposure_numbers is not None and arrangement.axes == "T":
-                numbers = dict(
-                    zip((path.name for path in arrangement.files), arrangement.exposure_numbers, strict=True)
-                )
-                files = max(files, int(abs(numbers[shot.file] - numbers[before.file])) - 1)
+            recent = [*self._names_before(max(place + 1, min(len(self), SAMPLE))), *unread, before.file, shot.file]
+            # The first names may show a finer step than the recent ones do.
+            for names in ([*self._names_before(min(len(self), SAMPLE)), *recent], recent):
+                if numbers := _numbers_of(arrangement_of(name for name in names if _are_alike(name, shot.file))):
+                    files = max(files, abs(numbers[shot.file] - numbers[before.file]) - 1)
+                    break
         return shot.missed + files * (before.index + 1 if before else 1)  # A file is taken to be as long as the last.
+
+    def doubt(self) -> str:
+        """Return a warning if all the names together leave the gaps open, or show some that were not counted."""
+        if not self.shots or any(each.version for each in self.shots):
+            return ""
+        whole = arrangement_of(self._files)
+        numbers = _numbers_of(whole)
+        for place, (before, shot) in enumerate(pairwise(self.shots), 1):
+            is_gap = numbers.get(shot.file, 0) - numbers.get(before.file, math.inf) > 1
+            if is_gap and self.exposure_numbers[place] - self.exposure_numbers[place - 1] == self._stride:
+                return (
+                    f"later names show a gap between {before.file} and {shot.file}, which was not counted at the "
+                    "time. Later times and masks may be wrong, so run `scitool reconstruct` on the folder."
+                )
+        return whole.doubt.removeprefix(".: ")  # These names have no folder.
 
     def gaps(self) -> dict[str, int]:
         """Return how many snapshots are missing at each gap, by its place in words."""
