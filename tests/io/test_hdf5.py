@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 import scitool
+from scitool.io.discovery.source import Source, open_frames
 
 IMAGES = np.random.default_rng(0).integers(1, 4000, (6, 12, 16), np.uint16)
 
@@ -119,8 +120,6 @@ with h5py.File("x.h5", "w", libver="latest") as file:
 
 
 def test_a_file_that_is_being_written_is_read_in_swmr_mode_and_not_called_damaged():
-    from scitool.io.discovery.source import open_frames
-
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
     with subprocess.Popen([sys.executable, "-c", WRITER], **pipes) as writer:
 
@@ -137,3 +136,65 @@ def test_a_file_that_is_being_written_is_read_in_swmr_mode_and_not_called_damage
         assert earlier.read().mean(axis=(1, 2)).tolist() == [1, 1]
         assert scitool.load("x.h5").mean(axis=(1, 2)).tolist() == [1, 1, 5]
         advance()
+
+
+def save_second_block(written, length=3, **layout):
+    with h5py.File("run/data_2.h5", "w") as file:
+        data = file.create_dataset("data", (length, 12, 16), IMAGES.dtype, **layout)
+        for number in written:
+            data[number] = IMAGES[3 + number]
+
+
+def assert_lacks(message, numbers, images=IMAGES):
+    with pytest.warns(scitool.ScitoolWarning, match=message) as said:
+        found = Source.open("run/master.nxs").find("measurement")
+    np.testing.assert_array_equal(found.stack().read(), images[numbers])
+    assert found.stored.exposure_numbers.tolist() == numbers
+    assert not any("entry/data/data " in str(each.message) for each in said)
+
+
+@pytest.mark.parametrize("save", [save_linked, save_virtual])
+@pytest.mark.parametrize(("written", "chunks"), [([0, 2], (1, 12, 16)), ([], (1, 12, 16)), ([], None)])
+def test_images_that_a_part_lacks_leave_a_gap_and_the_part_is_named(save, written, chunks):
+    save_blocks()
+    save()
+    save_second_block(written, chunks=chunks)
+    assert_lacks("data_2.h5 was not filled", [0, 1, 2, *(3 + each for each in written)])
+
+
+def test_interleaved_virtual_sources_keep_their_places():
+    save_blocks()
+    save_second_block([0, 2], chunks=(1, 12, 16))
+    layout = h5py.VirtualLayout(IMAGES.shape, IMAGES.dtype)
+    for number in (1, 2):
+        layout[number - 1 :: 2] = h5py.VirtualSource(f"data_{number}.h5", "data", (3, 12, 16))
+    with h5py.File("run/master.nxs", "w") as file:
+        file.create_virtual_dataset("images", layout)
+    assert_lacks("lacks 1 of its 6 images: 3", [0, 1, 2, 4, 5], IMAGES[[0, 3, 1, 4, 2, 5]])
+
+
+@pytest.mark.parametrize(
+    ("parts", "length", "message", "numbers"),
+    [
+        ({1: 1, 2: 2, 3: 1}, 3, "data_2.h5 was not filled", [0, 1, 2, 3, 6, 7, 8]),
+        ({1: 1, 2: 2, 3: 1}, 1, "data_000002 has 1 of the usual 3", [0, 1, 2, 3, 6, 7, 8]),
+        ({1: 1, 3: 1}, 3, "data_000002 is not linked", [0, 1, 2, 6, 7, 8]),
+    ],
+)
+def test_linked_blocks_after_a_hole_keep_their_numbers(parts, length, message, numbers):
+    save_blocks()
+    save_second_block([0], length, chunks=(1, 12, 16))
+    with h5py.File("run/master.nxs", "w") as file:
+        for number, part in parts.items():
+            file[f"entry/data/data_{number:06}"] = h5py.ExternalLink(f"data_{part}.h5", "data")
+    assert_lacks(message, numbers, np.concatenate([IMAGES, IMAGES]))
+
+
+def test_a_short_virtual_source_is_named_and_a_dataset_with_no_image_is_refused():
+    save_blocks()
+    save_virtual()
+    save_second_block([], 2)
+    with pytest.raises(scitool.ScitoolError, match=r"data_2\.h5:data is 2.*does not fill its place"):
+        scitool.load("run/master.nxs")
+    with pytest.raises(scitool.ScitoolError, match="none was written"):
+        scitool.load("run/data_2.h5", "measurement")

@@ -133,3 +133,9 @@ def test_every_gap_in_a_counter_is_counted(numbers, name):
 def test_a_gap_in_steady_time_stamps_is_counted():
     files = [Path(f"t{each}.tif") for each in (1000, 1033, 1067, 1133, 1167)]
     assert arranged(files, print).exposure_numbers.tolist() == [0, 1, 2, 4, 5]
+
+
+def test_a_tiff_with_a_junk_header_gets_a_reason():
+    Path("x.tif").write_bytes(b"II*\0junk")
+    with pytest.raises(scitool.ScitoolError, match="its header leads to no page"):
+        scitool.load("x.tif")

@@ -156,6 +156,8 @@ class Source:
         if is_main:
             selection.check_used(stored, self.select)
         stored = without_unwritten(selection.selected(stored, self.select, keep_one_axis=not is_main))
+        if role == "measurement" and stored.is_written is not None and not stored.is_written.any():
+            raise ScitoolError(f"{stored.label} holds no image, since none was written. Wait for one, or record again.")
         if is_main and not self.record:
             selection.check_has_time(stored)
         shape = self.record.shape if self.record else ()

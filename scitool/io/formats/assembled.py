@@ -8,6 +8,8 @@ from scitool.core.arrays import Array
 from scitool.core.errors import first_few, warn
 from scitool.io.formats.stored import Index, Stored
 
+HAS_ROOM = "has room for"  # These words mark the warning that a file ends in unwritten images.
+
 
 def joined(blocks: list[Stored], name: str) -> Stored:
     """Return blocks that agree in all but their first axis as one array, end to end."""
@@ -37,10 +39,11 @@ def _exposure_numbers(stored: Stored) -> Array:
     return np.arange(stored.shape[0]) if stored.exposure_numbers is None else stored.exposure_numbers
 
 
-def without_unwritten(stored: Stored) -> Stored:
+def without_unwritten(stored: Stored, subject: str = "", cause: str = "") -> Stored:
     """Leave out the time points that a file has room for but holds no image of, and name them in a warning.
 
-    The others keep their exposure numbers, so that their times and masks stay right.
+    The others keep their exposure numbers, so that their times and masks stay right. The warning calls the array
+    `subject` if that is given, and adds the `cause`.
     """
     if stored.is_written is None or not stored.is_written.ndim:
         return stored
@@ -49,13 +52,14 @@ def without_unwritten(stored: Stored) -> Stored:
     kept = np.flatnonzero(is_written)
     if len(kept) in (0, stored.shape[axis]):
         return stored
+    subject, cause = subject or stored.label, cause and f" ({cause})"
     if kept[-1] + 1 == len(kept):
-        warn(f"{stored.label} has room for {stored.shape[axis]} images, but only the first {len(kept)} are there.")
+        warn(f"{subject} {HAS_ROOM} {stored.shape[axis]} images, but only the first {len(kept)} are there{cause}.")
     else:
         absent = np.flatnonzero(~is_written).tolist()
         warn(
-            f"{stored.label} lacks {len(absent)} of its {stored.shape[axis]} images: {first_few(absent, 5)}, counted "
-            "from 0. The others keep their times."
+            f"{subject} lacks {len(absent)} of its {stored.shape[axis]} images: {first_few(absent, 5)}, counted "
+            f"from 0{cause}. The others keep their times."
         )
 
     def fetch(index: Index) -> Array:

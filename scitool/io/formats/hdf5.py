@@ -3,7 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -12,8 +12,8 @@ import hdf5plugin  # noqa: F401 (importing it registers Zstandard, LZ4, Bitshuff
 import numpy as np
 
 from scitool.core import limits
-from scitool.core.arrays import Array
-from scitool.core.errors import ScitoolError
+from scitool.core.arrays import Array, describe_shape
+from scitool.core.errors import ScitoolError, first_few
 from scitool.io.formats.assembled import joined, without_unwritten
 from scitool.io.formats.stored import RECORD_NAME, Container, Stored, lacks_part
 
@@ -27,11 +27,24 @@ _WAYS_TO_OPEN: list[dict[str, bool]] = [
     {"swmr": True},
 ]
 _IMAGES_CONFIRMED = 16
-_NUMBERED_BLOCK = re.compile(r"(.*data)_\d{6}")  # How Dectris detectors link the files of one recording.
+_CAUSES_LISTED = 5
+_NUMBERED_BLOCK = re.compile(r"(.*data)_(\d{6})")  # How Dectris detectors link the files of one recording.
 
 
 class _MissingPartError(Exception):
     """A file or dataset that holds some of an array's values is not there. The argument names it."""
+
+
+class _UnfitPartError(Exception):
+    """A virtual dataset's source has another size than is mapped. The argument is the message."""
+
+
+@dataclass(frozen=True, eq=False)
+class _Written:
+    """This says which entries of a dataset's first axis hold data, and which files should hold the others."""
+
+    images: Array
+    lacking: tuple[Path, ...]
 
 
 def open_file(path: Path, way: dict[str, bool]) -> h5py.File:
@@ -65,7 +78,8 @@ def _container(path: Path, way: dict[str, bool]) -> Container:
     is_growing = "swmr" in way or file.mode != "r"  # The second is a file that the caller's own h5py is writing.
     texts = {name: _text(value) for name, value in file.attrs.items() if isinstance(value, str | bytes)}
     arrays, missing = {}, {}
-    known: dict[h5py.Dataset, Stored] = {}
+    known: dict[h5py.Dataset, tuple[Stored, list[str]]] = {}
+    causes = {}
     for name, group, key in _links(file, "", set()):
         try:
             dataset = _followed(group, key, way)
@@ -76,11 +90,21 @@ def _container(path: Path, way: dict[str, bool]) -> Container:
                 continue
             if dataset not in known:
                 known[dataset] = _stored(path, name, dataset, way)
-            arrays[name] = replace(known[dataset], name=name, is_main=_is_signal(group, key, dataset))
+            stored, causes[name] = known[dataset]
+            arrays[name] = replace(stored, name=name, is_main=_is_signal(group, key, dataset))
         except _MissingPartError as part:
             missing[name] = lacks_part(path, str(part))
-    _join_numbered_blocks(arrays, missing)
-    return Container(path, "HDF5", list(arrays.values()), texts, missing=missing, is_growing=is_growing)
+        except _UnfitPartError as error:
+            missing[name] = str(error)
+    recordings = _numbered_recordings(arrays, missing, causes)
+    blocks = {name for name in arrays if (block := _NUMBERED_BLOCK.fullmatch(name)) and block[1] in recordings}
+    singles: list[Stored] = []
+    trimmed: dict[object, Stored] = {}  # Links to one dataset share a `fetch`, which shows that they are one array.
+    for name, each in arrays.items():
+        if name not in blocks and each.fetch not in trimmed:  # A block's gaps are named for its whole recording.
+            trimmed[each.fetch] = without_unwritten(each, cause=_listed(causes[name]))
+        singles.append(each if name in blocks else replace(trimmed[each.fetch], name=name, is_main=each.is_main))
+    return Container(path, "HDF5", [*singles, *recordings.values()], texts, missing=missing, is_growing=is_growing)
 
 
 def _text(value: Any) -> str:
@@ -119,7 +143,8 @@ def _source(holder: h5py.File, file_name: str, name: str, way: dict[str, bool]) 
     return member
 
 
-def _stored(path: Path, name: str, dataset: h5py.Dataset, way: dict[str, bool]) -> Stored:
+def _stored(path: Path, name: str, dataset: h5py.Dataset, way: dict[str, bool]) -> tuple[Stored, list[str]]:
+    """Describe a dataset, and name the other files that lack some of its images."""
     files = _files_of(dataset, way, set())
     parts = tuple(sorted(each.resolve() for each in files if not each.samefile(path)))
     settings = dataset.id.get_create_plist()
@@ -141,7 +166,14 @@ def _stored(path: Path, name: str, dataset: h5py.Dataset, way: dict[str, bool]) 
             ) from error
 
     stored = Stored(path, name, dataset.shape, dataset.dtype, "time first", fetch, parts=parts)
-    return without_unwritten(replace(stored, is_written=_written_images(dataset))) if dataset.ndim > 2 else stored
+    if dataset.ndim < 3 or not (written := _written_images(dataset, way, ())):
+        return stored, []
+    causes = [f"{each.name} was not filled" for each in written.lacking if not each.samefile(path)]
+    return replace(stored, is_written=written.images), causes
+
+
+def _listed(causes: list[str]) -> str:
+    return first_few(list(dict.fromkeys(causes)), _CAUSES_LISTED)
 
 
 def _files_of(dataset: h5py.Dataset, way: dict[str, bool], seen: set[h5py.Dataset]) -> set[Path]:
@@ -152,45 +184,75 @@ def _files_of(dataset: h5py.Dataset, way: dict[str, bool], seen: set[h5py.Datase
         if not Path(file_name).is_file() or Path(file_name).stat().st_size < offset + min(size, dataset.nbytes):
             raise _MissingPartError(file_name)
         files.add(Path(file_name))
-    for _, file_name, name, space in dataset.virtual_sources() if dataset.is_virtual else ():
+    for target, file_name, name, space in dataset.virtual_sources() if dataset.is_virtual else ():
         if "%b" in file_name + name:  # HDF5 ends such a dataset before the first numbered source that is missing.
             continue
         source = _source(dataset.file, file_name.replace("%%", "%"), name, way)
-        span = _span(space)
-        if span and source.shape and span.stop > source.shape[0]:
-            raise _MissingPartError(f"{file_name}:{name} from image {source.shape[0]} on")
+        rows, is_all = _rows(space), space.get_select_type() == h5py.h5s.SEL_ALL
+        is_short = rows is not None and source.shape and rows[-1] >= source.shape[0]
+        if is_short or (is_all and not _is_endless(target) and source.size != target.get_select_npoints()):
+            raise _UnfitPartError(
+                f"{source.file.filename}:{name} is {describe_shape(source.shape)}, which does not fill its place in "
+                f"{dataset.file.filename}. Put the whole part back, under that name."
+            )
         if source not in seen:
             files |= _files_of(source, way, seen)
     return files
 
 
-def _span(space: Any) -> slice | None:
-    """Return the part of the first axis that a selection touches, or None if it is everything or has no end."""
-    if space.get_select_type() != h5py.h5s.SEL_HYPERSLABS:
-        return None
-    if space.is_regular_hyperslab() and h5py.h5s.UNLIMITED in sum(space.get_regular_hyperslab()[2:], ()):
-        return None
-    first, last = space.get_select_bounds()
-    return slice(first[0], last[0] + 1)
+def _is_endless(space: Any) -> bool:
+    is_regular = space.get_select_type() == h5py.h5s.SEL_HYPERSLABS and space.is_regular_hyperslab()
+    return is_regular and h5py.h5s.UNLIMITED in sum(space.get_regular_hyperslab()[2:], ())
 
 
-def _written_images(dataset: h5py.Dataset) -> Array | None:
-    """Return which entries of the first axis hold any data. HDF5 reads the others as its fill value."""
-    chunks = dataset.chunks
-    if dataset.is_virtual:
-        spans = [_span(source.vspace) or slice(None) for source in dataset.virtual_sources()]
-    elif chunks and (chunks[0] == 1 or chunks[1:] == dataset.shape[1:]):
-        spans = []
-        dataset.id.chunk_iter(
-            lambda chunk: spans.append(slice(chunk.chunk_offset[0], chunk.chunk_offset[0] + chunks[0]))
-        )
+def _rows(space: Any, length: int | None = None) -> Array | None:
+    """Return the entries of the first axis that a selection touches. Everything, or no end, needs a `length`."""
+    is_all = space.get_select_type() != h5py.h5s.SEL_HYPERSLABS
+    if is_all or _is_endless(space):
+        if length is None:
+            return None
+        first, stop = 0, length
     else:
-        spans = []
-    if not spans or len(dataset) > limits.MAX_FRAMES:
+        (first, *_), (last, *_) = space.get_select_bounds()
+        stop = last + 1
+    rows = np.arange(first, min(stop, first + limits.MAX_FRAMES))
+    if is_all or not space.is_regular_hyperslab():
+        return rows
+    start, stride, count, block = (each[0] for each in space.get_regular_hyperslab())
+    rows = rows[rows >= start]
+    return rows[rows - start < min(block, stop)] if count == 1 else rows[(rows - start) % stride < block]
+
+
+def _written_images(dataset: h5py.Dataset, way: dict[str, bool], above: tuple[h5py.Dataset, ...]) -> _Written | None:
+    """Find the entries of the first axis that hold data, if that can be told. HDF5 reads others as its fill value."""
+    is_numbers = dataset.dtype.kind in "biufc" and dataset.shape and dataset.size
+    if not is_numbers or len(dataset) > limits.MAX_FRAMES or dataset in above:
         return None
-    is_written = np.zeros(len(dataset), bool)
-    for span in spans:
-        is_written[span] = True
+    is_written, is_lacking = np.zeros((2, len(dataset)), bool)
+    lacking: list[Path] = []
+    if dataset.is_virtual:
+        for target, file_name, name, space in dataset.virtual_sources():
+            rows = np.asarray(_rows(target, len(dataset)))
+            is_written[rows] = True
+            if "%b" in file_name + name:
+                continue
+            source = _source(dataset.file, file_name.replace("%%", "%"), name, way)
+            if not (inner := _written_images(source, way, (*above, dataset))):
+                continue
+            there = inner.images[_rows(space, len(source))]
+            if source.ndim < dataset.ndim:  # The source is one image.
+                there = np.full(len(rows), there.any())
+            if _is_endless(target) and len(there) < len(rows):  # Another source has grown further.
+                there = np.pad(there, (0, len(rows) - len(there)))
+            if len(there) == len(rows) and not there.all():
+                is_lacking[rows] |= ~there
+                lacking += inner.lacking
+    elif not dataset.external and not dataset.id.get_storage_size():
+        pass
+    elif (chunks := dataset.chunks) and (chunks[0] == 1 or chunks[1:] == dataset.shape[1:]):
+        dataset.id.chunk_iter(lambda chunk: is_written[chunk.chunk_offset[0] :][: chunks[0]].fill(True))
+    else:
+        return None
     # HDF5 misreports the chunks of some datasets that can grow, so the values have the last word.
     absent = np.flatnonzero(~is_written)
     for number in absent[:: len(absent) // _IMAGES_CONFIRMED + 1]:
@@ -198,7 +260,7 @@ def _written_images(dataset: h5py.Dataset) -> Array | None:
         values = dataset[number]
         if not np.array_equal(values, np.full_like(values, dataset.fillvalue), equal_nan=values.dtype.kind == "f"):
             return None
-    return is_written
+    return _Written(is_written & ~is_lacking, (*lacking, *[Path(dataset.file.filename)] * bool(len(absent))))
 
 
 def _is_signal(group: h5py.Group, key: str, dataset: h5py.Dataset) -> bool:
@@ -207,19 +269,45 @@ def _is_signal(group: h5py.Group, key: str, dataset: h5py.Dataset) -> bool:
     return bool(is_data_group and (_text(group.attrs.get("signal", "data")) == key or "signal" in dataset.attrs))
 
 
-def _join_numbered_blocks(arrays: dict[str, Stored], missing: dict[str, str]) -> None:
-    """Add data_000001, data_000002 and so on as one array, `data`, which is then the file's main one."""
-    recordings = defaultdict(list)
+def _numbered_recordings(
+    arrays: dict[str, Stored], missing: dict[str, str], causes: dict[str, list[str]]
+) -> dict[str, Stored]:
+    """Return data_000001, data_000002 and so on as one array, `data`. One that lacks a file is added to `missing`."""
+    families: dict[str, dict[int, str]] = defaultdict(dict)
     for name in sorted([*arrays, *missing]):
         if block := _NUMBERED_BLOCK.fullmatch(name):
-            recordings[block[1]].append(name)
-    for whole, names in recordings.items():
+            families[block[1]][int(block[2])] = name
+    recordings = {}
+    for whole, names in families.items():
         if whole in arrays or whole in missing:
             continue
-        if absent := [missing[name] for name in names if name in missing]:
+        if absent := [missing[name] for name in names.values() if name in missing]:
             missing[whole] = absent[0]
-        elif len({arrays[name].shape[1:] for name in names}) == 1 and len(arrays[names[0]].shape) == 3:
-            arrays[whole] = replace(joined([arrays[name] for name in names], whole), is_main=True)
+            continue
+        blocks = {number: arrays[name] for number, name in names.items()}
+        if len({each.shape[1:] for each in blocks.values()}) == 1 and len(blocks[min(blocks)].shape) == 3:
+            recordings[whole] = _recording(blocks, whole, [each for name in names.values() for each in causes[name]])
+    return recordings
+
+
+def _recording(blocks: dict[int, Stored], name: str, causes: list[str]) -> Stored:
+    """Join numbered blocks. A detector gives all but the last one length, so a short or absent one leaves a gap."""
+    first, last, length = min(blocks), max(blocks), max(each.shape[0] for each in blocks.values())
+    path, size = blocks[first].path, blocks[first].shape[1:]
+    limits.check_stack(((last - first) * length + blocks[last].shape[0], *size), str(path))
+    pieces, written = [], []
+    for number in range(first, last + 1):
+        count, label = 0, f"{name}_{number:06}"
+        if block := blocks.get(number):
+            count = block.shape[0]
+            pieces.append(block)
+            written.append(np.ones(count, bool) if block.is_written is None else block.is_written)
+        if count < length and number < last:
+            pieces.append(replace(blocks[first], shape=(length - count, *size)))  # It only holds the place.
+            written.append(np.zeros(length - count, bool))
+            causes = [*causes, f"{label} has {count} of the usual {length}" if block else f"{label} is not linked"]
+    whole = replace(joined(pieces, name), is_main=True, is_written=np.concatenate(written))
+    return without_unwritten(whole, str(path), _listed(causes))
 
 
 def reserve(path: Path, name: str, shape: tuple[int, ...]) -> int:

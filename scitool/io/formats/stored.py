@@ -238,7 +238,9 @@ def reading(path: Path) -> Iterator[None]:
     except Exception as error:
         if isinstance(error, FileNotFoundError) and error.filename and path.exists():
             raise ScitoolError(lacks_part(path, Path(error.filename).name)) from error
-        detail = textwrap.shorten(str(error), 160, placeholder=" ...") or type(error).__name__
+        detail = textwrap.shorten(str(error), 160, placeholder=" ...")
+        if not any(map(str.isalpha, detail)):  # A bare index or key tells a user nothing.
+            detail = f"its reader failed with {type(error).__name__}"
         raise ScitoolError(
             f"{path} is cut off, damaged or not what its ending says ({detail}). Copy or save it again."
         ) from error

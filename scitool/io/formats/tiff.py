@@ -50,6 +50,8 @@ def _strict() -> Iterator[None]:
 def read(path: Path) -> Container:
     """Open a TIFF file, with the other files of its set if it belongs to one."""
     with _strict(), tifffile.TiffFile(path) as file:
+        if not file.pages:
+            raise ValueError("its header leads to no page")
         if file.pages.first.dtype is None:
             raise ValueError("its first page describes no pixels")
         described_in = ome.metadata_file(file.ome_metadata or "")
