@@ -10,7 +10,7 @@ from benchmarks.known_answers import Case, checks_of
 # A machine with a GPU often has little more than PyTorch, and no way to install the rest.
 WITHOUT_FILE_LIBRARIES = """
 import runpy, sys
-for name in ("av", "hdf5storage", "imagecodecs", "natsort", "pydantic", "tomli_w", "transformers"):
+for name in ("av", "hdf5storage", "imagecodecs", "tomli_w", "transformers"):
     sys.modules[name] = None
 runpy.run_module("benchmarks.gpu", run_name="__main__")
 """

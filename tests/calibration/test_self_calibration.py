@@ -124,7 +124,7 @@ def test_what_cannot_be_corrected_gets_a_warning(cli):
     np.savez("c.npz", meas=sliding, mask=mask)
     assert "warning" not in cli(RUN).err
     assert len(record("out.npy")["stretches"]) == 4
-    assert "from the start of the capture to its end" in cli("trace c.npz --region 8,8,20,20").err
+    assert "in snapshot 3" in cli("trace c.npz --region 8,8,20,20").out
 
 
 def test_a_refined_calibration_serves_later_captures(cli):

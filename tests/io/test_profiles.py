@@ -134,7 +134,8 @@ def test_saturated_and_dead_pixels_are_left_out_and_counted(cli, method):
     write(f"version = 1\n[sensor]\nwhite_level = {white}")
     said = cli(f"reconstruct c.npz --profile rig.toml --method {method} -o out.npy").out
     assert f"{(meas == white).sum()} saturated pixels over all snapshots, and 5 dead" in said
-    assert psnr(np.load("out.npy"), truth) > psnr(scitool.reconstruct(meas, mask, method), truth) + 2
+    hidden = meas - (meas == white) * np.random.default_rng(0).uniform(0, 60, meas.shape)  # With no ceiling to find.
+    assert psnr(np.load("out.npy"), truth) > psnr(scitool.reconstruct(hidden, mask, method, align=False), truth) + 2
 
 
 def test_a_name_that_the_terminal_cannot_encode_is_still_shown(spawn):
