@@ -35,10 +35,13 @@ class OpenedCapture:
         return [path for each in self.inputs.values() for path in (each.path, *each.parts)]
 
 
-def open_capture(spec: str, profile: Profile, find_stuck_pixels: bool = True) -> OpenedCapture:
-    """Open a measurement with its mask, dark frame and flat field, cropped to the profile's region."""
+def open_capture(spec: str, profile: Profile, find_stuck_pixels: bool = True, picked: str = "") -> OpenedCapture:
+    """Open a measurement with its mask, dark frame and flat field, cropped to the profile's region.
+
+    `picked` is as for `Source.open`.
+    """
     sensor = profile.sensor
-    source = Source.open(spec, sensor)
+    source = Source.open(spec, sensor, picked)
     if source.kind in ("reconstruction", "uncertainty", "depth"):
         raise ScitoolError(f"{spec} is a result of scitool, not a capture. Name the measurement's file.")
     if not source.candidates("measurement") and source.candidates("mask"):

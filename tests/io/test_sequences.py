@@ -83,6 +83,7 @@ def test_gaps_and_strays_are_named(names, message, kept):
         ("Pos0_1 Pos0_2 Pos1_1 Pos1_2", "P", [2, 3]),
         ("t1_z1 t1_z2 t2_z1 t2_z2", "Z", [1, 3]),
         ("channel0 channel1", "C", [1]),
+        ("t0_c0 t0_c1", "C", [1]),
     ],
 )
 def test_channels_and_positions_in_names_are_not_time(names, axis, kept):

@@ -14,6 +14,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 
+import h5py
 import numpy as np
 import pytest
 import tifffile
@@ -234,7 +235,7 @@ def test_it_recovers_at_once_from_bad_first_snapshots(during, kind, count):
             wait_for(lambda: not shown.state()["notices"])
 
     result = during(f"{WATCH} -o out.npy", act)
-    assert ("This is about snapshots 0 to 4" in result.err) == (kind == "foreign")
+    assert ("is about snapshots 0 to 4" in result.err) == (kind == "foreign")
     np.testing.assert_array_equal(np.load("out.npy")[8 * count :], scitool.reconstruct(good, mask, "gap-tv"))
 
 
@@ -500,3 +501,56 @@ def test_several_gaps_are_counted_or_the_doubt_is_named(cli, shots, numbers, dou
         np.save(f"camera/f{number}.npy", image)
     assert doubt in cli(f"{SAVE} --stop-after {len(numbers)}").err
     assert doubt or record("out.npy")["exposure_numbers"] == numbers
+
+
+@pytest.mark.parametrize("channel", [0, 1])
+def test_a_channel_is_picked_by_name_as_it_comes_and_on_a_resume(cli, during, shots, channel):
+    def save_times(times):
+        for number in times:
+            for each in range(2):
+                tifffile.imwrite(f"camera/t{number}_c{each}.tif", shots[number + 6 * each])
+                time.sleep(0.03)
+
+    assert during(f"{SAVE} --select C={channel} --stop-after 3", lambda _: save_times(range(3))).code == 0
+    save_times([4])
+    cli(f"{SAVE} --select C={channel} --stop-after 4 --resume")
+    assert_saved(shots[6 * channel :][[0, 1, 2, 4]])
+    assert record("out.npy")["exposure_numbers"] == [0, 1, 2, 4]
+    assert "from 0 to 1" in cli.refuses(f"{WATCH} --select C=2")
+
+
+def test_a_second_channel_ends_the_run_with_advice_that_works(cli, during, shots):
+    def act(shown):
+        save(shots, [0], "camera/t0_c{}.tif")
+        shown.has(1)
+        save(shots, [1], "camera/t0_c{}.tif")
+
+    said = during(f"{SAVE} --stop-after 2", act).err
+    assert "--select C=0, and with --force" in said
+    assert "--resume" not in said
+    save(shots, [0, 1], "camera/t1_c{}.tif")
+    cli(f"{SAVE} --stop-after 2 --select C=0 --force")
+    assert_saved(shots[[0, 0]])
+
+
+def test_a_video_is_named(during):
+    Path("camera/a1.mkv").write_bytes(b"video")
+    assert "a1.mkv is a video" in during(SAVE, lambda shown: shown.says("a1.mkv")).err.splitlines()[-1]
+
+
+def test_spare_room_in_a_file_gets_no_warning_and_the_result_is_reported(cli, shots):
+    with h5py.File("camera/run.h5", "w") as file:
+        file.create_dataset("meas", shots.shape, "f4", chunks=(1, 48, 64))[:5] = shots[:5]
+    result = cli(f"{SAVE} --stop-after 5")
+    assert "has room" not in result.err
+    assert "wrote out.npy" in result.out
+
+
+def test_a_mask_that_stops_fitting_is_warned_of_once_with_its_snapshots(cli):
+    meas, mask, truth = capture(snapshots=20)
+    np.save("camera/mask.npy", mask)
+    meas[10:] = scitool.simulate(truth, np.random.default_rng(9).random(mask.shape).round())[10:]
+    np.save("camera/all.npy", meas)
+    said = cli(f"{SAVE} --no-align --stop-after 20").err
+    assert said.count("The mask does not fit the measurement") == 1
+    assert "is about snapshots 10 to 19" in said

@@ -63,10 +63,14 @@ class Source:
     select: Mapping[str, int] = field(default_factory=dict)
 
     @classmethod
-    def open(cls, spec: str, sensor: "Sensor | None" = None) -> "Source":
-        """Open `FILE`, `FILE:NAME` or a folder. The `sensor` describes a headerless file, and may select from axes."""
+    def open(cls, spec: str, sensor: "Sensor | None" = None, picked: str = "") -> "Source":
+        """Open `FILE`, `FILE:NAME` or a folder. The `sensor` describes a headerless file, and may select from axes.
+
+        `picked` has the letters of the axes that were already selected from, by choosing this file among others.
+        """
         path, name = formats.split_spec(spec)
-        whole = cls(formats.open_container(path, sensor), None, sensor.select if sensor else {})
+        select = {axis: each for axis, each in sensor.select.items() if axis not in picked} if sensor else {}
+        whole = cls(formats.open_container(path, sensor), None, select)
         missing = whole.container.missing
         if name is None and "P" in whole.select and whole._positions():
             name = f"series{whole.select['P']}"

@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
 from fractions import Fraction
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -122,7 +123,9 @@ def _places(names: list[_Name]) -> dict[Path, dict[str, Key]]:
     texts = names[0].template.split("#")
     columns = {n: _values(names, n, texts[n]) for n in range(len(names[0].digits))}
     columns = {n: values for n, values in columns.items() if len(set(values)) > 1}
-    axes = {n: _axis_of(texts[n], texts[n + 1], is_alone=len(columns) == 1) for n in columns}
+    # Beside a time counter, even one that has not moved yet, a letter is a label: t0_c0 and t0_c1 are two channels.
+    is_alone = len(columns) == 1 and "T" not in labelled_axes(names[0].path)
+    axes = {n: _axis_of(texts[n], texts[n + 1], is_alone) for n in columns}
     has_named_time = "T" in axes.values()
     for n, values in columns.items():
         others = [each for other, each in columns.items() if other != n]
@@ -136,6 +139,13 @@ def _places(names: list[_Name]) -> dict[Path, dict[str, Key]]:
         name.path: {axis: tuple(columns[n][row] for n in columns if (axes[n] or "T") == axis) for axis in "TPZC"}
         for row, name in enumerate(names)
     }
+
+
+def labelled_axes(path: Path) -> set[str]:
+    """Return the axes that the labels of a name's numbers stand for, if it has several numbers."""
+    texts = _parsed(path, "").template.split("#")
+    axes = {_axis_of(before, after, is_alone=False) for before, after in pairwise(texts)} - {""}
+    return axes if len(texts) > 2 else set()
 
 
 def _last_word(text: str) -> str:

@@ -4,6 +4,7 @@ All waiting is by our own monotonic clock. A file's time of change is only ever 
 """
 
 import os
+import re
 import statistics
 import time
 from collections import deque
@@ -18,12 +19,14 @@ from scitool.core.arrays import Floats
 from scitool.core.errors import ScitoolError, collected_warnings
 from scitool.io import formats
 from scitool.io.discovery.batches import CALIBRATION_STEMS
+from scitool.io.formats.assembled import HAS_ROOM
 from scitool.io.formats.images import PICTURE_ENDINGS
 from scitool.io.formats.stored import Stamp, reading
+from scitool.workflows.watch.picking import Picker, needs_selecting
 from scitool.workflows.watch.reading import Images, NoCaptureError, blank_end, opened, stamp_of
 from scitool.workflows.watch.shots import NAMES_COMPARED, Shot, arrangement_of, digest_of
 
-_ENDINGS = (*formats.CAPTURE_ENDINGS, *PICTURE_ENDINGS)
+_ENDINGS = (*formats.CAPTURE_ENDINGS, *PICTURE_ENDINGS, *formats.VIDEO_ENDINGS)
 _TEMPORARY_WORDS = {"tmp", "temp", "part", "partial"}
 _PATIENCE_SECONDS = 2.0  # For a file that has stopped changing, once a later one is whole.
 _BLANK_PATIENCE_SECONDS = 10.0  # For one that ends in zeros, with no later one.
@@ -77,10 +80,14 @@ class _Trouble:
 class Arrivals:
     """This class follows a folder, and reads the snapshots that are new in it. `notify` gets remarks for the user."""
 
-    def __init__(self, folder: Path, sensor: Sensor, ignored: Iterable[Path], notify: Callable[[str], None]) -> None:
+    def __init__(
+        self, folder: Path, sensor: Sensor, ignored: Iterable[Path], picker: Picker, notify: Callable[[str], None]
+    ) -> None:
         self.size = sensor.size
         self.renamed: dict[tuple[str, int], str] = {}  # The later name of each version that was taken too early.
         self._folder, self._sensor, self._notify = folder, sensor, notify
+        self._picker = picker
+        self._remarked: set[tuple[str, str]] = set()
         self._known = {path.name for path in ignored if path.resolve().parent == folder.resolve()}
         self._waiting: deque[str] = deque()
         self._held_until: dict[str, float] = {}
@@ -138,18 +145,15 @@ class Arrivals:
             return
         self._troubles.pop("", None)
         self._known |= new
-        if not (wanted := [name for name in new if _is_wanted(Path(name))]):
+        wanted = {name for name in new if _is_wanted(Path(name))}
+        left = set(filter(_why_left, wanted))
+        self._troubles |= {name: _Trouble(None, time.monotonic()) for name in left}
+        if not (new := set(self._picker.picked(wanted - left, self._is_last_poll))):
             return
-        names = {*self._waiting, *(name for name in wanted if not _is_temporary(name))}
-        self._troubles |= {name: _Trouble(None, time.monotonic()) for name in wanted if _is_temporary(name)}
-        if not names:
-            return
+        names = {*self._waiting, *new}
         arrangement = arrangement_of([*self._names[-NAMES_COMPARED:], *names])
         if arrangement.axes != "T":
-            raise ScitoolError(
-                f"The names in {self._folder} count channels, positions or slices as well as time. Have the camera "
-                "save the one that you want in a folder of its own."
-            )
+            raise needs_selecting(self._folder, "".join(dict.fromkeys(self._picker.axes + arrangement.axes[1:])))
         order = [path.name for path in arrangement.files]
         self._waiting = deque(name for name in order if name in names)
         for name in sorted(names.difference(order)):
@@ -196,9 +200,9 @@ class Arrivals:
         cause = ""
         with collected_warnings() as remarks:
             try:
-                if _is_temporary(name):
-                    raise ScitoolError(f"{path} has a temporary name, so it is left until it is renamed.")
-                with opened(path, self._sensor, self.size) as images:
+                if reason := _why_left(name):
+                    raise ScitoolError(f"{path} {reason}")
+                with opened(path, self._sensor, self.size, self._picker.axes) as images:
                     if version := self._version_of(name, images, stamp, may_be_rewritten):
                         yield from self._take(version, images, stamp)
             except NoCaptureError:
@@ -215,7 +219,10 @@ class Arrivals:
         self._troubles.pop(name, None)
         self._reread_at = again
         for text in remarks:
-            self._notify(text)
+            # A growing file is read again and again, and its writer makes room for each image before it fills it.
+            if HAS_ROOM not in text and (kind := (name, re.sub(r"[\d., ]+", "", text))) not in self._remarked:
+                self._remarked.add(kind)
+                self._notify(text)
 
     def _version_of(self, name: str, images: Images, stamp: Stamp, may_be_rewritten: bool) -> _Version | None:
         """Return the version that a file now holds, or None if nothing of it is to be taken."""
@@ -344,7 +351,7 @@ class Arrivals:
         with (
             suppress(ScitoolError),
             collected_warnings(),
-            opened(self._folder / name, self._sensor, self.size) as images,
+            opened(self._folder / name, self._sensor, self.size, self._picker.axes) as images,
         ):
             return bool(images.image(0).any())
         return False
@@ -378,6 +385,9 @@ def _is_wanted(path: Path) -> bool:
     return path.suffix.lower() in _ENDINGS and not is_other
 
 
-def _is_temporary(name: str) -> bool:
-    """Tell whether a name is like tmp.tif or 0005.part.tif."""
-    return Path(name).stem.lower().rpartition(".")[2] in _TEMPORARY_WORDS
+def _why_left(name: str) -> str:
+    """Return why a file of this name is never taken, or nothing. Temporary names are like tmp.tif or 0005.part.tif."""
+    if Path(name).suffix.lower() in formats.VIDEO_ENDINGS:
+        return "is a video, which `watch` does not take, since it may be a preview. Give it to `scitool reconstruct`."
+    is_temporary = Path(name).stem.lower().rpartition(".")[2] in _TEMPORARY_WORDS
+    return "has a temporary name, so it is left until it is renamed." if is_temporary else ""

@@ -46,12 +46,11 @@ class Images:
 
 
 @contextmanager
-def opened(path: Path, sensor: Sensor, size: tuple[int, int] | None) -> Iterator[Images]:
+def opened(path: Path, sensor: Sensor, size: tuple[int, int] | None, picked: str) -> Iterator[Images]:
     """Yield a file's images, which must have this size. Reading one fails if the file has changed meanwhile."""
     with reading(path), ExitStack() as stack:  # A half-written header can trip up any step.
-        source = Source.open(
-            str(stack.enter_context(_copy_of(path)) if path.suffix.lower() in _MAPPED_ENDINGS else path), sensor
-        )
+        readable = stack.enter_context(_copy_of(path)) if path.suffix.lower() in _MAPPED_ENDINGS else path
+        source = Source.open(str(readable), sensor, picked)
         if source.kind in ("reconstruction", "uncertainty", "depth"):
             raise NoCaptureError(f"{path} is a result of scitool.")
         found = source.find("measurement")

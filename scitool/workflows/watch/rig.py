@@ -25,13 +25,14 @@ class Rig:
     stored_size: tuple[int, int]
     inputs: dict[str, ArrayFingerprint]  # The folder's has no hash yet.
     paths: list[Path]
+    picked: str  # The axes that are selected from by the files' names.
 
     @classmethod
-    def of(cls, first: Path, profile: Profile) -> "Rig":
+    def of(cls, first: Path, profile: Profile, picked: str) -> "Rig":
         """Open the mask, the dark frame and the flat field that go with this file."""
-        timeline = Timeline(Source.open(str(first), profile.sensor).container.stated.saved_every)
-        opened, numbers = open_capture(str(first), profile, find_stuck_pixels=False), timeline.exposure_numbers
-        own, folder = opened.capture, first.parent
+        timeline = Timeline(Source.open(str(first), profile.sensor, picked).container.stated.saved_every)
+        opened = open_capture(str(first), profile, find_stuck_pixels=False, picked=picked)
+        own, folder, numbers = opened.capture, first.parent, timeline.exposure_numbers
         capture = replace(
             own,
             raw=Stack.of(np.zeros((0, *own.raw.size)), str(folder)),
@@ -42,7 +43,7 @@ class Rig:
         files = {path: Fingerprint.of(path) for each in arrays.values() for path in (each.path, *each.parts)}
         inputs = {"measurement": ArrayFingerprint(path=str(folder.resolve()), sha256="", name="")}
         inputs |= {role: ArrayFingerprint.of_array(each, files) for role, each in arrays.items()}
-        return cls(capture, timeline, opened.profile, opened.stored_size, inputs, opened.paths)
+        return cls(capture, timeline, opened.profile, opened.stored_size, inputs, opened.paths, picked)
 
     def cropped(self, image: Floats) -> Floats:
         """Return the profile's region of a stored image."""

@@ -120,7 +120,11 @@ class Saving:
         for name, group in groupby(shots, lambda each: each.file):
             left = list(group)[::-1]
             path, sensor = self._watch.folder / name, self._watch.profile.sensor
-            with suppress(ScitoolError), collected_warnings(), opened(path, sensor, self._rig.stored_size) as images:
+            with (
+                suppress(ScitoolError),
+                collected_warnings(),
+                opened(path, sensor, self._rig.stored_size, self._rig.picked) as images,
+            ):
                 while left and left[-1].index < len(images.stack):
                     image = images.image(left[-1].index)
                     left.pop()

@@ -2,6 +2,7 @@
 
 import math
 import re
+import textwrap
 import threading
 import time
 from collections import deque
@@ -11,8 +12,9 @@ from contextlib import ExitStack, contextmanager
 from tqdm import tqdm
 
 from scitool.core.arrays import Floats
-from scitool.core.errors import ScitoolError, first_few, warn
+from scitool.core.errors import ScitoolError, collected_warnings, first_few, warn
 from scitool.io.captures import check_calibration_files
+from scitool.io.formats.assembled import HAS_ROOM
 from scitool.pipeline.live import Previewer
 from scitool.pipeline.run import LocalExecutor, Pipeline
 from scitool.pipeline.stream import Solved
@@ -22,6 +24,7 @@ from scitool.workflows.reconstruct import Outcome
 from scitool.workflows.watch.arrivals import Arrival, Arrivals
 from scitool.workflows.watch.intake import Intake
 from scitool.workflows.watch.monitor import GaugeInput, Monitor
+from scitool.workflows.watch.picking import MixedNamesError, Picker
 from scitool.workflows.watch.reading import stamp_of
 from scitool.workflows.watch.rig import Rig
 from scitool.workflows.watch.saving import Saving
@@ -32,6 +35,7 @@ _IDLE_SECONDS = 0.01
 _PREVIEW_SECONDS, _PREVIEW_SHARE = 0.25, 0.3  # While saving is behind: the least pause, and most of the time.
 _SET_UP_SECONDS = 0.1  # Between attempts.
 _LISTED = 5
+_QUOTED = 32  # Characters of an earlier warning.
 _COUNT_IS_AN_ESTIMATE = "Overwritten ones are counted from the files' times, so later times and masks may be off."
 
 
@@ -46,6 +50,7 @@ class Session:
         self._newest: tuple[Shot, Floats, float] | None = None  # With the time at which it was read.
         self._said: set[str] = set()
         self._preview_after = 0.0
+        self._picker = Picker(watch.folder, watch.profile.sensor.select)
 
     def run(self) -> Outcome | None:
         """Solve what arrives until the user stops it or enough has come, and return what was saved, if anything."""
@@ -64,7 +69,7 @@ class Session:
     def _start_intake(self, earlier: list[Shot], size: tuple[int, int] | None) -> None:
         watch = self._watch
         ignored = calibration_paths(watch.profile) + watch.outputs("")
-        arrivals = Arrivals(watch.folder, watch.profile.sensor, ignored, self._notify)
+        arrivals = Arrivals(watch.folder, watch.profile.sensor, ignored, self._picker, self._notify)
         arrivals.recall(earlier)
         arrivals.size = size or arrivals.size
         intake = Intake(arrivals, (watch.stop_after or math.inf) - len(earlier))
@@ -87,7 +92,7 @@ class Session:
 
     def _warn_once(self, text: str) -> None:
         """Give a warning, unless one that differs only in its numbers was given. The end of the run sums them up."""
-        if (kind := re.sub(r"[\d.]+", "", text)) not in self._said:
+        if (kind := _kind_of(text)) not in self._said:
             self._said.add(kind)
             warn(text)
 
@@ -124,7 +129,8 @@ class Session:
             return f"The files that were read have left {self._watch.folder}, and one is needed to set up."
         stamp = stamp_of(path)
         try:
-            return Rig.of(path, profile)
+            with collected_warnings() as remarks:
+                rig = Rig.of(path, profile, self._picker.axes)
         except ScitoolError as error:
             time.sleep(_IDLE_SECONDS)
             if stamp_of(path) != stamp or not (stamp and stamp.size):
@@ -132,6 +138,10 @@ class Session:
             if profile.calibration.mask:
                 raise
             return f"{error} A file named mask in {self._watch.folder} will do too."
+        for text in remarks:
+            if HAS_ROOM not in text:
+                warn(text)
+        return rig
 
     def _set_up(self, rig: Rig) -> None:
         watch, self._rig = self._watch, rig
@@ -193,12 +203,27 @@ class Session:
                 self._show_saved(saving, solved[-1])
                 bar.update(len(solved))
         self._live.saved = saving.done
-        return saving.publish(self._intake.arrivals.renamed, self._intake.troubles)
+        with collected_warnings() as remarks:
+            outcome = saving.publish(self._intake.arrivals.renamed, self._intake.troubles)
+        for text in remarks:
+            self._sum_up(text)
+        return outcome
+
+    def _sum_up(self, text: str) -> None:
+        """Give one of the result's warnings. If it was given during the run, only add which snapshots it is about."""
+        warning, _, snapshots = text.partition(" This is about ")
+        if _kind_of(warning) not in self._said:
+            warn(text)
+        elif snapshots:
+            start = textwrap.shorten(warning.removeprefix(f"{self._watch.folder}: "), _QUOTED, placeholder=" ...")
+            self._watch.invocation.say(f'{self._watch.folder}: the warning "{start}" is about {snapshots}')
 
     @contextmanager
     def _noting_progress(self) -> Iterator[None]:
         try:
             yield
+        except MixedNamesError:
+            raise
         except BaseException:
             if self._saving and (count := len(self._saving.spool.shots)):
                 self._watch.invocation.say(
@@ -261,3 +286,7 @@ class Session:
             delay = time.monotonic() - newest[2] + max(behind, 0)
         capture = self._previewer.capture_of(raw, timeline.exposure_numbers[number])
         self._monitor.newest = GaugeInput(capture, solved, delay)
+
+
+def _kind_of(warning: str) -> str:
+    return re.sub(r"[\d.]+", "", warning)
