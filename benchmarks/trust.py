@@ -12,6 +12,8 @@ from scipy.stats import spearmanr
 import scitool
 from benchmarks.measure import Table, best_times, command
 from benchmarks.quality import SCENES, scene
+from scitool.camera.bayer import to_gray
+from scitool.camera.masks import seeded_mask
 from scitool.core.arrays import Floats, as_floats
 
 _INNER = np.s_[:, 8:-8, 8:-8]
@@ -92,11 +94,20 @@ def _block_rms(frames: Floats) -> Floats:
     return np.sqrt([shrink(np.square(frame)) for frame in frames]).ravel()
 
 
+def _noisy_clips(data: Path) -> tuple[Floats, Floats, Floats]:
+    """Return one snapshot from the middle of each validation clip, with shot noise of 1,000 photons at white."""
+    clips = (to_gray(scitool.load(path)[:8, 100:228, 200:328]) for path in sorted((data / "video/val").glob("*.mp4")))
+    truth, mask = np.concatenate(list(clips)), seeded_mask("binary", (8, 128, 128), 0)
+    counts = np.random.default_rng(0).poisson(scitool.simulate(truth, mask) * 1000 / 255)
+    return as_floats(counts * 255 / 1000), mask, truth
+
+
 def uncertainty(data: Path) -> Table:
     captures = {name.title(): scene(data, name) for name in SCENES}
     for path in sorted((data / "lab").glob("*.mat")):
         meas, mask, truth = (scitool.load(path, role) for role in ("measurement", "mask", "frames"))
         captures[path.stem] = meas[:1], mask, truth[: len(mask)]
+    captures["validation clips"] = _noisy_clips(data)
     table = [["scene", "rank correlation", "median of uncertainty over error", "values within two deviations"]]
     for name, (meas, mask, truth) in captures.items():
         result = scitool.solve(meas, mask, uncertainty=True)
