@@ -100,7 +100,5 @@ class Alignment:
 
 def describe_shift(rows: float, columns: float) -> str:
     """Put a shift by these many rows and columns into words."""
-    return (
-        f"{abs(rows):g} rows {'up' if rows < 0 else 'down'} "
-        f"and {abs(columns):g} columns {'left' if columns < 0 else 'right'}"
-    )
+    moves = (rows, "row", "up" if rows < 0 else "down"), (columns, "column", "left" if columns < 0 else "right")
+    return " and ".join(f"{abs(size):g} {noun}{'' if abs(size) == 1 else 's'} {way}" for size, noun, way in moves)

@@ -12,6 +12,7 @@ import cv2
 import numpy as np
 
 from scitool.calibration.alignment import describe_shift
+from scitool.calibration.constant_sum import Changes
 from scitool.camera.capture import Camera, Capture, Exposure
 from scitool.core.arrays import Array, Floats, as_floats
 from scitool.core.wording import for_caller, option
@@ -109,7 +110,7 @@ def check_fit(capture: Capture, left_out: Sequence[Floats] = ()) -> MaskFit:
     if not mean.any():
         return MaskFit("unknown")
     if has_constant_sum(patterns, camera):
-        return _fit_by_motion(exposures[snapshot].meas[crop], patterns, camera)
+        return _fit_by_changes(capture, _fit_by_motion(exposures[snapshot].meas[crop], patterns, camera))
 
     expected = relative_detail(patterns.sum(0), camera)
     match = _match(detail, mean, expected)
@@ -130,6 +131,10 @@ def check_fit(capture: Capture, left_out: Sequence[Floats] = ()) -> MaskFit:
         return MaskFit("inverted", advice=advice)
     if match.error > _MAX_ERROR_TO_CONDEMN or match.slope > _SURE * match.error:
         return MaskFit("unknown")
+    return _foreign()
+
+
+def _foreign() -> MaskFit:
     return MaskFit(
         "foreign",
         advice="The mask does not fit the measurement: it looks foreign to it, or has drifted far. Use the mask "
@@ -154,8 +159,24 @@ def _turned(name: str) -> MaskFit:
     return MaskFit("transposed" if name.startswith("transposed") else "flipped", advice=advice)
 
 
+def _fit_by_changes(capture: Capture, in_one_snapshot: MaskFit) -> MaskFit:
+    """Check a mask whose sum is constant by what differs between snapshots, which shows far fainter changes."""
+    if len(capture) < 2:
+        return in_one_snapshot
+    changes = Changes(capture)
+    if shift := changes.whole_shift():
+        return _shifted(shift) if any(shift) else MaskFit("fits")
+    if in_one_snapshot.verdict != "unknown" or not changes.look_coded():
+        return in_one_snapshot
+    pattern = capture.camera.masks.of(0)[0]
+    for name, turn in _TURNS.items():
+        if turn(pattern).shape == pattern.shape and changes.whole_shift(turn):
+            return _turned(name)
+    return _foreign()
+
+
 def _fit_by_motion(meas: Floats, patterns: Floats, camera: Camera) -> MaskFit:
-    """Check a mask whose sum is constant. It shows only where the scene changes, so it can never be called foreign.
+    """Check a mask whose sum is constant in one snapshot, where it shows only if the scene changes strongly.
 
     There, two neighbours differ the more, the more their patterns do.
     """

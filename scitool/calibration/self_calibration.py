@@ -10,6 +10,7 @@ from scitool.calibration import faults as fitting
 from scitool.calibration import gains as frame_gains
 from scitool.calibration.alignment import Alignment
 from scitool.calibration.bad_pixels import find_bad_pixels
+from scitool.calibration.constant_sum import Changes
 from scitool.calibration.faults import NOTABLE, Fault, Faults
 from scitool.calibration.holdout import HoldoutValidator, Solver, is_clearly_better
 from scitool.calibration.mask_fit import has_constant_sum
@@ -63,7 +64,8 @@ def self_calibrate(capture: Capture, solve: Solver, shift: tuple[int, int], hard
     sample = Sample(cleaned, numbers, grid)
     gains = np.ones(capture.camera.masks.frames)
     if shows_little := has_constant_sum(capture.camera.masks.of(0), capture.camera):
-        faults = Faults(Alignment(*shift), gains)  # The other faults are fitted to the detail of sum(M).
+        # The other faults are fitted to the detail of sum(M).
+        faults = Faults(Changes(cleaned).alignment(shift) if len(capture) > 1 else Alignment(*shift), gains)
     else:
         start = Faults(_first_alignment(sample, shift, harder), gains)
         faults = _confirmed(sample, fitting.fit(sample, start, _possible(sample)), validator)

@@ -44,7 +44,7 @@ def test_a_mask_that_moves_and_comes_back_is_followed(cli):
     said = cli(f"{RUN} -o out.npy")
     assert listed("out.npy") == [(0, 6, 0), (6, 8, 1), (8, 11, 0.4), (11, 14, 0)]
     assert "warning" not in said.err
-    assert "1 columns right in snapshots 6 to 7" in said.out
+    assert "1 column right in snapshots 6 to 7" in said.out
     for part in np.split(np.arange(len(truth)), 14):
         assert psnr(np.load("out.npy")[part], truth[part]) > psnr(steady[part], truth[part]) - 1.5
     assert cli("eval out.npy").code == 0
