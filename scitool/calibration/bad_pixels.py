@@ -7,6 +7,7 @@ import numpy as np
 
 from scitool.calibration.levels.estimate import estimate_levels
 from scitool.camera.capture import Capture
+from scitool.camera.local_fit import expected_from_patterns
 from scitool.core.arrays import Array, Floats, as_floats
 
 _SURE, _SURE_IF_BLANK = 6, 3  # Local standard deviations, which texture sets.
@@ -18,6 +19,7 @@ _SNAPSHOTS_FOR_POINTS = 3
 _ECHO = 0.3  # Of a pixel's excess. Another nearby that has this much saw the same thing move.
 _LONE_SHARE = 0.6  # Of all spikes. If fewer stand alone, the scene has points, and so those may be points too.
 _MOST = 0.02  # Of all pixels. More are the scene's, or a sign of a wrong mask.
+_UNEXPLAINED = 0.6  # Of a pixel's excess, that must be left when the frames may differ in brightness.
 _SIDES = as_floats([[0, 1, 0], [1, 0, 1], [0, 1, 0]])
 _AROUND = np.array([[1, 1, 1], [1, 0, 1], [1, 1, 1]], np.uint8)
 _NEARBY = np.pad(_AROUND, 1, constant_values=1)
@@ -36,10 +38,12 @@ def find_bad_pixels(capture: Capture, numbers: list[int]) -> tuple[Array, Array]
     """Return the pixels that read high, and those that read nothing, in every one of these snapshots."""
     camera, (first, *others) = capture.camera, numbers
     meas, mask, _ = capture.exposure(first)
-    lowest, highest, total, light = meas, meas, meas.astype(float), mask.sum(0)
+    lowest, highest, total, opened = meas, meas, meas.astype(float), mask
+    light = mask.sum(0)
     for meas, mask, _ in map(capture.exposure, others):
         lowest, highest = np.minimum(lowest, meas), np.maximum(highest, meas)
-        total, light = total + meas, light + mask.sum(0)
+        total, opened = total + meas, opened if camera.masks.is_fixed else opened + mask
+        light = light + mask.sum(0)
     unit = float(np.abs(total).mean()) / len(numbers) or 1.0
     mean, light = as_floats(total / len(numbers) / unit), as_floats(light / (light.mean() or 1))
     expected, spread, most, least = suggested = [np.empty_like(mean) for _ in _Neighbours._fields]
@@ -77,7 +81,13 @@ def find_bad_pixels(capture: Capture, numbers: list[int]) -> tuple[Array, Array]
         hot &= is_watched & (echo < _ECHO * excess)
         hot &= hot.sum() >= max(_LONE_SHARE * spikes.sum(), 1)
         dead &= is_watched & (least > _ECHO * expected)
-    return (hot, dead) if hot.mean() + dead.mean() < _MOST else (np.zeros_like(hot), np.zeros_like(hot))
+    if hot.mean() + dead.mean() >= _MOST:
+        return np.zeros_like(hot), np.zeros_like(hot)
+    # Under a strobe, or where the scene blinks, a good pixel stands out by the frames in which it is open.
+    suspects = hot | dead
+    gaps = mean[suspects] - expected_from_patterns(mean, opened, suspects, 2 if camera.bayer else 1)
+    suspects[suspects] = gaps / excess[suspects] > _UNEXPLAINED
+    return hot & suspects, dead & suspects
 
 
 def _from_neighbours(meas: Floats, light: Floats) -> _Neighbours:

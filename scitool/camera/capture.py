@@ -9,6 +9,7 @@ import numpy as np
 
 from scitool.camera import bayer
 from scitool.camera.coding import Masks
+from scitool.camera.local_fit import expected_from_patterns
 from scitool.camera.noise_model import NoiseModel
 from scitool.camera.stack import Stack
 from scitool.camera.timing import Timing
@@ -20,6 +21,7 @@ DEAD_RESPONSE = 0.05  # Of a typical pixel's.
 _SAMPLE_SNAPSHOTS = 8
 _MAX_FLAT = 10
 _STUCK_OVER_SCATTER, _MOST_DARK_NEARBY = 8, 0.3
+_LEAST_UNEXPLAINED = 0.5  # Of the light that a stuck pixel lacks.
 
 
 class Exposure(NamedTuple):
@@ -109,7 +111,7 @@ class Capture:
     def with_stuck_pixels_found(self) -> "Capture":
         """Mark as dead each pixel that stays dark in every sampled snapshot, by far more than noise or motion would."""
         always_dark, (ever_lit, ever_open) = np.ones(self.raw.size, bool), np.zeros((2, *self.raw.size), bool)
-        missing, scatter = np.zeros((2, *self.raw.size), np.float32)
+        missing, scatter, total = np.zeros((3, *self.raw.size), np.float32)
         for meas, mask, _ in map(self.exposure, self.sample()):
             light = mask.sum(0)
             brightness = meas / np.maximum(light, 0.1 * light.mean() + 1e-12)
@@ -122,10 +124,16 @@ class Capture:
             ever_lit |= expected > 0.5 * max(float(expected.mean()), 0)
             ever_open |= light > 0
             missing += expected - meas
+            total += meas
             scatter += np.square(expected - meas)
         is_clear = missing > _STUCK_OVER_SCATTER * cv2.blur(np.sqrt(scatter), (11, 11))
         # Where light is so dim that many pixels count no photon, one more proves nothing.
         is_rare = cv2.blur(as_floats(always_dark & ever_open), (5, 5)) < _MOST_DARK_NEARBY
         stuck = always_dark & ever_lit & is_clear & is_rare
+        if stuck.any():  # Under a strobe, a good pixel stays dark if it is closed in the frames that are lit.
+            masks = self.camera.masks
+            opened = masks.of(0) if masks.is_fixed else as_floats(sum(map(masks.of, self.sample())))
+            due = expected_from_patterns(total, opened, stuck, 2 if self.camera.bayer else 1)
+            stuck[stuck] = due - total[stuck] > _LEAST_UNEXPLAINED * missing[stuck]
         dead = stuck if self.camera.dead is None else stuck | self.camera.dead
         return replace(self, camera=replace(self.camera, dead=dead))

@@ -29,3 +29,14 @@ def test_one_noisy_snapshot_shows_most_bad_pixels():
     hot, dead = find_bad_pixels(arguments.capture((meas + 800 * (chance < 0.002)) * (chance < 0.998), mask, None), [0])
     assert min(hot[chance < 0.002].mean(), dead[chance > 0.998].mean()) > 0.75
     assert not (hot | dead)[(chance >= 0.002) & (chance < 0.998)].any()
+
+
+@pytest.mark.parametrize("lit", [[5], [0, 3, 4, 7]])
+def test_a_strobe_makes_no_pixel_bad_and_hides_no_hot_one(lit):
+    _, mask, truth = capture(size=(96, 112))
+    frames = truth[0] * np.isin(np.arange(32) % 8, lit)[:, None, None]
+    meas = np.random.default_rng(0).poisson(4 * scitool.simulate(frames, mask)).astype(np.float32)
+    assert arguments.capture(meas, mask, None).with_stuck_pixels_found().camera.dead_count == 0
+    meas[:, 40, 50] += 5 * meas.max()
+    hot, dead = find_bad_pixels(arguments.capture(meas, mask, None), [0, 1, 2, 3])
+    assert np.argwhere(hot | dead).tolist() == [[40, 50]]
