@@ -82,7 +82,7 @@ def seeded_sequence(
         return {"binary": binary_mask, "shifted": shifted_mask}[kind](shape, rng, density, feature)
     (count, height, width), frames = shape, len(exposure)
     check_family(kind, frames, density)
-    cells, opened = (frames, -(-height // feature), -(-width // feature)), max(round(density * frames), 1)
+    cells, opened = (frames, -(-height // feature), -(-width // feature)), _open_frames(frames, density)
 
     def block() -> Floats:
         if kind == "hadamard":
@@ -92,6 +92,23 @@ def seeded_sequence(
     skipped = -exposure.start % frames
     patterns = np.concatenate([block() for _ in range(0, skipped + count, frames)])[skipped : skipped + count]
     return as_floats(patterns.repeat(feature, 1).repeat(feature, 2)[:, :height, :width])
+
+
+def actual_density(kind: str, frames: int, density: float) -> float:
+    """Return the density that a mask gets when this one is asked for. A constant sum opens a whole number of frames."""
+    return _open_frames(frames, density) / frames if kind in CONSTANT_SUM_KINDS else density
+
+
+def _open_frames(frames: int, density: float) -> int:
+    return max(round(density * frames), 1)
+
+
+def describe_rounding(frames: int, asked: float, actual: float) -> str:
+    """Return a sentence that says why a mask does not have the density that was asked for."""
+    return (
+        f"Each pixel is open in {round(actual * frames)} of the {frames} frames, so the density is {actual:.4g} and "
+        f"not {asked:g}."
+    )
 
 
 def usual_feature(kind: str) -> int:

@@ -13,7 +13,7 @@ from tqdm import tqdm
 from scitool.analysis.video_metrics import peak_holding
 from scitool.camera.bayer import to_gray
 from scitool.camera.coding import Masks, select_masks
-from scitool.camera.masks import seeded_sequence
+from scitool.camera.masks import actual_density, describe_rounding, seeded_sequence
 from scitool.camera.profile import Profile
 from scitool.camera.sensor import usable_range
 from scitool.camera.stack import Stack
@@ -91,7 +91,7 @@ class Simulation:
             seed=self.seed,
             noise=self.noise,
             white=rig.white,
-            density=self.density,
+            density=self._density(rig.masks.frames),
             feature=self.feature,
             photons=self.photons,
             bayer=sensor.order,
@@ -169,6 +169,13 @@ class Simulation:
         rig, factor = rig.exposed(recorded or peak_holding(brightest) or brightest, brightest, self.level, self.photons)
         return rig, truth.map(lambda values: values * np.float32(factor), truth.shape[1:])
 
+    def _density(self, frames: int) -> float | None:
+        """Return the seeded mask's density, unless it is a half and none was asked for."""
+        if self.profile.calibration.mask:
+            return None
+        actual = actual_density(self.profile.coding.mask_kind, frames, self.density or 0.5)
+        return None if actual == 0.5 and not self.density else actual
+
     def _masks(self, stored: Stack | None, size: tuple[int, int]) -> Masks:
         coding = self.profile.coding
         if stored:
@@ -180,6 +187,8 @@ class Simulation:
         limits.check_values(shape, "The mask")
         exposure = range(coding.first_pattern, coding.first_pattern + frames)
         patterns = seeded_sequence(coding.mask_kind, shape, self.seed, self.density, self.feature, exposure)
+        if self.density and (actual := self._density(frames)) and actual != self.density:
+            self.invocation.say(describe_rounding(frames, self.density, actual))
         seeded = Stack.of(patterns, "the seeded mask")
         return select_masks(seeded, frames, coding.first_pattern, coding.sequence_length)
 

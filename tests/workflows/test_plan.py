@@ -86,3 +86,11 @@ def test_photons_set_the_shot_noise(cli, sensor, white):
     meas = scitool.load("raw.mat", "measurement")
     assert meas.mean() == pytest.approx(4 * white, rel=0.01)
     assert meas.mean() / meas.std() == pytest.approx(800**0.5, rel=0.05)
+
+
+def test_a_rounded_density_is_given_as_it_was_used(cli):
+    np.save("clip.npy", generated_scene(8, (32, 32), False, 1).read())
+    rows = plan(cli, "clip.npy --frames 8 --photons 100 --density 0.3,0.25 --feature 1 --mask-kind constant")["results"]
+    assert [row["density"] for row in rows] == [0.25]
+    cli("simulate clip.npy --density 0.3 --mask-kind constant")
+    assert "a density of 0.25" in cli("cite raw.mat").out and scitool.load("mask.mat", "mask").mean() == 0.25

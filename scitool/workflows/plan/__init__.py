@@ -15,7 +15,7 @@ from scitool.analysis.video_metrics import score_frames
 from scitool.camera.bayer import demosaic
 from scitool.camera.capture import Capture
 from scitool.camera.coding import Masks
-from scitool.camera.masks import check_family, seeded_mask
+from scitool.camera.masks import actual_density, check_family, describe_rounding, seeded_mask
 from scitool.camera.profile import Profile
 from scitool.camera.sensor import usable_range
 from scitool.camera.stack import Stack
@@ -64,11 +64,9 @@ class Planning:
             raise ScitoolError(f"{self.plot} has no ending that a plot can have. Use {', '.join(PLOT_ENDINGS)}.")
         inputs = [formats.split_spec(source)[0]] if source else []
         check_outputs([self.plot] if self.plot else [], inputs, self.invocation.force)
-        for frames, density in itertools.product(sweep.frames, sweep.densities):
-            check_family(self.profile.coding.mask_kind, frames, density)
+        rigs, rows = self._rigs(sweep), []
         excerpt = self._excerpt(source, scene, sweep.frames)
         ordinary = {each: self._ordinary(excerpt, *each) for each in itertools.product(sweep.frames, sweep.photons)}
-        rigs, rows = list(itertools.product(sweep.frames, sweep.photons, sweep.densities, sweep.features)), []
         with redirect_stdout(sys.stderr):  # A method's own printing must not get into the table.
             for frames, photons, density, feature in tqdm(rigs, unit="rig", leave=False, disable=None):
                 mask = seeded_mask(
@@ -101,6 +99,17 @@ class Planning:
             with staged(self.plot, force=self.invocation.force) as (file,):
                 table.plot(plan, file)
         return plan
+
+    def _rigs(self, sweep: Sweep) -> list[tuple[int, float, float, int]]:
+        """Return each distinct rig's frames, photons, density and feature, with the density that its mask can have."""
+        kind, actual = self.profile.coding.mask_kind, {}
+        for frames, density in itertools.product(sweep.frames, sweep.densities):
+            check_family(kind, frames, density)
+            actual[frames, density] = actual_density(kind, frames, density)
+            if actual[frames, density] != density:
+                self.invocation.say(describe_rounding(frames, density, actual[frames, density]))
+        rigs = itertools.product(sweep.frames, sweep.photons, sweep.densities, sweep.features)
+        return list(dict.fromkeys((count, light, actual[count, share], side) for count, light, share, side in rigs))
 
     def _excerpt(self, source: str | None, scene: str | None, counts: list[int]) -> Excerpt:
         """Choose the frames to film, and say which they are."""
