@@ -64,7 +64,7 @@ def find_baseline(pixels: RegionPixels, design: Design, sample: Array, picture: 
         locked = fit_locked_signal(usual_meas, patterns, pixels.rows_and_columns[own], pixels.step)
         locked = locked or LockedSignal(1 + (shared - shared.mean()) / level, leak / level**2)
         likely, doubt = _likely_gains(locked, chance / level**2, picture)
-        false_part, variances[:, region] = _leak_in(shared - level * likely, leak, chance, level**2 * doubt)
+        false_part, variances[:, region] = _leak_in(shared - level * likely, likely, leak, chance, level**2 * doubt)
         values[:, region] -= false_part
     return Baseline(pixels, mean, RegionFit(values, variances, fit.residuals), count)
 
@@ -96,16 +96,17 @@ def _likely_gains(locked: LockedSignal, chance: Array, picture: LockedSignal | N
     return locked.gains - gap, variances + min(_DOUBTFUL / probability, 1) ** 2 * np.mean(gap**2)
 
 
-def _leak_in(gap: Array, leak: Array, chance: Array, doubt: Array) -> tuple[Array, Array]:
+def _leak_in(gap: Array, gains: Array, leak: Array, chance: Array, doubt: Array) -> tuple[Array, Array]:
     """Return how much of the `gap` from a region's likely values is leak, and each value's variance without it.
 
-    `leak` and `chance` are covariances, and `doubt` holds the variances of the likely values.
+    `leak` and `chance` are covariances, and `doubt` holds the variances of the likely values, which have these `gains`.
     """
     if _probability_of(gap, _inverse_of_shape(_LEAK_DOUBT * leak + chance + np.diag(doubt))) < _FALSE_ALARMS:
         return np.zeros(len(gap)), leak.diagonal()  # The region does not brighten as one.
     in_shape = _shape_of(leak)
     share = in_shape @ _inverse_of_shape(leak + chance)
-    return share @ gap, np.maximum((in_shape - share @ in_shape).diagonal(), 0) + leak.mean() + np.square(share) @ doubt
+    in_level = leak.mean() * np.maximum(1 + share @ gains, 1) ** 2  # A bright frame multiplies the level's error.
+    return share @ gap, np.maximum((in_shape - share @ in_shape).diagonal(), 0) + in_level + np.square(share) @ doubt
 
 
 def _shape_of(covariance: Array) -> Array:
