@@ -1,1 +1,1 @@
-"""Numbers from frames: scores against a truth."""
+"""Numbers from captures and frames: traces, motion, spectra, particle positions, and scores against a truth."""

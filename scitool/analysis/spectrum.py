@@ -31,7 +31,7 @@ class Peak(NamedTuple):
     frequency: float
     amplitude: float  # Half of peak to peak.
     error: float  # The amplitude's standard deviation.
-    is_ambiguous: bool  # Dead time lets another frequency fit nearly as well.
+    is_ambiguous: bool  # Another frequency fits nearly as well, as through dead time or frames that were not measured.
     is_broad: bool = False  # It is the top of a hump, as of a vibration that dies away, and no steady wave.
 
 

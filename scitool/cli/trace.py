@@ -8,6 +8,7 @@ import typer
 from scitool.cli import options
 from scitool.cli.console import invocation, report
 from scitool.cli.flag_groups import CorrectionFlags, RigFlags
+from scitool.core.wording import joined
 
 
 def trace(
@@ -60,7 +61,7 @@ def trace(
     )
     outcome = tracing.run(raw)
     traces = f"{outcome.regions} trace{'' if outcome.regions == 1 else 's'}"
-    report(f"wrote {' and '.join(map(str, outcome.written))}: {traces} of {outcome.frames} frames")
+    report(f"wrote {joined(map(str, outcome.written))}: {traces} of {outcome.frames} frames")
     if outcome.corrections:
         report(f"  rig corrected: {', '.join(outcome.corrections)}")
     for line in outcome.peaks:

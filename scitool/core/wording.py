@@ -1,6 +1,6 @@
 """How a message names a setting: as a flag for the command line, or as an argument for a Python function."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
@@ -36,6 +36,12 @@ def option(name: str, value: str | float | None = None) -> str:
         return for_caller(command=f"--{flag}" if value else f"--no-{flag}", python=f"{name}={value}")
     literal = f'"{value}"' if isinstance(value, str) else value
     return for_caller(command=f"--{flag} {value}", python=f"{name}={literal}")
+
+
+def joined(parts: Iterable[str]) -> str:
+    """Return the parts that are not empty as a list in words, such as "a, b and c"."""
+    given = [each for each in parts if each]
+    return " and ".join(filter(None, [", ".join(given[:-1]), *given[-1:]]))
 
 
 def for_caller(*, command: str, python: str) -> str:

@@ -216,6 +216,7 @@ class TraceRecord(Record):
     flicker: str
     mask_fit: str
     corrections: list[str]  # In words, for each stretch of the capture. `alignment` and `rig` are the longest one's.
+    times_from: Literal["stamps", "period", "assumed"] | None = None  # Assumed: that there is no dead time.
     peaks: list[dict[str, Any]] | None = None  # None if no spectrum was asked for.
 
 

@@ -8,6 +8,8 @@ import pytest
 from scenes import capture
 
 import scitool
+from scitool.io.discovery.source import Source
+from scitool.workflows.cite.paragraph import Paragraph
 
 SAMPLES = Path(__file__).parents[1] / "samples"
 
@@ -67,3 +69,21 @@ def test_a_result_exported_from_python_has_a_record(cli, inputs):
     assert "no record of their own" in cli("cite raw.tif").out
     assert np.array_equal(scitool.load("raw.tif", "measurement"), inputs[0])
     assert "has no record" in cli.refuses("cite c.npz")
+
+
+def test_a_spectrum_says_where_its_times_came_from(cli, inputs):
+    Path("p.toml").write_text("version = 1\n[coding]\nframes = 8\nexposure_ms = 8.0\nperiod_ms = 20.0\n")
+    line = "trace c.npz --region 2,2,20,20 --no-align --spectrum s.csv --force"
+    assert "dead time" not in cli(line).out
+    assert "assumed to follow each other" in cli("cite s.csv").out
+    cli(f"{line} --profile p.toml")
+    text = cli("cite s.csv").out
+    assert "one every 20 ms with 12 ms of dead time" in text and "assumed" not in text
+
+
+def test_the_shipped_stformer_names_the_solves_that_it_starts_from(cli, inputs):
+    cli("reconstruct c.npz --method gap-tv --iterations 2 --no-align -o r.npy")
+    weights = {"path": "/lib/scitool/weights/stformer-s.safetensors", "sha256": "0" * 64}
+    changes = {"method": "stformer", "settings": {"weights": weights, "separate": False}}
+    text = Paragraph(Source.open("r.npy").record.model_copy(update=changes), Path("r.npy")).text
+    assert "mean of four solves" in text and "The unrolled network solved adjacent snapshots together" in text

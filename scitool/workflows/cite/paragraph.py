@@ -7,6 +7,7 @@ from typing import Any
 
 from scitool.calibration.alignment import Alignment
 from scitool.calibration.self_calibration import Findings
+from scitool.core.wording import joined
 from scitool.io import records
 from scitool.io.records import Record
 from scitool.workflows.cite import references as works
@@ -69,10 +70,8 @@ class Paragraph:
         return [*body, f"The work was done with {_software(record)}."]
 
     def _capture(self, record: Measured) -> str:
-        count, exposure_ms = (
-            record.snapshots[1] - record.snapshots[0],
-            record.profile.get("coding", {}).get("exposure_ms"),
-        )
+        count, coding = record.snapshots[1] - record.snapshots[0], record.profile.get("coding", {})
+        exposure_ms, period_ms = coding.get("exposure_ms"), coding.get("period_ms")
         text = (
             f"The data were {_counted(count, 'coded snapshot')} {self._cite(works.CACTI)} of "
             f"{_counted(record.frames_per_snapshot, 'frame')}{' each' if count > 1 else ''}"
@@ -80,6 +79,11 @@ class Paragraph:
         if exposure_ms:
             rate = 1000 * record.frames_per_snapshot / exposure_ms
             text += f", exposed for {exposure_ms:g} ms ({rate:,.7g} frames a second)"
+        if period_ms and count > 1:
+            text += f", one every {period_ms:g} ms"
+            if exposure_ms:
+                dead_ms = round(period_ms - exposure_ms, 6)
+                text += f" with {f'{dead_ms:g} ms of' if dead_ms > 0 else 'no'} dead time between them"
         return text + (f", from a sensor with the Bayer order {record.bayer}." if record.bayer else ".")
 
     def _reconstruction(self, record: records.ReconstructionRecord) -> list[str]:
@@ -94,9 +98,10 @@ class Paragraph:
             sentences.append(f"It used {_weights(weights)}{data}.")
             sentences.append(f"It ran in {settings['precision']} arithmetic." if "precision" in settings else "")
         if settings.get("effort") == "best":
-            sentences.append("The result is the mean of four solves, mirrored in space and time.")
+            sentences.append("It was run four times, mirrored in space and time, and the results were averaged.")
         if settings.get("separate") is False and record.capture_snapshots > 1:
-            sentences.append("Adjacent snapshots were solved together.")
+            network = "The unrolled network" if record.method == "stformer" else "The network"
+            sentences.append(f"{network} solved adjacent snapshots together wherever the scene ran on between them.")
         if record.bayer and record.method in ("gap-tv", "sparse") and "function" not in settings:
             sentences.append(
                 f"The colour planes were solved one by one, and demosaiced {self._cite(works.DEMOSAICING)}."
@@ -135,18 +140,26 @@ class Paragraph:
                 f"{settings['tv_weight']:g}"
             )
         if record.method == "unrolled":
-            return (
-                f"scitool's unrolled network, which refines the frames of GAP-TV {self._cite(works.GAP_TV)} along the "
-                f"optical flow {self._cite(works.LUCAS_KANADE)} and projects them onto the measurement"
-            )
+            return self._unrolled()
         if record.method == "stformer":
             text = f"the STFormer network {self._cite(works.STFORMER)}"
-            if _is_shipped(settings["weights"]):
+            if _is_shipped(settings["weights"]) and "separate" in settings:  # Earlier weights began from GAP-TV.
+                text += (
+                    ", changed so that it corrects the mean of four solves, transposed and reversed in time, by "
+                    f"{self._unrolled()}"
+                )
+            elif _is_shipped(settings["weights"]):
                 text += f", changed so that it corrects the frames of GAP-TV {self._cite(works.GAP_TV)}"
             return text
         if record.method == "sparse":
             return f"scitool's sparse method, which fits non-negative point sources by FISTA {self._cite(works.FISTA)}"
         return f"the function {record.method}"
+
+    def _unrolled(self) -> str:
+        return (
+            f"scitool's unrolled network, which refines the frames of GAP-TV {self._cite(works.GAP_TV)} along the "
+            f"optical flow {self._cite(works.LUCAS_KANADE)} and projects them onto the measurement"
+        )
 
     def _traces(self, record: records.TraceRecord) -> list[str]:
         regions = _counted(len(record.regions), "region")
@@ -167,7 +180,7 @@ class Paragraph:
         sentences.append(f"Standard errors came from the residuals {self._cite(works.SANDWICH)}.")
         if record.peaks is not None:
             sentences.append(
-                f"Amplitude spectra were found by least squares at the frames' true times {self._cite(works.LOMB)}, "
+                f"Amplitude spectra were found by least squares {self._cite(works.LOMB)}{_frame_times(record)}, "
                 "and peaks were accepted at a nominal false-alarm probability of 0.001."
             )
         return sentences
@@ -186,7 +199,7 @@ class Paragraph:
         ]
         return (
             f"Coded snapshots {self._cite(works.CACTI)} of {_counted(record.frames_per_snapshot, 'frame')} were "
-            f"simulated from {scene}, with {_joined(parts)}."
+            f"simulated from {scene}, with {joined(parts)}."
         )
 
     def _depth(self, record: records.DepthRecord) -> list[str]:
@@ -202,20 +215,35 @@ class Paragraph:
         ]
 
 
+def _frame_times(record: records.TraceRecord) -> str:
+    """Return the clause that says how a spectrum's frames were placed in time."""
+    if record.snapshots[1] - record.snapshots[0] < 2:
+        return ""
+    coding = record.profile.get("coding", {})
+    source = record.times_from or ("period" if coding.get("exposure_ms") and coding.get("period_ms") else "assumed")
+    return {
+        "stamps": " at the times that the snapshots were stamped with",
+        "period": " at the times that the exposure and the period give",
+        "assumed": ", with the exposures assumed to follow each other with no dead time",
+    }[source]
+
+
 def _corrections(record: Measured) -> list[str]:
     """Return what was done to the capture before it was solved."""
     black_level = record.profile.get("sensor", {}).get("black_level")
     dark = "a dark frame" if "dark" in record.inputs else f"a black level of {black_level:g}" if black_level else ""
-    given = _joined([dark, "a flat field" if "flat" in record.inputs else ""])
+    given = joined([dark, "a flat field" if "flat" in record.inputs else ""])
     found = _found(record)
     sentences = [f"The images were corrected for {given}." if given else ""]
     if found:
         sentences.append(f"Self-calibration from the capture itself made these corrections: {'; '.join(found)}.")
-    elif record.rig or record.alignment:
+    elif record.mask_fit == "fits" and (record.rig or record.alignment):
         sentences.append("Self-calibration from the capture itself found nothing to correct.")
     else:
         sentences.append("The mask was used as given.")
-    if record.mask_fit not in (None, "fits", "unknown"):
+    if record.mask_fit == "unknown":
+        sentences.append("The capture could not show whether the mask fitted it.")
+    elif record.mask_fit not in (None, "fits"):
         sentences.append(f"The mask failed the check of its fit to the measurement ({record.mask_fit}).")
     if record.flicker == "taken out":
         sentences.append("Changes in the brightness of whole frames were taken out.")
@@ -233,7 +261,7 @@ def _found(record: Measured) -> list[str]:
             alignment=Alignment(**_known(Alignment, each.alignment)), **_known(Findings, each.rig)
         ).describe()
         where = f" in snapshots {each.snapshots[0]} to {each.snapshots[1] - 1}" if len(record.stretches) > 1 else ""
-        found += [_joined(words) + where] if words else []
+        found += [joined(words) + where] if words else []
     return found
 
 
@@ -266,8 +294,3 @@ def _hash(fingerprint: dict[str, str]) -> str:
 
 def _counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
-def _joined(parts: list[str]) -> str:
-    parts = [each for each in parts if each]
-    return " and ".join(filter(None, [", ".join(parts[:-1]), *parts[-1:]]))

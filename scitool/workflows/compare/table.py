@@ -71,7 +71,7 @@ class Comparison:
     def as_table(self) -> list[list[str]]:
         """Return a header and a row for each method. Each cell is PSNR / SSIM, or the error on left-out pixels."""
         found, means = {(cell.method, cell.scene): cell.metrics for cell in self.cells}, self.means()
-        rows = [["PSNR / SSIM" if self.peaks() else "error", *self.scenes, "mean", "s a snapshot"]]
+        rows = [["PSNR / SSIM" if self.peaks() else "error", *self.scenes, "mean", "seconds per snapshot"]]
         for method in self.methods:
             scores = [_scores(found[method, scene]) if (method, scene) in found else "failed" for scene in self.scenes]
             mean = means.get(method)

@@ -3,12 +3,14 @@
 from collections import Counter
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 
 from scitool.analysis.traces import Traces
 from scitool.camera.profile import Profile
 from scitool.camera.regions import Region, rectangle
+from scitool.camera.timing import Timing
 from scitool.core.arrays import as_floats
 from scitool.core.errors import ScitoolError, warn
 from scitool.io import formats, table_records
@@ -22,7 +24,7 @@ from scitool.rendering.plots import PLOT_ENDINGS
 from scitool.workflows.invocation import Invocation
 from scitool.workflows.results import fingerprints_of
 from scitool.workflows.trace.corrected import CorrectedCapture
-from scitool.workflows.trace.measuring import measure
+from scitool.workflows.trace.measuring import listed, measure
 from scitool.workflows.trace.motion import measure_motion
 from scitool.workflows.trace.series import Series
 from scitool.workflows.trace.spectra import Spectra
@@ -140,6 +142,7 @@ class Tracing:
             flicker="taken out" if self.settings.deflicker else "kept",
             mask_fit=main.fit.verdict,
             corrections=corrections_of(corrected.stretches, total),
+            times_from=_source_of(opened.capture.timing),
             peaks=spectra.peaks() if spectra else None,
         )
 
@@ -172,13 +175,18 @@ class Tracing:
         return outputs
 
 
+def _source_of(timing: Timing) -> Literal["stamps", "period", "assumed"]:
+    if not timing.exposure_ms:
+        return "assumed"
+    return "stamps" if timing.stamps_ms else "period" if timing.period_ms else "assumed"
+
+
 def _relative(traces: Traces, regions: list[Region]) -> Traces:
     """Return the traces as (F - F0) / F0, where F0 is each trace's median."""
     rest, error = (
         np.ma.median(np.ma.masked_invalid(each), 0).filled(np.nan) for each in (traces.values, traces.errors)
     )
     if (is_dark := rest <= _LEAST_REST * error).any():
-        name = regions[int(is_dark.argmax())].name
-        warn(f"{is_dark.sum()} of the regions, such as {name}, rest too near zero for ΔF/F, and are left empty.")
+        warn(f"{listed(regions, is_dark)} too near zero for ΔF/F at rest. Those values are left empty.")
     rest = np.where(is_dark, np.nan, rest)
     return replace(traces, values=as_floats(traces.values / rest - 1), errors=as_floats(traces.errors / rest))
