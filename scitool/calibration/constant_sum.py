@@ -21,15 +21,18 @@ from scitool.core.arrays import Array, Floats, as_floats
 
 _SNAPSHOTS, _MOST_MASKS, _WINDOW = 12, 4, 256
 _SURE, _REACH, _SURE_IF_NEAR = 8, 8, 6.0  # Standard errors: over all shifts, and over those within this many pixels.
+_LEAD = 1.3  # Of the best shift's score over any far from it.
 _AS_GOOD = 0.8  # Of the best shift's score.
 _FITTED_PIXELS, _PIXELS_PER_FRAME, _MOST_FRAMES = 4096, 8, 64
 _MARGIN = 4  # Round a patch: room to move, interpolate and sharpen its mask.
 _NUDGE, _WHOLE = 0.15, 0.06  # Pixels.
 _WORTH_A_FIT, _CLEAR = 12, 12  # Falls in chi-squared. The second is for each value that is fitted.
+_WIDESPREAD = 3  # Standard errors of such a fall, from its scatter over the patches.
 _BETTER = 1.04  # A rise in the agreement.
 _LINEAR, _CUBIC = KERNELS.index(cv2.INTER_LINEAR), KERNELS.index(cv2.INTER_CUBIC)
 _SHARED, _SMOOTH = 0.45, 0.2  # Correlations: of two changes, and of a change's neighbours.
-_TELLING_PATCHES = 4
+_JUDGED_PATCHES, _TELLING_PATCHES = 16, 4
+_HINT = 3  # Standard errors. A mask that shows this much is not condemned.
 _SMOOTH_WIDTH, _SMOOTH_SHARES = 1.2, (0, 1, 5, 30, 200)  # Of what a fit leaves: in pixels, and over the white part.
 
 
@@ -62,9 +65,9 @@ class Changes:
         scores = self._scores(masks)
         rows, columns = (np.fft.fftfreq(side, 1 / side).round().astype(int) for side in scores.shape)
         least = np.where(np.maximum.outer(np.abs(rows), np.abs(columns)) <= _REACH, _SURE_IF_NEAR, _SURE)
-        is_found = scores > least
+        is_found = _stand_out(scores, least)
         if not is_found.any():  # A mask that lies between pixels matches each whole shift only weakly.
-            is_found = self._scores([_spread_to_corners(each) for each in masks]) > least
+            is_found = _stand_out(self._scores([_spread_to_corners(each) for each in masks]), least)
             is_found = _spread_to_corners(is_found[None])[0] > 0
         if not is_found.any():
             return None
@@ -99,11 +102,11 @@ class Changes:
         gaps = self._step * np.array([(0, 1), (1, 0), (1, 1), (1, -1)])
         return [np.einsum("nhw,nhw->hw", images, np.roll(images, gap, (1, 2))) for gap in gaps]
 
-    def look_coded(self) -> bool:
-        """Tell whether some mask has coded the changes: they are as fine as noise, but recur in other snapshots."""
+    def look_foreign(self) -> bool:
+        """Tell whether another mask has coded the changes: they are as fine as noise, but recur in other snapshots."""
         side, pairs = 12, len(self._changes) // 2
-        rows, columns = self._busiest_patches(side, 16, 0)
-        if pairs < 2 or len(rows) < _TELLING_PATCHES:
+        rows, columns = self._busiest_patches(side, _JUDGED_PATCHES, 0)
+        if pairs < 2 or len(rows) < _JUDGED_PATCHES:
             return False
         # Differences of separate pairs share no noise. A change of light, or a slight move, is taken out of them.
         steps = (self._changes[:pairs] - self._changes[pairs : 2 * pairs])[:, rows, columns]
@@ -120,7 +123,8 @@ class Changes:
             shared = (first * second).mean((1, 2))
             beside = (first[:, 1:] * second[:, :-1]).mean((1, 2)), (first[..., 1:] * second[..., :-1]).mean((1, 2))
             is_coded |= (np.abs(shared) > _SHARED) & (np.abs(beside).max(0) < _SMOOTH * np.abs(shared))
-        return bool(is_coded.sum() >= _TELLING_PATCHES)
+        masks = [as_floats(mask[:, *self._window]) for mask, _ in self._groups]
+        return bool(is_coded.sum() >= _TELLING_PATCHES and self._scores(masks)[0, 0] < _HINT)
 
     def alignment(self, shift: tuple[int, int]) -> Alignment:
         """Return the whole `shift`, with any fraction of a pixel and any blur that clearly explain the changes."""
@@ -134,15 +138,20 @@ class Changes:
 
         # The fit is the more exact, but the scene can mislead it. So the agreement must rise too.
         before, agreement = misfit(Alignment()), abs(self._agreement(best))
-        nudges = (_moved(each, _LINEAR) for each in _NUDGE * np.vstack([np.eye(4), -np.eye(4)[:2]]))
+        pattern = self._groups[0][0][0]
+        is_sharp = bool(np.all((pattern == pattern.min()) | (pattern == pattern.max())))
+        steps = np.vstack([np.eye(4)[: 2 if is_sharp else 4], -np.eye(4)[:2]])
+        nudges = (_moved(each, _LINEAR) for each in _NUDGE * steps)
         is_worth_a_fit = any(
-            before - misfit(each) > _WORTH_A_FIT and self._agreement(in_all(each)) > agreement for each in nudges
+            (before - misfit(each)).sum() > _WORTH_A_FIT and self._agreement(in_all(each)) > agreement
+            for each in nudges
         )
         if not is_worth_a_fit or self.whole_shift() is None:
             return best
-        for kernel, free in ((_LINEAR, 2), (_CUBIC, 4)):
-            after, rest = _fitted(misfit, kernel, free)
-            if before - after > _CLEAR * free and (own := self._agreement(in_all(rest))) > _BETTER * agreement:
+        for kernel, free in [(_LINEAR, 2)] if is_sharp else [(_LINEAR, 2), (_CUBIC, 4)]:
+            falls = before - misfit(rest := _fitted(misfit, kernel, free))
+            is_clear = falls.sum() > max(_CLEAR * free, _WIDESPREAD * float(np.linalg.norm(falls)))
+            if is_clear and (own := self._agreement(in_all(rest))) > _BETTER * agreement:
                 best, agreement = in_all(rest), own
         return best
 
@@ -159,8 +168,8 @@ class Changes:
                 norm += float((weights * energy * likeness**2).sum())
         return product / norm**0.5
 
-    def _misfit_near(self, shift: tuple[int, int]) -> Callable[[Alignment], float] | None:
-        """Return the busiest patches' chi-squared as a function of a small move beyond `shift`, if any has room."""
+    def _misfit_near(self, shift: tuple[int, int]) -> Callable[[Alignment], Array] | None:
+        """Return each busy patch's chi-squared as a function of a small move beyond `shift`, if any has room."""
         side = max(math.ceil((_PIXELS_PER_FRAME * len(self._groups[0][0])) ** 0.5), 8)
         rim = _MARGIN + max(map(abs, shift))
         rows, columns = self._busiest_patches(side, _FITTED_PIXELS // side**2, rim)
@@ -189,14 +198,14 @@ class Changes:
 
         whitenings = [_whitening(terms(strip, Alignment()), changes, side) for strip, changes in parts]
 
-        def misfit(alignment: Alignment) -> float:
-            total = 0.0
+        def misfit(alignment: Alignment) -> Array:
+            total = np.zeros(count)
             for (strip, changes), whitening in zip(parts, whitenings, strict=True):
                 values = whitening @ changes
                 rest, freedom = _left_by(whitening @ terms(strip, alignment), values)
                 variances = np.square(rest).mean(2).sum(1) / freedom
                 floor = 1e-3 * np.square(values).mean((1, 2)) + 1e-12
-                total += (side**2 - 3 * len(strip)) * float(np.log(variances + floor).sum())
+                total += (side**2 - 3 * len(strip)) * np.log(variances + floor)
             return total
 
         return misfit
@@ -224,22 +233,32 @@ class Changes:
         return [as_floats(cv2.sepFilter2D(self._still, -1, *taps)) for taps in ((smooth, slope), (slope, smooth))]
 
 
+def _stand_out(scores: Array, least: Array) -> Array:
+    """Mark the scores over `least`. Where few pixels change, chance reaches further, so a shift must also lead."""
+    top = np.unravel_index(scores.argmax(), scores.shape)
+    others = np.roll(scores, (2 - top[0], 2 - top[1]), (0, 1))
+    others[:5, :5] = 0
+    is_found = scores > np.maximum(least, _LEAD * others.max())
+    is_found[0, 0] = scores[0, 0] > least[0, 0]
+    return is_found
+
+
 def _moved(values: Array, kernel: int) -> Alignment:
     return replace(Alignment(*values.tolist()), kernel=kernel)
 
 
-def _fitted(misfit: Callable[[Alignment], float], kernel: int, free: int) -> tuple[float, Alignment]:
-    """Return the least misfit and its alignment, whose `free` values are the shift, and then the sharpening."""
+def _fitted(misfit: Callable[[Alignment], Array], kernel: int, free: int) -> Alignment:
+    """Return the alignment of least misfit, whose `free` values are the shift, and then the sharpening."""
     from scipy.optimize import minimize  # Loading it takes longer than a short trace.
 
     found = minimize(
-        lambda values: misfit(_moved(values, kernel)),
+        lambda values: misfit(_moved(values, kernel)).sum(),
         np.zeros(free),
         method="Nelder-Mead",
         bounds=[(-1, 1), (-1, 1), (-0.33, 0.6), (-0.33, 0.6)][:free],
         options={"initial_simplex": 0.25 * np.eye(free + 1, free), "xatol": 0.02, "fatol": 2, "maxfev": 100},
     )
-    return found.fun, _moved(found.x.round(2), kernel)
+    return _moved(found.x.round(2), kernel)
 
 
 def _busiest_window(variance: Floats) -> tuple[slice, slice]:

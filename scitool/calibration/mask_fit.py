@@ -19,6 +19,7 @@ from scitool.core.wording import for_caller, option
 
 _CROP = 256
 _MIN_SIDE = 32
+_MIN_SIDE_FOR_CHANGES = 48  # In a smaller picture, a wrong place or turn of a constant sum can match by chance.
 _SURE = 7  # Standard errors. Chance reaches about 4.5 over all shifts.
 _REACH, _SURE_IF_NEAR = 8, 5.5  # The same, over shifts of up to this many pixels.
 _MAX_ERROR_TO_CONDEMN = 0.05
@@ -110,7 +111,8 @@ def check_fit(capture: Capture, left_out: Sequence[Floats] = ()) -> MaskFit:
     if not mean.any():
         return MaskFit("unknown")
     if has_constant_sum(patterns, camera):
-        return _fit_by_changes(capture, _fit_by_motion(exposures[snapshot].meas[crop], patterns, camera))
+        fit = _fit_by_changes(capture, _fit_by_motion(exposures[snapshot].meas[crop], patterns, camera))
+        return MaskFit("unknown") if fit.advice and min(capture.raw.size) < _MIN_SIDE_FOR_CHANGES else fit
 
     expected = relative_detail(patterns.sum(0), camera)
     match = _match(detail, mean, expected)
@@ -166,7 +168,7 @@ def _fit_by_changes(capture: Capture, in_one_snapshot: MaskFit) -> MaskFit:
     changes = Changes(capture)
     if shift := changes.whole_shift():
         return _shifted(shift) if any(shift) else MaskFit("fits")
-    if in_one_snapshot.verdict != "unknown" or not changes.look_coded():
+    if in_one_snapshot.verdict != "unknown" or not changes.look_foreign():
         return in_one_snapshot
     pattern = capture.camera.masks.of(0)[0]
     for name, turn in _TURNS.items():

@@ -6,6 +6,7 @@ import scitool
 from scitool.api import arguments
 from scitool.calibration.constant_sum import Changes
 from scitool.camera.masks import seeded_mask
+from scitool.simulation.lab_scenes import named_scene
 
 SIZE, TIMES = (88, 104), np.arange(64)
 LABELS = np.pad(np.ones((72, 88), int), 8)
@@ -57,3 +58,14 @@ def test_cite_does_not_vouch_for_a_mask_that_could_not_be_checked(cli):
     cli("trace c.npz --region 8,8,16,16 -o t.csv")
     text = cli("cite t.csv").out
     assert "could not show whether the mask fitted" in text and "nothing to correct" not in text
+
+
+@pytest.mark.parametrize(
+    ("scene", "frames", "size", "bayer", "seed"),
+    [(None, 8, (96, 128), None, 1), ("vibration", 16, (48, 32), "RGGB", 60)],
+)
+def test_a_clean_capture_is_left_alone(scene, frames, size, bayer, seed):
+    mask = seeded_mask("hadamard", (frames, *size), seed)
+    meas = scitool.simulate(named_scene(scene, 8 * frames, size, bool(bayer), seed).read(), mask, bayer=bayer)
+    assert scitool.check_mask(meas, mask, bayer=bayer).advice == ""
+    assert not Changes(arguments.capture(meas, mask, bayer)).alignment((0, 0)).describe()
