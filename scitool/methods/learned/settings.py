@@ -30,10 +30,10 @@ _HALF_TOLERANCE = 0.005  # Of the frames' size.
 # A first guess at the squared error over the variance among flips, which each snapshot then checks.
 # From `python -m benchmarks.error_factors`, on the training clips.
 _ERROR_FACTORS = {
-    "unrolled-gray": 18.4,
-    "unrolled-fast": 17.7,
-    "unrolled-bayer": 10.9,
-    "stformer-s": 10.0,
+    "unrolled-gray": 14.1,
+    "unrolled-fast": 18.8,
+    "unrolled-bayer": 13.1,
+    "stformer-s": 32.4,
 }
 
 
@@ -51,10 +51,7 @@ class LearnedSettings:
 
     def __post_init__(self) -> None:
         if self.options.effort == "fast" and not self.weights.path.match("unrolled-fast.*"):
-            warn(
-                f"{option('effort', 'fast')} picks a shorter network of the default method's own, so here it changes "
-                "nothing."
-            )
+            warn(f"{option('effort', 'fast')} changes nothing here. Only the default method has a shorter network.")
 
     @property
     def is_shipped(self) -> bool:

@@ -95,7 +95,7 @@ class Paragraph:
                 if _is_shipped(weights)
                 else ""
             )
-            sentences.append(f"It used {_weights(weights)}{data}.")
+            sentences.append(f"The method used {_weights(weights)}{data}.")
             sentences.append(f"It ran in {settings['precision']} arithmetic." if "precision" in settings else "")
         if settings.get("effort") == "best":
             sentences.append("It was run four times, mirrored in space and time, and the results were averaged.")
@@ -144,11 +144,11 @@ class Paragraph:
         if record.method == "stformer":
             text = f"the STFormer network {self._cite(works.STFORMER)}"
             if _is_shipped(settings["weights"]) and "separate" in settings:  # Earlier weights began from GAP-TV.
-                text += (
-                    ", changed so that it corrects the mean of four solves, transposed and reversed in time, by "
-                    f"{self._unrolled()}"
+                return (
+                    f"{self._unrolled()}. The mean of four solves, transposed and reversed in time, was then "
+                    f"corrected by a variant of {text}"
                 )
-            elif _is_shipped(settings["weights"]):
+            if _is_shipped(settings["weights"]):
                 text += f", changed so that it corrects the frames of GAP-TV {self._cite(works.GAP_TV)}"
             return text
         if record.method == "sparse":
