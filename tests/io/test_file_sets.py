@@ -14,6 +14,7 @@ from scitool.camera.profile import Sensor
 from scitool.io.captures import open_capture
 from scitool.io.profiles import load as load_profile
 from scitool.workflows.watch.arrivals import Arrivals
+from scitool.workflows.watch.picking import Picker
 
 IMAGES = np.random.default_rng(0).integers(100, 4000, (3, 5, 12, 16), np.uint16) // 8 + np.arange(16, dtype="u2") * 200
 RUN = "reconstruct --mask mask.npy --method gap-tv --no-align"
@@ -84,7 +85,7 @@ def test_a_set_is_solved_once_and_all_its_files_are_inputs(cli):
 
 def test_watch_takes_a_set_once():
     save_split()
-    arrivals = Arrivals(Path("set"), Sensor(), [], pytest.fail)
+    arrivals = Arrivals(Path("set"), Sensor(), [], Picker(Path("set"), {}), pytest.fail)
     assert [each.shot.index for each in arrivals.poll()] == list(range(5))
 
 
