@@ -55,7 +55,7 @@ def measure(corrected: CorrectedCapture, regions: list[Region], numbers: range, 
             f"{listed(regions, traces.is_restless)} not still: the content moves, or does not brighten as one. The "
             "values are still the whole region's means, with wider errors."
         )
-    if any(clipped := [corrected.is_saturated.ravel()[each.pixels].any() for each in regions]):
+    if any(clipped := saturated(regions, corrected)):
         warn(f"{listed(regions, clipped)} saturated in places, so the brightest values are too low. Use less light.")
     return traces
 
@@ -74,3 +74,8 @@ def listed(regions: list[Region], marks: Any) -> str:
     """Return the start of a sentence about the marked regions, such as "Regions 1, 2 are"."""
     names = [each.name for each, is_marked in zip(regions, marks, strict=True) if is_marked]
     return f"Region {names[0]} is" if len(names) == 1 else f"Regions {first_few(names, _NAMES_LISTED)} are"
+
+
+def saturated(regions: list[Region], corrected: CorrectedCapture) -> list[bool]:
+    """Mark each region that has a saturated pixel in any snapshot read so far."""
+    return [bool(corrected.is_saturated.ravel()[each.pixels].any()) for each in regions]

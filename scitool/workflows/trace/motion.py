@@ -8,7 +8,7 @@ from scitool.camera.regions import Region
 from scitool.core.arrays import Array
 from scitool.core.errors import ScitoolError, warn
 from scitool.workflows.trace.corrected import CorrectedCapture
-from scitool.workflows.trace.measuring import check_patterns, listed
+from scitool.workflows.trace.measuring import check_patterns, listed, saturated
 
 
 def measure_motion(corrected: CorrectedCapture, regions: list[Region], numbers: range) -> Motion:
@@ -49,7 +49,7 @@ def measure_motion(corrected: CorrectedCapture, regions: list[Region], numbers: 
             f"{listed(regions, is_deforming)} not moving as one rigid picture. The shifts are an average over the "
             "texture, in which any still part makes them smaller. Draw a region round each part."
         )
-    if any(clipped := [corrected.is_saturated.ravel()[each.pixels].any() for each in regions]):
+    if any(clipped := saturated(regions, corrected)):
         warn(f"{listed(regions, clipped)} saturated in places, so the shifts may be too small. Use less light.")
     return motion
 
