@@ -173,6 +173,15 @@ def _first_difference(before: dict[str, Any], now: dict[str, Any]) -> str | None
         if isinstance(value, dict) and isinstance(earlier, dict):
             if inner := _first_difference(earlier, value):
                 return f"{key} {inner}"
-        elif earlier != value and key != "path":
+        elif not _is_same(earlier, value) and key != "path":
             return "has changed" if key == "sha256" else f"{key} was {earlier}, not {value}"
     return None
+
+
+def _is_same(before: Any, now: Any) -> bool:
+    """Return whether two values are equal but for rounding, since another processor rounds an estimate differently."""
+    if isinstance(before, list) and isinstance(now, list):
+        return len(before) == len(now) and all(map(_is_same, before, now))
+    if isinstance(before, float) and isinstance(now, float):
+        return math.isclose(before, now, rel_tol=1e-4)
+    return bool(before == now)

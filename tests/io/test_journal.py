@@ -10,6 +10,7 @@ import torch
 from scenes import record
 
 import scitool
+from scitool.calibration.levels import noise
 from scitool.camera import stack
 from scitool.io import formats
 from scitool.io.journal import Journal
@@ -118,3 +119,15 @@ def test_a_result_needs_room_for_itself_once_and_survives_a_failed_finish(cli, m
     assert "from snapshot 12" in cli(f"{RUN}.{ending} --resume").err
     assert sizes[0] < 1.02 * Path(f"out.{ending}").stat().st_size
     np.testing.assert_array_equal(scitool.load(f"out.{ending}"), scitool.reconstruct(*long_capture, "gap-tv"))
+
+
+def test_a_run_resumes_on_a_processor_that_rounds_its_estimates_differently(cli, stop, monkeypatch, long_capture):
+    stop(f"{RUN}.npy")
+    estimate = noise.noise_model
+    monkeypatch.setattr(noise, "noise_model", lambda parts: estimate([_rounded_up(each) for each in parts]))
+    assert "from snapshot 5" in cli(f"{RUN}.npy --resume").err
+    np.testing.assert_allclose(np.load("out.npy"), scitool.reconstruct(*long_capture, "gap-tv"), atol=0.01)
+
+
+def _rounded_up(patches):
+    return patches._replace(squares=patches.squares * (1 + 1e-6))
