@@ -3,6 +3,8 @@
 Dividing the mean snapshot by sum(M) gives s (1 + sum_b d_b M_b / sum(M)), where s is the still texture and d_b the
 signal. Generalised least squares takes s for a Gaussian process, whose width and roughness are fitted by restricted
 maximum likelihood. So the smoother the texture, the fainter the signal that can be told from it.
+
+That fit is linear only for a faint signal. A strong one is fitted again, dividing by sum(g_b M_b) for its gains g.
 """
 
 import functools
@@ -16,6 +18,9 @@ from scitool.core.arrays import Array
 _TILE = 16  # Each tile of a region has a texture of its own.
 _WIDTHS = (0.8, 1.6, 3.2)  # Of the texture's Gaussian correlation, in pixels.
 _ROUGHNESS = 10.0 ** np.arange(-4, 1.1, 0.5)  # The variance that neighbours do not share, over that which they do.
+_MOST_ROUNDS = 4
+_FAINT, _CLEAR = 0.1, 4  # A step in the gains needs no further round under this size, or this many standard errors.
+_LEAST_GAIN = 0.15  # Dividing by a dark frame's own gain would leave out the pixels that show it to be dark.
 _LEAST_LIGHT = 0.3  # Of the mean. Dividing by less would give mostly noise.
 
 
@@ -30,7 +35,22 @@ def fit_locked_signal(
     meas: Array, patterns: Array, places: Array, step: int, most_tiles: int = 4
 ) -> LockedSignal | None:
     """Fit one region, or return None if it has too little light. `places` is (pixels, 2), and `step` 2 for Bayer."""
-    light, contrasts = patterns.sum(0), helmert(len(patterns))
+    guess = np.ones(len(patterns))
+    for _ in range(_MOST_ROUNDS):
+        if not (found := _fit_near(guess, meas, patterns, places, step, most_tiles)):
+            break
+        lifted = np.maximum(found.gains, _LEAST_GAIN)
+        before, guess = guess, lifted / lifted.mean()
+        if np.all(np.abs(guess - before) < np.maximum(_FAINT, _CLEAR * np.sqrt(found.covariance.diagonal()))):
+            break
+    return found
+
+
+def _fit_near(
+    guess: Array, meas: Array, patterns: Array, places: Array, step: int, most_tiles: int
+) -> LockedSignal | None:
+    """Fit how the gains differ from a `guess`, whose mean is 1."""
+    light, contrasts = guess @ patterns, helmert(len(patterns))
     usable = light > _LEAST_LIGHT * light.mean()
     keys = np.column_stack([(places - places.min(0)) // (_TILE * step), places % step])
     _, tiles = np.unique(keys[usable], axis=0, return_inverse=True)
@@ -46,7 +66,7 @@ def fit_locked_signal(
     if np.linalg.matrix_rank(precision) < len(contrasts):
         return None
     covariance = np.linalg.inv(precision)
-    return LockedSignal(1 + contrasts.T @ covariance @ pull, contrasts.T @ covariance @ contrasts)
+    return LockedSignal(guess + contrasts.T @ covariance @ pull, contrasts.T @ covariance @ contrasts)
 
 
 def _fit_tile(values: Array, terms: Array, places: Array) -> tuple[Array, Array]:

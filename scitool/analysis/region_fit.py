@@ -15,6 +15,7 @@ from scitool.core.arrays import Array, Floats, as_floats
 _SPARE = 2  # A region needs this many pixels for each unknown.
 _SINGULAR = 1e-7
 _ALIKE = 0.2  # The correlation of neighbours in the mask, from which their errors are not independent.
+_CLEAR_CHANGE = 2  # Standard errors.
 _TEXTURE_DOUBT = 0.3  # Under a blurred mask, this share of the texture cannot be told from the trace. From simulations.
 
 
@@ -55,6 +56,10 @@ class RegionPixels:
         """Add up the pixels' values in each region."""
         return np.add.reduceat(values, self.starts, -1, float)
 
+    def means(self, values: Array) -> Array:
+        """Average the pixels' values in each region."""
+        return self.sums(values) / self.counts
+
     def sums_of_sides(self, values: Array) -> Array:
         """Add up, in each region, values that belong to the pairs of adjacent pixels."""
         return np.bincount(self.region[self.sides[0]], values, len(self.counts))
@@ -74,12 +79,16 @@ class RegionFit(NamedTuple):
 
 
 class Design:
-    """The regions' least-squares problems under one mask, solved as far as they can be without a measurement."""
+    """The regions' least-squares problems under one mask, solved as far as they can be without a measurement.
 
-    def __init__(self, pixels: RegionPixels, patterns: Floats, texture: Array) -> None:
+    With a `response`, each pixel follows its region's values by that factor. Without one, all follow alike.
+    """
+
+    def __init__(self, pixels: RegionPixels, patterns: Floats, texture: Array, response: Array | None = None) -> None:
         self._pixels, self._frames, self.light = pixels, len(patterns), patterns.sum(0)
-        self.patterns = patterns
-        self._terms = as_floats(np.vstack([patterns, self.light * texture]))
+        self.patterns, self._texture = patterns, texture
+        self._responding: tuple[Array, Design] | None = None
+        self._terms = as_floats(np.vstack([patterns if response is None else patterns * response, self.light * texture]))
         self._shares = np.zeros_like(self._terms)  # Of each pixel, in each unknown.
         self.is_solvable = pixels.sums(self.light != 0) >= least_pixels(len(patterns))
         for region in np.flatnonzero(self.is_solvable).tolist():
@@ -98,6 +107,14 @@ class Design:
         self.is_blurred = usual > _ALIKE * len(patterns) * np.square(changes).mean()
         self.likeness = likeness - usual  # Of the patterns at each pair of adjacent pixels.
 
+    def with_response(self, response: Array) -> "Design":
+        """Return the same problems for pixels that have this `response`. The last answer is kept."""
+        if np.all(response == 1):
+            return self
+        if not self._responding or self._responding[0] is not response:
+            self._responding = response, Design(self._pixels, self.patterns, self._texture, response)
+        return self._responding[1]
+
     def beyond_trace(self, meas: Array) -> Array:
         """Return what the regions' values alone leave of the measurement."""
         values = as_floats(self._pixels.sums(self._shares[:-1] * meas)).repeat(self._pixels.counts, 1)
@@ -113,6 +130,18 @@ class Design:
             variances += self._variances(_TEXTURE_DOUBT * self.beyond_trace(meas))
         known = np.where(self.is_solvable, 1, np.nan)
         return RegionFit(unknowns[:-1] * known, variances * known, residuals * self.is_solvable[pixels.region])
+
+    def left_by_scaling(self, values: Array, texture: Array) -> Array:
+        """Return the residuals that a `texture` would leave if it brightened with the regions' `values`."""
+        exposed = np.einsum("bp,bp->p", self.patterns, np.nan_to_num(values).repeat(self._pixels.counts, 1))
+        return self.solve(texture * exposed).residuals
+
+    def without_scaling(self, fit: RegionFit) -> Array:
+        """Return a fit's residuals, less what comes of a still texture that brightens with its region."""
+        pixels, expected = self._pixels, self.left_by_scaling(fit.values, self._texture)
+        share = pixels.sums(expected * fit.residuals) / (pixels.sums(expected**2) + 1e-300)
+        does_brighten = fit.values.var(0) > _CLEAR_CHANGE**2 * fit.variances.mean(0)
+        return fit.residuals - (does_brighten * share)[pixels.region] * expected
 
     def covariance(self, fit: RegionFit, region: int) -> Array:
         """Return the covariance of one region's values, (B, B)."""

@@ -22,6 +22,8 @@ _CLEARLY_STEADY = 12  # The fall in chi-squared that shows a region to be steady
 _LEAK_DOUBT = 6  # Texture as wide as a blurred mask's features hides from the residuals. From simulations.
 _PULSED_DOUBT = 3  # A pulsed light makes the texture's fit rougher than it seems. From simulations.
 _NEGLIGIBLE = 0.1  # A leak's variance, over that of the mean's noise.
+_LEAST_LIGHT = 0.1  # Of a region's usual light.
+_CLEAR_RESPONSE = 4  # Standard errors.
 _OUTLIER = 2.5  # Standard deviations.
 
 
@@ -33,13 +35,15 @@ class Baseline:
     meas: Array  # The mean snapshot, at the regions' pixels.
     fit: RegionFit  # Of that, with the leak taken out of the values, and the variance that is left.
     snapshots: int
+    response: Array  # How much each pixel brightens when its region does. The mean over a region is 1.
 
     def solve(self, design: Design, meas: Floats) -> RegionFit:
         """Fit one snapshot. The baseline counts as far as its texture shows, so a fading region is followed."""
         pixels, texture = self.pixels, self.fit.residuals * (design.light != 0)
         rest = design.solve(meas).residuals
         share = (pixels.sums(rest * texture) / (pixels.sums(texture**2) + 1e-300)).clip(0)
-        change = design.solve(meas - share[pixels.region] * self.meas * (design.light != 0))
+        difference = meas - share[pixels.region] * self.meas * (design.light != 0)
+        change = design.with_response(self.response).solve(difference)
         variances = change.variances * self.snapshots / (self.snapshots - 1) + share**2 * self.fit.variances
         return RegionFit(change.values + share * self.fit.values, variances, rest)
 
@@ -66,7 +70,25 @@ def find_baseline(pixels: RegionPixels, design: Design, sample: Array, picture: 
         likely, doubt = _likely_gains(locked, chance / level**2, picture)
         false_part, variances[:, region] = _leak_in(shared - level * likely, likely, leak, chance, level**2 * doubt)
         values[:, region] -= false_part
-    return Baseline(pixels, mean, RegionFit(values, variances, fit.residuals), count)
+    response = _response(pixels, design, mean, values, changes)
+    return Baseline(pixels, mean, RegionFit(values, variances, fit.residuals), count, response)
+
+
+def _response(pixels: RegionPixels, design: Design, mean: Array, values: Array, changes: list[RegionFit]) -> Array:
+    """Return how much each pixel brightens with its region: by its own brightness, evenly, or in between.
+
+    A lit surface or a stained cell brightens in proportion, and a glow in front of a texture does not. The `changes`
+    from the `mean` snapshot, which has these `values`, tell which it is.
+    """
+    even = np.einsum("bp,bp->p", design.patterns, np.nan_to_num(values).repeat(pixels.counts, 1))
+    # The second term holds a pixel that saw little light near its region's mean.
+    texture = (mean - even) * even / (even**2 + (_LEAST_LIGHT**2 * pixels.means(even**2))[pixels.region] + 1e-300)
+    texture -= pixels.means(texture)[pixels.region]
+    expected = np.array([design.left_by_scaling(each.values, texture) for each in changes])
+    products, energy = expected * [each.residuals for each in changes], pixels.sums(np.square(expected).sum(0))
+    overlap = pixels.sums(products.sum(0))
+    is_clear = overlap > _CLEAR_RESPONSE * np.sqrt(pixels.sums(np.square(products).sum(0)))
+    return 1 + (is_clear * overlap / (energy + 1e-300)).clip(0, 1)[pixels.region] * texture
 
 
 def _robust_mean(values: Array) -> tuple[Array, Array]:

@@ -48,7 +48,7 @@ def trace(
         values.append(as_floats(fit.values))
         errors.append(as_floats(np.sqrt(fit.variances)))
         if (number - numbers.start) % math.ceil(len(numbers) / _WATCHED_SNAPSHOTS) == 0:
-            unrest.add(fit.residuals, design.likeness)
+            unrest.add(design.without_scaling(fit), design.likeness)
     brightness = np.abs(np.nan_to_num(values)).mean((0, 1))
     return Traces(np.concatenate(values), np.concatenate(errors), unrest.is_notable(brightness))
 
@@ -75,7 +75,7 @@ def _texture(capture: Capture, pixels: RegionPixels) -> Array:
             signal += design.light * design.beyond_trace(meas)
             weight += design.light**2
         texture = pixels.neighbours_sum(signal) / (pixels.neighbours_sum(weight) + 1e-3 * weight.mean() + 1e-30)
-        texture -= (pixels.sums(texture) / pixels.counts)[pixels.region]
+        texture -= pixels.means(texture)[pixels.region]
         texture /= np.abs(texture).max() or 1
         if not design.is_blurred:
             break
