@@ -88,7 +88,9 @@ class Design:
         self._pixels, self._frames, self.light = pixels, len(patterns), patterns.sum(0)
         self.patterns, self._texture = patterns, texture
         self._responding: tuple[Array, Design] | None = None
-        self._terms = as_floats(np.vstack([patterns if response is None else patterns * response, self.light * texture]))
+        self._terms = as_floats(
+            np.vstack([patterns if response is None else patterns * response, self.light * texture])
+        )
         self._shares = np.zeros_like(self._terms)  # Of each pixel, in each unknown.
         self.is_solvable = pixels.sums(self.light != 0) >= least_pixels(len(patterns))
         for region in np.flatnonzero(self.is_solvable).tolist():

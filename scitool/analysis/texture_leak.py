@@ -21,6 +21,7 @@ _DOUBTFUL = 0.02  # A gap that is less probable than this may be a signal, and i
 _CLEARLY_STEADY = 12  # The fall in chi-squared that shows a region to be steady, when the whole picture is not.
 _LEAK_DOUBT = 6  # Texture as wide as a blurred mask's features hides from the residuals. From simulations.
 _PULSED_DOUBT = 3  # A pulsed light makes the texture's fit rougher than it seems. From simulations.
+_BLURRED_DOUBT = 1.5  # So does a blurred mask, whose features can line up with the texture's. From simulations.
 _NEGLIGIBLE = 0.1  # A leak's variance, over that of the mean's noise.
 _LEAST_LIGHT = 0.1  # Of a region's usual light.
 _CLEAR_RESPONSE = 4  # Standard errors.
@@ -67,6 +68,7 @@ def find_baseline(pixels: RegionPixels, design: Design, sample: Array, picture: 
         usual_meas = mean[own] + usual[:, region] @ patterns
         locked = fit_locked_signal(usual_meas, patterns, pixels.rows_and_columns[own], pixels.step)
         locked = locked or LockedSignal(1 + (shared - shared.mean()) / level, leak / level**2)
+        locked = locked._replace(covariance=locked.covariance * (_BLURRED_DOUBT if design.is_blurred else 1))
         likely, doubt = _likely_gains(locked, chance / level**2, picture)
         false_part, variances[:, region] = _leak_in(shared - level * likely, likely, leak, chance, level**2 * doubt)
         values[:, region] -= false_part

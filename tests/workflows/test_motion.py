@@ -177,12 +177,3 @@ def test_a_trace_that_could_not_be_measured_is_not_said_to_have_no_peaks(cli):
     np.savez("c.npz", meas=meas, mask=mask)
     said = cli("trace c.npz --region 8,8,64,48 --motion --no-align --spectrum s.csv").out
     assert "no spectrum of" in said and "no significant peaks" not in said
-
-
-@pytest.mark.filterwarnings("ignore:.*not still")
-def test_errors_cover_the_bright_frames_of_a_pulsed_light():
-    frames = texture(np.zeros((1, 2))) * np.where(TIMES % 8 == 2, 1, 0.1)[:, None, None]
-    labels = np.pad(np.arange(1, 21).reshape(4, 5).repeat(16, 0).repeat(16, 1), 4)
-    values, errors = scitool.trace(*film(frames), labels, align=False)
-    true = 2000 * np.array([frames[:, labels == each].mean(1) for each in range(1, 21)]).T
-    assert np.sqrt(np.square((values - true) / errors)[2::8].mean()) < 1.4

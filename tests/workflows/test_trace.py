@@ -116,6 +116,7 @@ def lit_texture(light, snapshots=16):
 
 
 BOX = np.pad(np.ones((16, 16), np.uint8), ((16, 32), (16, 64)))
+TILES = np.kron(np.arange(1, 25).reshape(4, 6), np.ones((16, 16), int))
 
 
 def test_a_still_texture_gives_no_oscillation_and_reaches_the_photon_limit():
@@ -125,8 +126,7 @@ def test_a_still_texture_gives_no_oscillation_and_reaches_the_photon_limit():
     patterns = mask[:, BOX > 0]
     limit = np.sqrt(np.linalg.inv(patterns @ patterns.T).diagonal().mean() * meas[:, BOX > 0].mean() / 4)
     assert values.std(0, ddof=1).mean() < 1.15 * limit
-    tiles = np.kron(np.arange(1, 25).reshape(4, 6), np.ones((16, 16), int))
-    assert np.median(scitool.trace(meas, mask, tiles)[1]) < 1.6 * limit
+    assert np.median(scitool.trace(meas, mask, TILES)[1]) < 1.6 * limit
 
 
 @pytest.mark.parametrize(("lit", "tolerance"), [(1, 0.05), (BOX, 0.25)])
@@ -135,6 +135,29 @@ def test_a_light_locked_to_the_camera_is_kept(lit, tolerance):
     values, errors = (each[:, 0] for each in scitool.trace(meas, mask, BOX))
     assert np.polyfit(truth, values, 1)[0] == pytest.approx(1, abs=tolerance)
     assert np.mean(np.abs(values - truth) < 2 * errors) > 0.8
+
+
+def traced_tiles(gains, glow=0):
+    """The values of a coarse, strong texture's tiles under changing light, less the truth, and their errors."""
+    rng, mask = np.random.default_rng(1), seeded_mask("binary", (8, *SIZE), 2)
+    frames = ((120 + 40 * clouds(SIZE, 6, rng)).clip(5)[..., None] * gains + glow).transpose(2, 0, 1)
+    values, errors = scitool.trace(rng.poisson(4 * scitool.simulate(frames, mask)) / 4, mask, TILES, align=False)
+    return values - np.column_stack([frames[:, each == TILES].mean(1) for each in range(1, 25)]), errors
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("dark", [0.0, 0.1, 0.4])
+def test_errors_cover_the_bright_frames_of_a_strobe(dark):
+    wrong, errors = traced_tiles(np.where(np.arange(32) % 8 == 2, 2, 2 * dark))
+    assert np.sqrt(np.square(wrong / errors)[2::8].mean()) < 1.15
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(("in_proportion", "evenly"), [(0.4, 0), (0, 50), (0.3, 20)])
+def test_a_texture_that_brightens_reaches_the_photon_limit(in_proportion, evenly):
+    wave = np.sin(1.2 * np.arange(96))
+    changing, steady = (traced_tiles(1 + in_proportion * each, evenly * (1 + each))[0] for each in (wave, 0 * wave))
+    assert changing.reshape(12, -1).std(0).mean() < 1.15 * steady.reshape(12, -1).std(0).mean()
 
 
 def test_a_locked_signal_in_one_region_survives_a_blurred_mask():
