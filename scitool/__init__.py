@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING, Any
 
 from scitool.core.errors import ScitoolError, ScitoolWarning
+from scitool.core.threads import shorten_spinning
 
 if TYPE_CHECKING:
     from scitool.api import (
@@ -35,6 +36,8 @@ __all__ = [
     "trace",
     "trace_motion",
 ]
+
+shorten_spinning()
 
 
 def __getattr__(name: str) -> Any:

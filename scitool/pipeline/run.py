@@ -16,6 +16,8 @@ from scitool.camera.capture import Capture, Exposure
 from scitool.camera.stack import Stack
 from scitool.core.errors import ScitoolError
 from scitool.core.wording import option
+from scitool.kernels.cpu import patch_fit, total_variation
+from scitool.kernels.cpu.runtime.kernel import prepare
 from scitool.methods import registry
 from scitool.methods.method import MethodSettings
 from scitool.pipeline.diagnostics import Diagnostics
@@ -64,6 +66,8 @@ class Pipeline:
 
     def __init__(self, capture: Capture, settings: Settings, stretches: Sequence[Stretch] = ()) -> None:
         self.capture, self.settings, self._stretches = capture, settings, stretches
+        # Checking any capture takes these two. On a first run, they compile while the method imports PyTorch.
+        prepare([total_variation.solve_tiles, patch_fit.fit_patches])
         self.method = registry.choose(settings.method, settings.method_options, capture.camera)
         self._resources = ExitStack()
 

@@ -43,9 +43,9 @@ def test_neither_threads_nor_a_far_flash_change_a_row():
     ]
     expected = twin_of(plain)(features.clone())
     features[0, 1, 0] *= 1e4
-    for threads in (1, 4, 20):
+    for bands in (1, 4, 20):
         found = features.numpy().copy()
-        int8_layers.add_layers(found, found, *layers, threads)
+        int8_layers.add_layers(found, found, *layers, bands)
         assert (found == expected.numpy())[:, :, 2:].all()
 
 

@@ -50,7 +50,7 @@ def estimate_levels(capture: Capture, peak: float | None, noise: float | None) -
         peaks.append(brightest(meas, mask.sum(0), camera))
         signals.append(np.maximum(meas, 0).mean(dtype=float))
         if noise is None and not camera.noise:
-            from scitool.calibration.levels import noise as estimator  # It loads numba.
+            from scitool.calibration.levels import noise as estimator  # It loads SciPy.
 
             patches.append(estimator.fit_patches(meas, mask, step, per_side))
     white = max(peaks) if peak is None else peak

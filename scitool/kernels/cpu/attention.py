@@ -10,12 +10,23 @@ import torch
 from torch import Tensor
 
 from scitool.core.arrays import Floats
-from scitool.kernels.cpu.simd import VECTOR_SIZE, borrowed, decay, fill, larger, load, smaller, store
-from scitool.kernels.cpu.small_products import kernel, multiply, on_all_threads, scratch, with_spare_columns
+from scitool.kernels.cpu.runtime.arguments import PerThread
+from scitool.kernels.cpu.runtime.kernel import kernel
+from scitool.kernels.cpu.runtime.language import (
+    VECTOR_SIZE,
+    Strided2,
+    Strided3,
+    Strided4,
+    helper,
+)
+from scitool.kernels.cpu.simd import decay, fill, larger, load, smaller, store
+from scitool.kernels.cpu.small_products import multiply, scratch, scratch_per_thread, with_spare_columns
 from scitool.kernels.layout import BARRIER
 
+_SHARES = 16  # The bias's gradient is summed in this many parts, so that it does not depend on the threads.
 
-@kernel
+
+@helper
 def _dot_products(out: Floats, rows: Floats, columns: Floats, start: Floats, turned: Floats) -> None:
     """Compute out = start + rows @ columns.T."""
     length, depth = columns.shape
@@ -25,7 +36,7 @@ def _dot_products(out: Floats, rows: Floats, columns: Floats, start: Floats, tur
     multiply(out, rows, turned[:depth, :length], start)
 
 
-@kernel
+@helper
 def _softmax(scores: Floats, length: int, regions: Floats) -> None:
     step = scores.strides[0] // 4
     for column in range(0, length, VECTOR_SIZE):
@@ -44,12 +55,12 @@ def _softmax(scores: Floats, length: int, regions: Floats) -> None:
             store(scores, key * step + column, load(scores, key * step + column) * scale)
 
 
-def workspace(length: int, depth: int) -> Floats:
+def workspace(length: int, depth: int) -> PerThread:
     """Return room for the attention weights, their gradient, a transposed matrix, and zeros."""
-    return scratch(4, max(length, depth), max(length, depth))
+    return scratch_per_thread(4, max(length, depth), max(length, depth))
 
 
-@kernel
+@helper
 def attend(out: Floats, query: Floats, key: Floats, value: Floats, bias: Floats, regions: Floats, work: Floats) -> None:
     """Attend within one sequence, (tokens, channels), and within each region. `bias` is (heads, keys, queries)."""
     length, depth = len(query), query.shape[1] // len(bias)
@@ -61,7 +72,7 @@ def attend(out: Floats, query: Floats, key: Floats, value: Floats, bias: Floats,
         multiply(out[:, own], shares[:length, :length].T, value[:, own], zeros)
 
 
-@kernel
+@helper
 def _attend_backward(
     slopes: Floats, bias_slope: Floats, out_slope: Floats, qkv: Floats, bias: Floats, regions: Floats, work: Floats
 ) -> None:
@@ -90,28 +101,25 @@ def _attend_backward(
 
 
 @kernel
-def _forward(out: Floats, qkv: Floats, bias: Floats, regions: Floats, work: Floats, worker: int, workers: int) -> None:
-    out, qkv, bias, regions, work = borrowed((out, qkv, bias, regions, work))
-    for n in range(worker, len(qkv), workers):
-        attend(out[n], qkv[n, 0], qkv[n, 1], qkv[n, 2], bias, regions[n % len(regions)], work)
+def attend_all(n: int, out: Strided3, qkv: Strided4, bias: Strided3, regions: Strided2, work: Strided3) -> None:
+    """Attend within each sequence. A task is one of them."""
+    attend(out[n], qkv[n, 0], qkv[n, 1], qkv[n, 2], bias, regions[n % len(regions)], work)
 
 
 @kernel
-def _backward(
-    slopes: Floats,
-    bias_slope: Floats,
-    out_slope: Floats,
-    qkv: Floats,
-    bias: Floats,
-    regions: Floats,
-    work: Floats,
-    worker: int,
-    workers: int,
+def attend_all_backward(
+    share: int,
+    slopes: Strided4,
+    bias_slopes: Strided4,
+    out_slope: Strided3,
+    qkv: Strided4,
+    bias: Strided3,
+    regions: Strided2,
+    work: Strided3,
 ) -> None:
-    slopes, bias_slope, out_slope = borrowed((slopes, bias_slope, out_slope))
-    qkv, bias, regions, work = borrowed((qkv, bias, regions, work))
-    for n in range(worker, len(qkv), workers):
-        _attend_backward(slopes[n], bias_slope, out_slope[n], qkv[n], bias, regions[n % len(regions)], work)
+    """Fill the gradients of `attend_all`. A task is a share of the sequences, with its own gradient of the bias."""
+    for n in range(share, len(qkv), len(bias_slopes)):
+        _attend_backward(slopes[n], bias_slopes[share], out_slope[n], qkv[n], bias, regions[n % len(regions)], work)
 
 
 class Attend(torch.autograd.Function):
@@ -124,7 +132,7 @@ class Attend(torch.autograd.Function):
         parts = with_spare_columns(qkv.unflatten(2, (3, width))).swapaxes(1, 2)
         context.inputs = parts, with_spare_columns(bias.mT), with_spare_columns(regions)
         out = scratch(count, length, width)
-        on_all_threads(lambda *share: _forward(out, *context.inputs, workspace(length, width), *share))
+        attend_all(count, out, *context.inputs, workspace(length, width))
         return torch.from_numpy(out).to(qkv.dtype)
 
     @staticmethod
@@ -133,11 +141,8 @@ class Attend(torch.autograd.Function):
         count, length, width = gradients[0].shape
         out_slope = with_spare_columns(gradients[0])
         slopes = scratch(count, length, 3, width)
-
-        def job(*share: int) -> Floats:
-            bias_slope = scratch(*context.inputs[1].shape)
-            _backward(slopes.swapaxes(1, 2), bias_slope, out_slope, *context.inputs, workspace(length, width), *share)
-            return bias_slope
-
-        bias_slope = torch.from_numpy(sum(on_all_threads(job))).mT
+        bias_slopes = scratch(min(count, _SHARES), *context.inputs[1].shape)
+        given = out_slope, *context.inputs, workspace(length, width)
+        attend_all_backward(len(bias_slopes), slopes.swapaxes(1, 2), bias_slopes, *given)
+        bias_slope = torch.from_numpy(bias_slopes.sum(0)).mT
         return torch.from_numpy(slopes).to(gradients[0].dtype).flatten(2), bias_slope, None

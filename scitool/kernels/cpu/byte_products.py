@@ -3,10 +3,11 @@
 from typing import Any
 
 from llvmlite import ir
-from numba import types
-from numba.core import cgutils
 
-from scitool.kernels.cpu.simd import VECTOR_SIZE, VECTOR_TYPE, compiles_for, intrinsic
+from scitool.kernels.cpu.products import MATRIX, emit_place, emit_sums
+from scitool.kernels.cpu.runtime.language import VECTOR_SIZE, instruction
+from scitool.kernels.cpu.runtime.processor import compiles_for
+from scitool.kernels.cpu.simd import emit_fill, emit_load, emit_store
 
 HAS_VNNI = compiles_for("avx512vnni") or compiles_for("avxvnni")
 ROWS, COLUMNS = 8, 32
@@ -15,60 +16,46 @@ WORD = 4  # Bytes that each element of a vector instruction multiplies and adds 
 _WIDTH, _ROWS_AT_ONCE = (16, 8) if compiles_for("avx512vnni") else (8, 4)
 _INTEGER = ir.IntType(32)
 _SUMS, _FLOATS = ir.VectorType(_INTEGER, _WIDTH), ir.VectorType(ir.FloatType(), _WIDTH)
+_DOT = f"llvm.x86.avx512.vpdpbusd.{32 * _WIDTH}"
 
 
-@intrinsic
-def store_bytes(typing: Any, array: Any, offset: Any, values: Any) -> Any:
+@instruction(None, "array", "index", "vector")
+def store_bytes(builder: Any, array: Any, offset: Any, values: Any) -> None:
     """Store a vector of values from 0 to under 256 as bytes, without their fractions."""
-
-    def emit(context: Any, builder: Any, signature: Any, given: Any) -> None:
-        data = context.make_array(signature.args[0])(context, builder, given[0]).data
-        whole = builder.fptosi(given[2], ir.VectorType(_INTEGER, VECTOR_SIZE))
-        narrow = builder.trunc(whole, ir.VectorType(ir.IntType(8), VECTOR_SIZE))
-        builder.store(narrow, builder.bitcast(builder.gep(data, [given[1]]), narrow.type.as_pointer()), align=1)
-
-    return types.void(array, types.intp, VECTOR_TYPE), emit
+    whole = builder.fptosi(values, ir.VectorType(_INTEGER, VECTOR_SIZE))
+    emit_store(builder, array, offset, builder.trunc(whole, ir.VectorType(ir.IntType(8), VECTOR_SIZE)), align=1)
 
 
-@intrinsic
-def multiply_bytes(typing: Any, left: Any, right: Any, factors: Any, first: Any, out: Any, words: Any) -> Any:
+@instruction(None, MATRIX, MATRIX, MATRIX, MATRIX, MATRIX, "index")
+def multiply_bytes(builder: Any, left: Any, right: Any, factors: Any, first: Any, out: Any, words: Any) -> None:
     """Compute out = first + (left @ right) * factors, for 8 rows and 32 columns.
 
-    Each is (array, offset, stride of its rows), and a stride of 0 repeats one row. `left` is unsigned, with `words`
-    times four bytes in a row. `right` is signed, (words, 32, 4).
+    A stride of 0 repeats one row. `left` is unsigned, with `words` times four bytes in a row. `right` is signed,
+    (words, 32, 4).
     """
+    module = builder.module
+    dot = module.globals.get(_DOT) or ir.Function(module, ir.FunctionType(_SUMS, [_SUMS] * 3), _DOT)
 
-    def emit(context: Any, builder: Any, signature: Any, given: Any) -> None:
-        index = given[5].type
+    def read(matrix: Any, row: Any, column: Any, kind: Any) -> Any:
+        return emit_load(builder, *emit_place(builder, matrix, row, column), kind, align=1)
 
-        def address(which: int, row: Any, column: Any, kind: Any) -> Any:
-            array, offset, stride = cgutils.unpack_tuple(builder, given[which])
-            data = context.make_array(signature.args[which][0])(context, builder, array).data
-            start = builder.gep(data, [builder.add(offset, builder.mul(stride, row))], inbounds=True)
-            return builder.bitcast(builder.gep(start, [column], inbounds=True), kind.as_pointer())
+    def emit_part(rows: range, columns: tuple[int, int]) -> None:
+        def step(turn: Any, sums: list[Any]) -> list[Any]:
+            weights, results = [read(right, turn, WORD * x, _SUMS) for x in columns], list[Any]()
+            for y in rows:
+                spread = emit_fill(builder, read(left, y, builder.mul(turn, turn.type(WORD)), _INTEGER), _WIDTH)
+                for each in weights:
+                    results.append(builder.call(dot, [sums[len(results)], spread, each]))
+            return results
 
-        def read(which: int, row: Any, column: Any, kind: Any) -> Any:
-            return builder.load(address(which, row, column, kind), align=1, typ=kind)
+        places = [(y, x) for y in rows for x in columns]
+        totals = emit_sums(builder, words, [_SUMS(None)] * len(places), step)
+        scales = {x: read(factors, 0, x, _FLOATS) for x in columns}
+        for (y, x), total in zip(places, totals, strict=True):
+            product = builder.fmul(builder.sitofp(total, _FLOATS), scales[x], flags=("contract",))
+            result = builder.fadd(read(first, y, x, _FLOATS), product, flags=("contract",))
+            emit_store(builder, *emit_place(builder, out, y, x), result)
 
-        name = f"llvm.x86.avx512.vpdpbusd.{32 * _WIDTH}"
-        dot = cgutils.get_or_insert_function(builder.module, ir.FunctionType(_SUMS, [_SUMS] * 3), name)
-        for top in range(0, ROWS, _ROWS_AT_ONCE):
-            for start in range(0, COLUMNS, 2 * _WIDTH):
-                rows, columns = range(top, top + _ROWS_AT_ONCE), (start, start + _WIDTH)
-                sums = {(y, x): cgutils.alloca_once_value(builder, _SUMS(None)) for y in rows for x in columns}
-                with cgutils.for_range(builder, given[5]) as loop:
-                    weights = {x: read(1, loop.index, index(WORD * x), _SUMS) for x in columns}
-                    for y in rows:
-                        word = read(0, index(y), builder.mul(loop.index, index(WORD)), _INTEGER)
-                        element = builder.insert_element(_SUMS(None), word, _INTEGER(0))
-                        spread = builder.shuffle_vector(element, element, _SUMS(None))
-                        for x in columns:
-                            builder.store(builder.call(dot, [builder.load(sums[y, x]), spread, weights[x]]), sums[y, x])
-                scales = {x: read(2, index(0), index(x), _FLOATS) for x in columns}
-                for (y, x), total in sums.items():
-                    product = builder.fmul(builder.sitofp(builder.load(total), _FLOATS), scales[x], flags=("contract",))
-                    result = builder.fadd(read(3, index(y), index(x), _FLOATS), product, flags=("contract",))
-                    builder.store(result, address(4, index(y), index(x), _FLOATS), align=4)
-
-    places = (types.Tuple([each[0], types.intp, types.intp]) for each in (left, right, factors, first, out))
-    return types.void(*places, types.intp), emit
+    for top in range(0, ROWS, _ROWS_AT_ONCE):
+        for start in range(0, COLUMNS, 2 * _WIDTH):
+            emit_part(range(top, top + _ROWS_AT_ONCE), (start, start + _WIDTH))

@@ -1,38 +1,41 @@
 """Warping frames along their correspondences. A block's 4x4 pixels share one shift, and fill one SIMD vector.
 
 Frames come as (runs * T, H + 2 * MARGIN, W + 2 * MARGIN), shifts as (runs * T, 6, 2, H/4, W/4) and weights as
-(runs * T, 8, H/2, W/2). `count` is T, and `pair` numbers the six other frames that a frame is paired with.
+(runs * T, 8, H/2, W/2). `count` is T, and `pair` numbers the six other frames that a frame is paired with. A task
+is one frame, unless a kernel says otherwise.
 """
 
 from typing import Any
 
-import numba
 import numpy as np
-from numba.extending import register_jitable
 
 from scitool.core.arrays import Floats
 from scitool.kernels.cpu import pixel_blocks as blocks
-from scitool.kernels.cpu.compiling import compiled
-from scitool.kernels.cpu.parallel import parallel_kernel
 from scitool.kernels.cpu.pixel_blocks import load_block, load_rows, middle_rows, store_block, store_rows
-from scitool.kernels.cpu.simd import VECTOR_SIZE, borrowed, fill, load, store
+from scitool.kernels.cpu.runtime.arguments import PerThread, per_thread
+from scitool.kernels.cpu.runtime.kernel import kernel
+from scitool.kernels.cpu.runtime.language import (
+    VECTOR_SIZE,
+    Floats3,
+    Floats4,
+    Floats5,
+    helper,
+    inlined,
+)
+from scitool.kernels.cpu.simd import fill, load, store
 from scitool.kernels.layout import OVERHANG, REACH, SHARPNESS
 
 MARGIN = OVERHANG + 3  # A block's source starts a pixel before where it lands, and is read as 8x8.
 _ACROSS, _DOWN = len(REACH), len(REACH) + 1
 _X_TAPS, _Y_TAPS, _PLACE, _PLAN_ROWS = 0, 4, 8, 9
 
-_kernel = compiled(fastmath={"contract"})
-_inline: Any = numba.njit(forceinline=True, error_model="numpy", fastmath={"contract"})
 
-
-@register_jitable  # Not compiled for Python: a cached kernel's copy can shadow that, and then cannot return an array.
-def new_plan(shifts: Floats) -> Floats:
+def new_plan(shifts: Floats) -> PerThread:
     """Return room for the plan of where a row of blocks lands."""
-    return np.zeros((len(REACH), _PLAN_ROWS, -(-shifts.shape[-1] // VECTOR_SIZE) * VECTOR_SIZE), np.float32)
+    return per_thread(len(REACH), _PLAN_ROWS, -(-shifts.shape[-1] // VECTOR_SIZE) * VECTOR_SIZE)
 
 
-@_inline
+@inlined
 def _plan_taps(plan: Floats, at: int, part: Any) -> None:
     step, one = plan.shape[2], fill(1.0)
     outer = fill(SHARPNESS) * part * (one - part)
@@ -43,7 +46,7 @@ def _plan_taps(plan: Floats, at: int, part: Any) -> None:
     store(plan, at + 3 * step, outer * part)
 
 
-@_inline
+@helper
 def _plan_row(plan: Floats, count: int, frames: Floats, shifts: Floats, frame: int, pair: int, row: int) -> None:
     """Fill in each block's taps, and where its source starts in the other frame, or -1 if it has none."""
     _, height, width = frames.shape
@@ -62,13 +65,13 @@ def _plan_row(plan: Floats, count: int, frames: Floats, shifts: Floats, frame: i
         _plan_taps(plan, at + _Y_TAPS * step, y - top)
 
 
-@_inline
+@inlined
 def _source(plan: Floats, frames: Floats, frame: int, pair: int, column: int) -> int:
     """Return where a block's source starts. A tile has under 2**24 pixels, so float32 holds that exactly."""
     return (frame + REACH[pair]) * frames.shape[1] * frames.shape[2] + np.int64(plan[pair, _PLACE, column])
 
 
-@_inline
+@inlined
 def _taps(plan: Floats, pair: int, first: int, column: int) -> Any:
     own = plan[pair]
     return (
@@ -79,7 +82,7 @@ def _taps(plan: Floats, pair: int, first: int, column: int) -> Any:
     )
 
 
-@_inline
+@inlined
 def _sample(frames: Floats, at: int, plan: Floats, pair: int, column: int) -> Any:
     width, x, y = frames.shape[2], _taps(plan, pair, _X_TAPS, column), _taps(plan, pair, _Y_TAPS, column)
     a, b = load_rows(frames, at, width), load_rows(frames, at + 2 * width, width)
@@ -90,17 +93,17 @@ def _sample(frames: Floats, at: int, plan: Floats, pair: int, column: int) -> An
     return near + (x[2] * blocks.block_at_2(upper, lower) + x[3] * blocks.block_at_3(upper, lower))
 
 
-@_inline
+@inlined
 def _add_rows(frames: Floats, at: int, rows: Any) -> None:
     store_rows(frames, at, frames.shape[2], load_rows(frames, at, frames.shape[2]) + rows)
 
 
-@_inline
+@inlined
 def _add_block(frames: Floats, at: int, block: Any) -> None:
     store_block(frames, at, frames.shape[2], load_block(frames, at, frames.shape[2]) + block)
 
 
-@_inline
+@inlined
 def _scatter(frames: Floats, at: int, plan: Floats, pair: int, column: int, block: Any) -> None:
     """Apply the adjoint of `_sample`."""
     width, x, y = frames.shape[2], _taps(plan, pair, _X_TAPS, column), _taps(plan, pair, _Y_TAPS, column)
@@ -116,54 +119,51 @@ def _scatter(frames: Floats, at: int, plan: Floats, pair: int, column: int, bloc
     _add_rows(frames, at + 6 * width, y[3] * bottom)
 
 
-@_inline
+@inlined
 def _weight(weights: Floats, frame: int, pair: int, row: int, column: int) -> Any:
     _, pairs, height, width = weights.shape
     return blocks.load_cells(weights, ((frame * pairs + pair) * height + 2 * row) * width + 2 * column, width)
 
 
-@_inline
+@inlined
 def _add_cells(weights: Floats, frame: int, pair: int, row: int, column: int, block: Any) -> None:
     sums = blocks.cell_sums(block)
     for cell in range(4):
         weights[frame, pair, 2 * row + cell // 2, 2 * column + cell % 2] += sums[cell]
 
 
-@_inline
+@inlined
 def _home(frames: Floats, frame: int, row: int, column: int) -> int:
     return (frame * frames.shape[1] + 4 * row + MARGIN) * frames.shape[2] + 4 * column + MARGIN
 
 
-@parallel_kernel
-def pad(frames: Floats, padded: Floats) -> None:
+@kernel
+def pad(frame: int, frames: Floats3, padded: Floats3) -> None:
     """Add the margin, by repeating the edges."""
-    count, height, width = frames.shape
-    for frame in numba.prange(count):
+    _, height, width = frames.shape
+    for row in range(height + 2 * MARGIN):
+        source, target = frames[frame, min(max(row - MARGIN, 0), height - 1)], padded[frame, row]
+        for column in range(width):
+            target[MARGIN + column] = source[column]
+        for column in range(MARGIN):
+            target[column], target[MARGIN + width + column] = source[0], source[width - 1]
+
+
+@kernel
+def fold(frame: int, parts: Floats4, frames: Floats3) -> None:
+    """Add to `frames` the adjoint of `pad`, applied to the sum of several `parts`."""
+    _, height, width = frames.shape
+    for part in range(len(parts)):
         for row in range(height + 2 * MARGIN):
-            source, target = frames[frame, min(max(row - MARGIN, 0), height - 1)], padded[frame, row]
+            source, target = parts[part, frame, row], frames[frame, min(max(row - MARGIN, 0), height - 1)]
             for column in range(width):
-                target[MARGIN + column] = source[column]
+                target[column] += source[MARGIN + column]
             for column in range(MARGIN):
-                target[column], target[MARGIN + width + column] = source[0], source[width - 1]
+                target[0] += source[column]
+                target[width - 1] += source[MARGIN + width + column]
 
 
-@parallel_kernel
-def fold(parts: Floats, frames: Floats) -> None:
-    """Fill `frames` with the adjoint of `pad`, applied to the sum of several `parts`."""
-    count, height, width = frames.shape
-    for frame in numba.prange(count):
-        frames[frame] = 0
-        for part in range(len(parts)):
-            for row in range(height + 2 * MARGIN):
-                source, target = parts[part, frame, row], frames[frame, min(max(row - MARGIN, 0), height - 1)]
-                for column in range(width):
-                    target[column] += source[MARGIN + column]
-                for column in range(MARGIN):
-                    target[0] += source[column]
-                    target[width - 1] += source[MARGIN + width + column]
-
-
-@_inline
+@inlined
 def _smoothness_in_space(frames: Floats, weights: Floats, frame: int, row: int, column: int) -> Any:
     """Return a block's gradient. It is gathered, since adding to overlapping blocks would stall each load."""
     width, home = frames.shape[2], _home(frames, frame, row, column)
@@ -176,33 +176,17 @@ def _smoothness_in_space(frames: Floats, weights: Floats, frame: int, row: int, 
     return across + down + above * (own - load_block(frames, home - width, width))
 
 
-@parallel_kernel
-def smoothness(count: int, side: int, frames: Floats, shifts: Floats, weights: Floats, bands: Floats) -> None:
-    """Add the smoothness gradient to `bands`.
+@kernel
+def smoothness(
+    band: int, count: int, side: int, frames: Floats3, shifts: Floats5, weights: Floats4, bands: Floats4, plan: Floats3
+) -> None:
+    """Add the smoothness gradient to `bands`. A task is one band.
 
     Matches lead out of a band of rows, so each band has whole frames of its own, which `fold` adds up.
     """
-    rows = shifts.shape[3]
-    for band in numba.prange(len(bands)):
-        top, bottom = rows * np.int64(band) // len(bands), rows * (np.int64(band) + 1) // len(bands)
-        _add_smoothness(count, side, frames, shifts, weights, bands[band], new_plan(shifts), top, bottom)
-
-
-@_kernel
-def _add_smoothness(
-    count: int,
-    side: int,
-    frames: Floats,
-    shifts: Floats,
-    weights: Floats,
-    out: Floats,
-    plan: Floats,
-    top: int,
-    bottom: int,
-) -> None:
-    frames, shifts, weights, out, plan = borrowed((frames, shifts, weights, out, plan))
+    rows, out = shifts.shape[3], bands[band]
     for frame in range(len(frames)):
-        for row in range(top, bottom):
+        for row in range(rows * band // len(bands), rows * (band + 1) // len(bands)):
             for pair in range(side, len(REACH), 2):
                 _plan_row(plan, count, frames, shifts, frame, pair, row)
             for column in range(shifts.shape[4]):
@@ -220,49 +204,41 @@ def _add_smoothness(
                 _add_block(out, home, total)
 
 
-@_kernel
+@kernel
 def smoothness_gradient(
+    frame: int,
     count: int,
     side: int,
-    frames: Floats,
-    given: Floats,
-    shifts: Floats,
-    factor: float,
-    to_weights: Floats,
-    plan: Floats,
+    frames: Floats3,
+    given: Floats3,
+    shifts: Floats5,
+    factor: np.float32,
+    to_weights: Floats4,
+    plan: Floats3,
 ) -> None:
     """Add `factor` times the gradient of sum(given * smoothness(frames)) to `to_weights`."""
-    frames, given, shifts, to_weights, plan = borrowed((frames, given, shifts, to_weights, plan))
     width = frames.shape[2]
-    for frame in range(len(frames)):
-        for row in range(shifts.shape[3]):
+    for row in range(shifts.shape[3]):
+        for pair in range(side, len(REACH), 2):
+            _plan_row(plan, count, frames, shifts, frame, pair, row)
+        for column in range(shifts.shape[4]):
+            home = _home(frames, frame, row, column)
+            own, own_given = load_block(frames, home, width), load_block(given, home, width)
             for pair in range(side, len(REACH), 2):
-                _plan_row(plan, count, frames, shifts, frame, pair, row)
-            for column in range(shifts.shape[4]):
-                home = _home(frames, frame, row, column)
-                own, own_given = load_block(frames, home, width), load_block(given, home, width)
-                for pair in range(side, len(REACH), 2):
-                    if plan[pair, _PLACE, column] >= 0:
-                        at = _source(plan, frames, frame, pair, column)
-                        change = _sample(frames, at, plan, pair, column) - own
-                        product = change * (_sample(given, at, plan, pair, column) - own_given)
-                        _add_cells(to_weights, frame, pair, row, column, fill(factor) * product)
-                for pair, step in ((_ACROSS, 1), (_DOWN, width)):
-                    change = load_block(frames, home + step, width) - own
-                    product = change * (load_block(given, home + step, width) - own_given)
+                if plan[pair, _PLACE, column] >= 0:
+                    at = _source(plan, frames, frame, pair, column)
+                    change = _sample(frames, at, plan, pair, column) - own
+                    product = change * (_sample(given, at, plan, pair, column) - own_given)
                     _add_cells(to_weights, frame, pair, row, column, fill(factor) * product)
+            for pair, step in ((_ACROSS, 1), (_DOWN, width)):
+                change = load_block(frames, home + step, width) - own
+                product = change * (load_block(given, home + step, width) - own_given)
+                _add_cells(to_weights, frame, pair, row, column, fill(factor) * product)
 
 
-@parallel_kernel
-def differences(count: int, frames: Floats, shifts: Floats, out: Floats) -> None:
+@kernel
+def differences(frame: int, count: int, frames: Floats3, shifts: Floats5, out: Floats4, plan: Floats3) -> None:
     """Fill `out`, (2 * runs, T, H, W), with how the frame before and the frame after differ from each frame."""
-    for frame in numba.prange(len(frames)):
-        _differ(count, frames, shifts, out, new_plan(shifts), np.int64(frame))
-
-
-@_kernel
-def _differ(count: int, frames: Floats, shifts: Floats, out: Floats, plan: Floats, frame: int) -> None:
-    frames, shifts, out, plan = borrowed((frames, shifts, out, plan))
     rows, columns = shifts.shape[3:]
     for pair in range(2):
         for row in range(rows):
@@ -276,13 +252,14 @@ def _differ(count: int, frames: Floats, shifts: Floats, out: Floats, plan: Float
                 store_block(out, place, 4 * columns, change)
 
 
-@_kernel
-def differences_gradient(count: int, shifts: Floats, given: Floats, to_frames: Floats, plan: Floats) -> None:
-    """Add the adjoint of `differences`, applied to `given`, to `to_frames`."""
-    shifts, given, to_frames, plan = borrowed((shifts, given, to_frames, plan))
+@kernel
+def differences_gradient(
+    run: int, count: int, shifts: Floats5, given: Floats4, to_frames: Floats3, plan: Floats3
+) -> None:
+    """Add the adjoint of `differences`, applied to `given`, to `to_frames`. A task is one run."""
     rows, columns = shifts.shape[3:]
     for pair in range(2):
-        for frame in range(len(to_frames)):
+        for frame in range(run * count, (run + 1) * count):
             for row in range(rows):
                 _plan_row(plan, count, to_frames, shifts, frame, pair, row)
                 for column in range(columns):
@@ -293,17 +270,9 @@ def differences_gradient(count: int, shifts: Floats, given: Floats, to_frames: F
                         _add_block(to_frames, _home(to_frames, frame, row, column), fill(0.0) - gradient)
 
 
-@parallel_kernel
-def block_sums(count: int, frames: Floats, shifts: Floats, out: Floats) -> None:
+@kernel
+def block_sums(frame: int, count: int, frames: Floats3, shifts: Floats5, out: Floats5, plan: Floats3) -> None:
     """Fill `out`, (runs * T, 6, 7, H/4, W/4), with the sums xx, xy, yy, xt, yt, tt and matched, or the last two."""
-    for frame in numba.prange(len(frames)):
-        out[frame] = 0
-        _sum_blocks(count, frames, shifts, out, new_plan(shifts), np.int64(frame))
-
-
-@_kernel
-def _sum_blocks(count: int, frames: Floats, shifts: Floats, out: Floats, plan: Floats, frame: int) -> None:
-    frames, shifts, out, plan = borrowed((frames, shifts, out, plan))
     width, is_whole = frames.shape[2], out.shape[2] > 2
     for pair in range(len(REACH)):
         for row in range(shifts.shape[3]):
@@ -311,6 +280,8 @@ def _sum_blocks(count: int, frames: Floats, shifts: Floats, out: Floats, plan: F
             sums = out[frame, pair, :, row]
             for column in range(shifts.shape[4]):
                 if plan[pair, _PLACE, column] < 0:
+                    for number in range(len(sums)):
+                        sums[number, column] = 0
                     continue
                 home, at = _home(frames, frame, row, column), _source(plan, frames, frame, pair, column)
                 t = _sample(frames, at, plan, pair, column) - load_block(frames, home, width)

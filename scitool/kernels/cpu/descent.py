@@ -4,27 +4,24 @@ For the step, frames are (snapshots * B, H, W), and what a snapshot's frames sha
 gradient, they are (snapshots, B, pixels) and (snapshots, pixels).
 """
 
-from typing import Any
+from typing import Annotated
 
-import numba
 import numpy as np
 
 from scitool.core.arrays import Array, Floats
-from scitool.kernels.cpu.compiling import compiled
 from scitool.kernels.cpu.correspondences import MARGIN
-from scitool.kernels.cpu.parallel import parallel_kernel
-from scitool.kernels.cpu.simd import borrowed
+from scitool.kernels.cpu.runtime.arguments import PerThread, per_thread
+from scitool.kernels.cpu.runtime.kernel import kernel, summing_kernel
+from scitool.kernels.cpu.runtime.language import ArrayType, Floats1, Floats2, Floats3, Floats4, Floats5, helper
 from scitool.kernels.layout import BLOCK, REACH
 
-_kernel = compiled(fastmath={"contract", "reassoc"})
 
-
-@_kernel
+@helper
 def _take_row(bands: Floats, frame: int, rows: tuple[int, int], force: Floats) -> None:
     """Sum these rows of all bands into `force`, with the margins folded onto the edges, and clear them."""
-    bands, force = borrowed((bands, force))
     width = len(force)
-    force[:] = 0
+    for i in range(width):
+        force[i] = 0
     for band in range(len(bands)):
         for row in range(rows[0], rows[1]):
             line = bands[band, frame, row]
@@ -34,17 +31,34 @@ def _take_row(bands: Floats, frame: int, rows: tuple[int, int], force: Floats) -
             for i in range(MARGIN):
                 force[0] += line[i]
                 force[width - 1] += inside[width + i]
-            line[:] = 0
+            for i in range(len(line)):
+                line[i] = 0
 
 
-@_kernel
-def _advance_row(
-    state: Any, problem: Any, step: np.float32, momentum: np.float32, n: int, row: int, force: Floats
+@kernel
+def advance(
+    task: int,
+    frames: Floats3,
+    previous: Floats3,
+    bands: Floats4,
+    residual: Floats3,
+    proposal: Floats3,
+    anchor: Floats3,
+    meas: Floats3,
+    mask: Floats3,
+    inverse: Floats3,
+    step: np.float32,
+    momentum: np.float32,
+    force: Floats1,
 ) -> None:
-    (frames, previous, bands, residual), (proposal, anchor, meas, mask, inverse), force = borrowed(
-        (state, problem, force)
-    )
-    (snapshots, height, width), left, gain = meas.shape, residual[n, row], inverse[n, row]
+    """Overwrite the `previous` frames with the following ones, and clear the `bands` of the smoothness gradient.
+
+    Those and `frames` have a margin. `residual` gets what the measurement held beyond the frames before the projection.
+    A task is one row of one snapshot, and `force` is room for a row.
+    """
+    snapshots, height, width = meas.shape
+    n, row = task // height, task % height
+    left, gain = residual[n, row], inverse[n, row]
     own_frames = range(n * (len(frames) // snapshots), (n + 1) * (len(frames) // snapshots))
     rows = (row + MARGIN if row else 0), (row + MARGIN + 1 if row < height - 1 else height + 2 * MARGIN)
     measured = meas[n, row]
@@ -71,64 +85,46 @@ def _advance_row(
                 copy[i] = line[i]
 
 
-@parallel_kernel
-def advance(
-    frames: Floats,
-    previous: Floats,
-    bands: Floats,
-    residual: Floats,
-    proposal: Floats,
-    anchor: Floats,
-    meas: Floats,
-    mask: Floats,
-    inverse: Floats,
-    step: np.float32,
-    momentum: np.float32,
+@kernel
+def through_projection(
+    n: int, given: Floats3, mask: Floats3, inverse: Floats2, residual: Floats2, to_inverse: Floats2, seen: Floats1
 ) -> None:
-    """Overwrite the `previous` frames with the following ones, and clear the `bands` of the smoothness gradient.
-
-    Those and `frames` have a margin. `residual` gets what the measurement held beyond the frames before the projection.
-    """
-    snapshots, height, width = meas.shape
-    for task in numba.prange(snapshots * height):
-        n, row = divmod(np.int64(task), height)
-        state, problem = (frames, previous, bands, residual), (proposal, anchor, meas, mask, inverse)
-        _advance_row(state, problem, step, momentum, n, row, np.empty(width, np.float32))
-
-
-@_kernel
-def through_projection(given: Floats, mask: Floats, inverse: Floats, residual: Floats, to_inverse: Floats) -> None:
-    """Turn `given` into the gradient before the projection."""
-    batch, count, pixels = given.shape
-    for n in range(batch):
-        seen = np.zeros(pixels, np.float32)
-        for b in range(count):
-            for i in range(pixels):
-                seen[i] += mask[n, b, i] * given[n, b, i]
+    """Turn `given` into the gradient before the projection. A task is one snapshot, and `seen` is room for an image."""
+    _, count, pixels = given.shape
+    for i in range(pixels):
+        seen[i] = 0
+    for b in range(count):
         for i in range(pixels):
-            to_inverse[n, i] += seen[i] * residual[n, i]
-            seen[i] *= inverse[n, i]
-        for b in range(count):
-            for i in range(pixels):
-                given[n, b, i] -= mask[n, b, i] * seen[i]
+            seen[i] += mask[n, b, i] * given[n, b, i]
+    for i in range(pixels):
+        to_inverse[n, i] += seen[i] * residual[n, i]
+        seen[i] *= inverse[n, i]
+    for b in range(count):
+        for i in range(pixels):
+            given[n, b, i] -= mask[n, b, i] * seen[i]
 
 
-@_kernel
+@summing_kernel
 def through_move(
-    given: Floats,
-    pulled: Floats,
-    carried: Floats,
-    frames: Floats,
-    previous: Floats,
-    force: Floats,
-    proposal: Floats,
-    anchor: Floats,
+    _: int,
+    given: Floats1,
+    pulled: Floats1,
+    carried: Floats1,
+    frames: Floats1,
+    previous: Floats1,
+    force: Floats1,
+    proposal: Floats1,
+    anchor: Floats1,
     step: np.float32,
     momentum: np.float32,
-    to_proposal: Floats,
-    to_anchor: Floats,
-) -> tuple[np.float32, np.float32]:
-    """Turn `given` into the gradient of `frames`, and `carried` into that of `previous`. All arrays are flat."""
+    to_proposal: Floats1,
+    to_anchor: Floats1,
+    to_schedule: Floats1,
+) -> None:
+    """Turn `given` into the gradient of `frames`, and `carried` into that of `previous`, in one task.
+
+    All arrays are flat. `to_schedule` gets the gradients of the step and of the momentum.
+    """
     to_step = to_momentum = np.float32(0)
     for i in range(len(given)):
         to_step -= force[i] * given[i]
@@ -140,13 +136,12 @@ def through_move(
         own = given[i]
         given[i] = (np.float32(1) - anchor[i] + momentum) * own - step * pulled[i] + carried[i]
         carried[i] = -momentum * own
-    return to_step, to_momentum
+    to_schedule[0], to_schedule[1] = to_step, to_momentum
 
 
-@_kernel
+@helper
 def _landings(shifts: Floats, corners: Array, rights: Floats, downs: Floats) -> None:
     """Fill in the first of the four blocks that each correspondence lands on, and the shares of those after it."""
-    shifts, corners, rights, downs = borrowed((shifts, corners, rights, downs))
     rows, columns = corners.shape
     zero, scale = np.float32(0), np.float32(1 / BLOCK)
     for row in range(rows):
@@ -160,25 +155,44 @@ def _landings(shifts: Floats, corners: Array, rights: Floats, downs: Floats) -> 
             rights[row, column], downs[row, column] = x - left, y - top
 
 
-@_kernel
-def _side_loads(count: int, side: int, shifts: Floats, in_time: Floats, load: Floats, busier: Floats) -> None:
+def loads_room(in_time: Floats) -> tuple[PerThread, ...]:
+    """Return the last two arguments of `loads`."""
     frames, pairs, rows, columns = in_time.shape
-    corners = np.empty((frames, pairs // 2, rows, columns), np.uint32)
-    rights, downs = np.empty((2, rows, columns), np.float32)
-    flat, below, one = load.reshape(frames, 2, -1), np.uint32(columns + 1), np.uint32(1)
-    for is_counted in (False, True):
+    return per_thread(frames, pairs // 2, rows, columns, dtype=np.uint32), per_thread(2, rows, columns)
+
+
+@kernel
+def loads(
+    side: int,
+    count: int,
+    shifts: Floats5,
+    in_time: Floats4,
+    load: Floats3,
+    busier: Floats4,
+    corners: Annotated[Array, ArrayType(4, np.uint32)],
+    shares: Floats3,
+) -> None:
+    """Fill `busier` with the weight that meets at each correspondence's busier end. A task is one side in time.
+
+    `load` comes with the weight that starts at each block on each side. Its blocks are one axis, and have a spare row
+    and column.
+    """
+    frames, pairs, rows, columns = in_time.shape
+    rights, downs, below, one = shares[0], shares[1], np.uint32(columns + 1), np.uint32(1)
+    for is_counted in range(2):
         for frame in range(frames):
             for pair in range(side, pairs, 2):
                 time, places = frame % count, corners[frame, pair // 2]
-                other = flat[frame - time + min(max(time + REACH[pair], 0), count - 1), side]
+                other = load[frame - time + min(max(time + REACH[pair], 0), count - 1), side]
                 if not is_counted:
                     _landings(shifts[frame, pair], places, rights, downs)
                 for row in range(rows):
+                    own = load[frame, side, row * (columns + 1) :]
                     for column in range(columns):
                         at = places[row, column]
                         if is_counted:
                             at_end = max(other[at], other[at + one], other[at + below], other[at + below + one])
-                            busier[frame, pair, row, column] = max(load[frame, side, row, column], at_end)
+                            busier[frame, pair, row, column] = max(own[column], at_end)
                             continue
                         lower = in_time[frame, pair, row, column] * downs[row, column]
                         upper, right = in_time[frame, pair, row, column] - lower, rights[row, column]
@@ -186,13 +200,3 @@ def _side_loads(count: int, side: int, shifts: Floats, in_time: Floats, load: Fl
                         other[at + one] += upper * right
                         other[at + below] += lower - lower * right
                         other[at + below + one] += lower * right
-
-
-@parallel_kernel
-def loads(count: int, shifts: Floats, in_time: Floats, load: Floats, busier: Floats) -> None:
-    """Fill `busier` with the weight that meets at each correspondence's busier end.
-
-    `load`, which has a spare row and column, comes with the weight that starts at each block on each side in time.
-    """
-    for side in numba.prange(2):
-        _side_loads(count, np.int64(side), shifts, in_time, load, busier)

@@ -5,39 +5,48 @@ between that row's own extremes. So there is nothing to calibrate, a flash coars
 the result does not depend on how threads share the rows. Output channels are a multiple of 32.
 """
 
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
-import numba
 import numpy as np
 
+from scitool.core.allocator import aligned_floats
 from scitool.core.arrays import Array, Floats, as_floats
 from scitool.kernels.cpu.byte_products import COLUMNS, ROWS, WORD, multiply_bytes, store_bytes
-from scitool.kernels.cpu.compiling import compiled
-from scitool.kernels.cpu.parallel import parallel_kernel
-from scitool.kernels.cpu.simd import VECTOR_SIZE, aligned, borrowed, fill, larger, least_of, load, smaller, store
+from scitool.kernels.cpu.runtime.arguments import PerThread, per_thread
+from scitool.kernels.cpu.runtime.kernel import kernel
+from scitool.kernels.cpu.runtime.language import (
+    VECTOR_SIZE,
+    ArrayType,
+    Floats1,
+    Floats2,
+    Floats4,
+    Floats5,
+    Floats6,
+    Indices1,
+    helper,
+)
+from scitool.kernels.cpu.simd import fill, larger, least_of, load, smaller, store
 
 _TAPS = 3  # At most.
 _TOP_LEVEL = 254  # One is spare, since zero is moved onto a level.
 _LEAST_STEP = 1e-12  # Subnormal products are very slow on Intel.
 
-_kernel = compiled()
-
 
 class Layer(NamedTuple):
     """A convolution in bytes. It sums a few rows of input, its taps, in each of which it reads adjacent values."""
 
-    weights: Array  # int8, (taps, outputs / 32, run / 4, 32, 4)
-    scales: Floats  # (taps, outputs)
-    totals: Floats  # (taps, outputs), what an input of all ones gives
-    bias: Floats
+    weights: Annotated[Array, ArrayType(5, np.int8)]  # (taps, outputs / 32, run / 4, 32, 4)
+    scales: Floats2  # (taps, outputs)
+    totals: Floats2  # (taps, outputs), what an input of all ones gives
+    bias: Floats1
 
 
 class _Rows(NamedTuple):
     """Rows of features as bytes, with a position of padding at each end."""
 
-    levels: Array  # uint8, (count, bytes)
-    steps: Floats
-    lows: Floats  # The value of level 0.
+    levels: Annotated[Array, ArrayType(2, np.uint8)]  # (count, bytes)
+    steps: Floats1
+    lows: Floats1  # The value of level 0.
 
 
 def layer_of(weight: Floats, bias: Floats) -> Layer:
@@ -47,22 +56,20 @@ def layer_of(weight: Floats, bias: Floats) -> Layer:
     scales = np.maximum(np.abs(runs).max(2) / 127, _LEAST_STEP)
     whole = np.rint(runs / scales[..., None])
     packed = whole.astype(np.int8).reshape(taps, -1, COLUMNS, runs.shape[2] // WORD, WORD).swapaxes(2, 3)
-    weights = aligned(1, 1, packed.size // WORD).view(np.int8).reshape(packed.shape)
+    weights = aligned_floats(packed.size // WORD).view(np.int8).reshape(packed.shape)
     weights[:] = packed
     return Layer(weights, as_floats(scales), as_floats(whole.sum(2) * scales), as_floats(bias))
 
 
-@_kernel
-def _new_rows(count: int, width: int, channels: int) -> Any:
+def _new_rows(count: int, width: int, channels: int) -> tuple[PerThread, ...]:
     # The last product of a row reads past its end, by up to 8 positions at a stride of 2.
-    levels = np.zeros((count, (width + 3 * ROWS) * channels), np.uint8)
-    return _Rows(levels, np.zeros(count, np.float32), np.zeros(count, np.float32))
+    return per_thread(count, (width + 3 * ROWS) * channels, dtype=np.uint8), per_thread(count), per_thread(count)
 
 
-@_kernel
+@helper
 def _quantise(values: Floats, rows: Any, slot: int, is_rectified: bool) -> None:
     """Store a row of features, (w, C), as bytes in a slot. Its size is a multiple of 16."""
-    values, (levels, steps, lows) = borrowed((values, rows))
+    levels, steps, lows = rows
     size, channels = values.size, values.shape[1]
     lowest = highest = fill(0.0)
     for at in range(0, size // 2, VECTOR_SIZE):  # From both ends, so that no comparison waits for the one before.
@@ -79,14 +86,14 @@ def _quantise(values: Floats, rows: Any, slot: int, is_rectified: bool) -> None:
         levels[slot, channel] = levels[slot, channels + size + channel] = zero
 
 
-@_kernel
+@helper
 def _apply(layer: Any, rows: Any, slots: Any, start: int, stride: int, width: int, room: Floats, out: Floats) -> None:
-    """Fills `out`, (w rounded up to 8, outputs). `slots` has three taps' rows, with -1 for one that adds nothing.
+    """Fill `out`, (w rounded up to 8, outputs). `slots` has three taps' rows, with -1 for one that adds nothing.
 
     The first position's run begins at byte `start`, and each further one `stride` later. `room` gets each output's
     constant, and then its factor for each tap.
     """
-    (weights, scales, totals, bias), (levels, steps, lows), room, out = borrowed((layer[:], rows, room, out))
+    (weights, scales, totals, bias), (levels, steps, lows) = layer, rows
     outputs = len(bias)
     for at in range(0, outputs, VECTOR_SIZE):
         constant = load(bias, at)
@@ -109,25 +116,41 @@ def _apply(layer: Any, rows: Any, slots: Any, start: int, stride: int, width: in
                     first = target
 
 
-@_kernel
-def _new_room(width: int, outputs: int) -> Any:
-    return aligned(1, 1, (_TAPS + 1) * outputs)[0], aligned(1, width + ROWS, outputs)[0]
+def _new_room(width: int, outputs: int) -> tuple[PerThread, ...]:
+    return per_thread(_TAPS + 1, outputs), per_thread(width + ROWS, outputs)
 
 
-@_kernel
+@helper
 def _add(values: Floats, row: Floats) -> None:
-    values, row = borrowed((values, row))
     for at in range(0, row.size, VECTOR_SIZE):
         store(row, at, load(row, at) + load(values, at))
 
 
-@_kernel
-def _add_band(source: Floats, edges: Floats, features: Floats, space: Any, time: Any, top: int, bottom: int) -> None:
-    """Do a band of rows. `edges` has the rows of `source` around it, from before another thread changed them."""
+@kernel
+def add_bands(
+    task: int,
+    sources: Floats5,
+    all_edges: Floats6,
+    all_features: Floats5,
+    space: Layer,
+    time: Layer,
+    limits: Indices1,
+    seen: _Rows,
+    hidden: _Rows,
+    room: Floats2,
+    sums: Floats2,
+) -> None:
+    """Do `add_layers` for a band of rows. Its edges are the rows around it, from before another task changed them."""
+    n, band = task % len(sources), task // len(sources)
+    source, edges, features, top, bottom = (
+        sources[n],
+        all_edges[n, band],
+        all_features[n],
+        limits[band],
+        limits[band + 1],
+    )
     count, height, width, inputs = source.shape
     outputs, has_time = len(space.bias), len(time.weights) > 0
-    seen, hidden = _new_rows(3 * count, width, inputs), _new_rows(3, width, outputs)
-    room, sums = _new_room(width, outputs)
     for row in range(top - 2, bottom):
         for frame in range(count + has_time):
             if frame < count and 0 <= row + 1 < height:
@@ -145,52 +168,49 @@ def _add_band(source: Floats, edges: Floats, features: Floats, space: Any, time:
                 _add(sums, features[frame - has_time, row])
 
 
-@_kernel
+@helper
 def _ring(first: int, middle: int, length: int) -> Any:
     """Return the slots of three neighbours, which take turns in those from `first` on."""
     before, after = first + (middle - 1) % 3, first + (middle + 1) % 3
     return before if middle > 0 else -1, first + middle % 3, after if middle + 1 < length else -1
 
 
-def add_layers(source: Floats, features: Floats, space: Layer, time: Layer | None, threads: int) -> None:
+def add_layers(source: Floats, features: Floats, space: Layer, time: Layer | None, bands: int) -> None:
     """Add time(relu(space(source))) to `features`, or with no `time`, space(source). The two may be one array."""
-    height = source.shape[2]
-    limits = np.unique(np.arange(threads + 1) * height // threads)
+    (batch, count, height, width, inputs), outputs = source.shape, len(space.bias)
+    limits = np.unique(np.arange(bands + 1, dtype=np.int64) * height // bands)
     outside = np.stack([limits[:-1] - 1, limits[1:]], 1).clip(0, height - 1)
     edges = np.ascontiguousarray(source[:, :, outside].transpose(0, 2, 3, 1, 4, 5))
-    _add_bands(source, edges, features, space, time or space._replace(weights=space.weights[:0]), limits)
+    layers = space, time or space._replace(weights=space.weights[:0])
+    room = _new_rows(3 * count, width, inputs), _new_rows(3, width, outputs), *_new_room(width, outputs)
+    add_bands(batch * (len(limits) - 1), source, edges, features, *layers, limits, *room)
 
 
-@parallel_kernel
-def _add_bands(source: Floats, edges: Floats, features: Floats, space: Layer, time: Layer, limits: Array) -> None:
-    for band in numba.prange(len(limits) - 1):
-        for n in range(len(source)):
-            _add_band(source[n], edges[n, band], features[n], space, time, limits[band], limits[band + 1])
-
-
-@parallel_kernel
 def shrink(fine: Floats, coarse: Floats, layer: Layer) -> None:
     """Add a 2x2 layer of `fine`, with a stride of 2, to `coarse`. All frames are one axis."""
-    _, height, width, outputs = coarse.shape
-    inputs = fine.shape[3]
-    for frame in numba.prange(len(fine)):
-        seen, (room, sums) = _new_rows(2, 2 * width, inputs), _new_room(width, outputs)
-        for row in range(height):
-            for tap in range(2):
-                _quantise(fine[frame, 2 * row + tap], seen, tap, False)
-            _apply(layer, seen, (0, 1, -1), inputs, 2 * inputs, width, room, sums)
-            _add(sums, coarse[frame, row])
+    add_resized(len(fine), fine, coarse, (layer, layer), _new_rows(2, *fine.shape[2:]), *_new_room(*coarse.shape[2:]))
 
 
-@parallel_kernel
 def add_enlarged(coarse: Floats, fine: Floats, upper: Layer, lower: Layer) -> None:
     """Add two 1x1 layers of `coarse` to `fine`: one gives the upper pair of each position's four, one the lower."""
-    _, height, width, inputs = coarse.shape
-    for frame in numba.prange(len(fine)):
-        seen, (room, sums) = _new_rows(1, width, inputs), _new_room(width, len(upper.bias))
-        for row in range(height):
-            _quantise(coarse[frame, row], seen, 0, False)
-            _apply(upper, seen, (0, -1, -1), inputs, inputs, width, room, sums)
-            _add(sums, fine[frame, 2 * row])
-            _apply(lower, seen, (0, -1, -1), inputs, inputs, width, room, sums)
-            _add(sums, fine[frame, 2 * row + 1])
+    room = _new_rows(1, *coarse.shape[2:]), *_new_room(coarse.shape[2], len(upper.bias))
+    add_resized(len(fine), coarse, fine, (upper, lower), *room)
+
+
+@kernel
+def add_resized(
+    frame: int, source: Floats4, target: Floats4, layers: tuple[Layer, Layer], seen: _Rows, room: Floats2, sums: Floats2
+) -> None:
+    """Do `shrink` or `add_enlarged` for one frame. They are one kernel, since each would be as long to compile."""
+    height, width, inputs = (
+        min(source.shape[1], target.shape[1]),
+        min(source.shape[2], target.shape[2]),
+        source.shape[3],
+    )
+    read, written = source.shape[1] // height, target.shape[1] // height
+    for row in range(height):
+        for tap in range(read):
+            _quantise(source[frame, read * row + tap], seen, tap, False)
+        for part in range(written):
+            _apply(layers[part], seen, (0, 1 if read > 1 else -1, -1), inputs, read * inputs, width, room, sums)
+            _add(sums, target[frame, written * row + part])

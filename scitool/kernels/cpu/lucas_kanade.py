@@ -1,20 +1,28 @@
-"""A Lucas-Kanade step for blocks. All frames are one axis, and so are the blocks, which number 16 or more."""
+"""A Lucas-Kanade step for blocks. All frames are one axis, and so are the blocks, which number 16 or more.
+
+A task is one frame.
+"""
 
 from typing import Any, NamedTuple
 
-import numba
 import numpy as np
 
 from scitool.core.arrays import Floats
-from scitool.kernels.cpu.compiling import compiled
-from scitool.kernels.cpu.parallel import parallel_kernel
-from scitool.kernels.cpu.simd import VECTOR_SIZE, borrowed, fill, larger, load, smaller, store
+from scitool.kernels.cpu.runtime.arguments import PerThread, per_thread
+from scitool.kernels.cpu.runtime.kernel import kernel
+from scitool.kernels.cpu.runtime.language import (
+    VECTOR_SIZE,
+    Floats2,
+    Floats3,
+    Floats4,
+    Floats5,
+    helper,
+    inlined,
+)
+from scitool.kernels.cpu.simd import fill, larger, load, smaller, store
 from scitool.kernels.layout import REACH
 
 TERMS = 5  # Of a block's normal equations: xx, xy, yy and the two targets.
-
-_kernel = compiled()
-_inline: Any = numba.njit(forceinline=True, error_model="numpy")
 
 
 class Constants(NamedTuple):
@@ -29,10 +37,9 @@ class Constants(NamedTuple):
     max_speed: float
 
 
-@_kernel
+@helper
 def _weigh(sums: Floats, shifts: Floats, least: Floats, terms: Floats, margin: int, constants: Constants) -> None:
     """Fill `terms` with the normal equations for one pair of frames, each block's weighted by how well it matches."""
-    sums, shifts, least, terms = borrowed((sums, shifts, least, terms))
     size, length = len(least), terms.shape[1]
     for start in range(0, size, VECTOR_SIZE):
         at = min(start, size - VECTOR_SIZE)
@@ -51,15 +58,14 @@ def _weigh(sums: Floats, shifts: Floats, least: Floats, terms: Floats, margin: i
             store(terms, term * length + margin + at, values[term] * weight)
 
 
-@_inline
+@inlined
 def _down(values: Floats, at: int, columns: int) -> Any:
     return fill(0.5) * load(values, at) + fill(0.25) * (load(values, at - columns) + load(values, at + columns))
 
 
-@_kernel
+@helper
 def _smooth(values: Floats, sides: Floats, columns: int, out: Floats) -> None:
     """Smooth `values`, which has a margin of zeros. `sides` weights each block's left and right neighbour."""
-    values, sides, out = borrowed((values, sides, out))
     size = len(out)
     for start in range(0, size, VECTOR_SIZE):
         at = min(start, size - VECTOR_SIZE)
@@ -68,37 +74,39 @@ def _smooth(values: Floats, sides: Floats, columns: int, out: Floats) -> None:
         store(out, at, middle + load(sides, at) * left + load(sides, size + at) * right)
 
 
-@parallel_kernel
+def gather_room(rows: int, columns: int) -> tuple[Floats, PerThread]:
+    """Return the last two arguments of `gather`."""
+    sides = np.full((2, rows * columns), 0.25, np.float32)
+    sides[0, ::columns] = sides[1, columns - 1 :: columns] = 0
+    return sides, per_thread(TERMS, (rows + 2) * columns + 2)
+
+
+@kernel
 def gather(
-    sums: Floats,
-    shifts: Floats,
-    least: Floats,
-    intervals: Floats,
-    columns: int,
+    frame: int,
+    sums: Floats5,
+    shifts: Floats5,
+    least: Floats2,
+    intervals: Floats2,
     constants: Constants,
-    equations: Floats,
-    joint: Floats,
+    equations: Floats4,
+    joint: Floats3,
+    sides: Floats2,
+    terms: Floats2,
 ) -> None:
     """Fill each pair's `equations`, (F, 6, 5, blocks), and the `joint` ones of a single velocity, (F, 5, blocks)."""
-    size, count = least.shape[1], len(sums) // len(least)
-    sides = np.full((2, size), 0.25, np.float32)
-    sides[0, ::columns] = sides[1, columns - 1 :: columns] = 0
-    for frame in numba.prange(len(sums)):
-        terms = np.zeros((TERMS, size + 2 * columns + 2), np.float32)
-        joint[frame] = 0
-        for pair in range(len(REACH)):
-            _weigh(
-                sums[frame, pair], shifts[frame, pair], least[np.int64(frame) // count], terms, columns + 1, constants
-            )
-            for term in range(TERMS):
-                own, total = equations[frame, pair, term], joint[frame, term]
-                _smooth(terms[term], sides, columns, own)
-                factor = intervals[frame, pair] * (intervals[frame, pair] if term < 3 else np.float32(1))
-                for at in range(size):
-                    total[at] += factor * own[at]
+    size, count, columns = least.shape[1], len(sums) // len(least), sums.shape[4]
+    for pair in range(len(REACH)):
+        _weigh(sums[frame, pair], shifts[frame, pair], least[frame // count], terms, columns + 1, constants)
+        for term in range(TERMS):
+            own, total = equations[frame, pair, term], joint[frame, term]
+            _smooth(terms[term], sides, columns, own)
+            factor = intervals[frame, pair] * (intervals[frame, pair] if term < 3 else np.float32(1))
+            for at in range(size):
+                total[at] = (total[at] if pair else np.float32(0)) + factor * own[at]
 
 
-@_inline
+@inlined
 def _solved(equations: Floats, at: int, size: int, x: Any, y: Any, inertia_and_ridge: tuple[float, float]) -> Any:
     xx, xy, yy = load(equations, at), load(equations, size + at), load(equations, 2 * size + at)
     hold = fill(inertia_and_ridge[1]) + fill(inertia_and_ridge[0]) * (xx + yy)
@@ -108,17 +116,19 @@ def _solved(equations: Floats, at: int, size: int, x: Any, y: Any, inertia_and_r
     return (yy * x_target - xy * y_target) * inverse, (xx * y_target - xy * x_target) * inverse
 
 
-@_kernel
-def _solve_frame(
-    equations: Floats,
-    joint: Floats,
-    prior: Floats,
-    intervals: Floats,
+@kernel
+def solve(
+    frame: int,
+    equations: Floats4,
+    all_joint: Floats3,
+    priors: Floats4,
+    intervals: Floats2,
     constants: Constants,
-    velocity: Floats,
-    shifts: Floats,
+    velocities: Floats3,
+    all_shifts: Floats5,
 ) -> None:
-    equations, joint, prior, velocity, shifts = borrowed((equations, joint, prior, velocity, shifts))
+    """Fill each block's velocity from the joint equations, and then its six shifts from their own."""
+    joint, prior, velocity, shifts = all_joint[frame], priors[frame], velocities[frame], all_shifts[frame]
     size, limit = velocity.shape[1], fill(constants.max_speed)
     velocity_hold = constants.velocity_inertia, constants.velocity_ridge
     shift_hold = constants.shift_inertia, constants.shift_ridge
@@ -128,26 +138,9 @@ def _solve_frame(
         for axis in range(2):
             store(velocity, axis * size + at, smaller(limit, larger(fill(0.0) - limit, solved[axis])))
     for pair in range(len(REACH)):
-        reach, own = fill(intervals[pair]), equations[pair]
+        reach, own = fill(intervals[frame, pair]), equations[frame, pair]
         for start in range(0, size, VECTOR_SIZE):
             at = min(start, size - VECTOR_SIZE)
             solved = _solved(own, at, size, reach * load(velocity, at), reach * load(velocity, size + at), shift_hold)
             for axis in range(2):
                 store(shifts, (2 * pair + axis) * size + at, solved[axis])
-
-
-@parallel_kernel
-def solve(
-    equations: Floats,
-    joint: Floats,
-    prior: Floats,
-    intervals: Floats,
-    constants: Constants,
-    velocity: Floats,
-    shifts: Floats,
-) -> None:
-    """Fill each block's `velocity` from the joint equations, and then its six `shifts` from their own."""
-    for frame in numba.prange(len(joint)):
-        _solve_frame(
-            equations[frame], joint[frame], prior[frame], intervals[frame], constants, velocity[frame], shifts[frame]
-        )

@@ -5,34 +5,55 @@ Frames are (N, B, H, W), and what they share is (N, 1, H, W). There are two `nei
 
 from typing import Any
 
-import numba
 import numpy as np
 
 from scitool.core.arrays import Floats
-from scitool.kernels.cpu.compiling import compiled
-from scitool.kernels.cpu.parallel import parallel_kernel
 from scitool.kernels.cpu.pixel_blocks import copy_cell
-from scitool.kernels.cpu.simd import VECTOR_SIZE, borrowed, decay, fill, larger, load, smaller, store
+from scitool.kernels.cpu.runtime.kernel import kernel
+from scitool.kernels.cpu.runtime.language import (
+    VECTOR_SIZE,
+    Floats1,
+    Floats2,
+    Floats4,
+    Floats5,
+    helper,
+    inlined,
+)
+from scitool.kernels.cpu.simd import decay, fill, larger, load, smaller, store
 
 _CHUNK = 1024  # Pixels, whose sums over frames stay in the cache.
-_kernel = compiled(fastmath={"contract"})
 
 
-@_kernel
+@helper
 def _scaled(factor: np.float32, limit: np.float32, gain: Floats, values: Floats, out: Floats) -> None:
-    gain, values, out = borrowed((gain, values, out))
     for i in range(len(out)):
         out[i] = min(max(factor * gain[i] * values[i], -limit), limit)
 
 
-@_kernel
-def _pack_row(seen: Any, factors: Floats, n: int, row: int, cells: Floats, lines: Floats, mean: Floats) -> None:
-    """Pack a row of cells of every frame. Images have each pair of rows as one."""
-    (frames, still, correction, openness, neighbours, gain), cells, lines, mean = borrowed((seen, cells, lines, mean))
+@kernel
+def pack_views(
+    task: int,
+    frames: Floats4,
+    still: Floats4,
+    correction: Floats4,
+    openness: Floats4,
+    neighbours: tuple[Floats4, Floats4],
+    gain: Floats4,
+    factors: Floats1,
+    cells: Floats5,
+    lines: Floats2,
+    mean: Floats1,
+) -> None:
+    """Fill `cells` with the scaled views of images that come as (..., H/2, 2W). The last of `factors` is a limit.
+
+    A task is one row of cells of one of the N. `lines` is room for a row of each view, and `mean` for one more.
+    """
+    n, row = task // frames.shape[2], task % frames.shape[2]
     count, length = frames.shape[1], frames.shape[3]
     own_gain, own_still = gain[n, 0, row], still[n, 0, row]
     for_motion, for_flicker, for_correction, limit = factors[0], factors[1], factors[2], factors[3]
-    mean[:] = 0
+    for i in range(length):
+        mean[i] = 0
     for frame in range(count):
         own = frames[n, frame, row]
         for i in range(length):
@@ -52,10 +73,9 @@ def _pack_row(seen: Any, factors: Floats, n: int, row: int, cells: Floats, lines
         _interleave(lines, cells[n, frame, row])
 
 
-@_kernel
+@helper
 def _interleave(lines: Floats, cells: Floats) -> None:
     """Rearrange (K, two rows of pixels) as (cells, 4K)."""
-    lines, cells = borrowed((lines, cells))
     for column in range(len(cells)):
         for number in range(len(lines)):
             copy_cell(
@@ -63,36 +83,38 @@ def _interleave(lines: Floats, cells: Floats) -> None:
             )
 
 
-@parallel_kernel
-def pack_views(
-    frames: Floats,
-    still: Floats,
-    correction: Floats,
-    openness: Floats,
-    neighbours: Any,
-    gain: Floats,
-    factors: Floats,
-    cells: Floats,
-) -> None:
-    """Fill `cells` with the scaled views of images that come as (..., H/2, 2W). The last of `factors` is a limit."""
-    batch, _, rows, length = frames.shape
-    for task in numba.prange(batch * rows):
-        n, row = divmod(np.int64(task), rows)
-        lines, mean = np.empty((cells.shape[4] // 4, length), np.float32), np.empty(length, np.float32)
-        _pack_row((frames, still, correction, openness, neighbours, gain), factors, n, row, cells, lines, mean)
-
-
-@_kernel
+@inlined
 def _tanh(x: Any) -> Any:
     zero = fill(0.0)
     rising, falling = decay(fill(2.0) * smaller(x, zero)), decay(fill(-2.0) * larger(x, zero))
     return (rising - falling) / (rising + falling)
 
 
-@_kernel
-def _step_chunk(given: Any, results: Any, n: int, start: int) -> None:
-    (frames, written, neighbours, scale, meas, mask), (proposal, residual, doubt) = borrowed((given, results))
+def chunks_of(written: Floats) -> int:
+    """Return the number of tasks that `step` has."""
+    return len(written) * -(-written.shape[3] // _CHUNK)
+
+
+@kernel
+def step(
+    task: int,
+    frames: Floats4,
+    written: Floats4,
+    neighbours: tuple[Floats4, Floats4],
+    scale: Floats4,
+    meas: Floats4,
+    mask: Floats4,
+    proposal: Floats4,
+    residual: Floats4,
+    doubt: Floats4,
+) -> None:
+    """Fill the last three arrays from what a stage has `written`, (N, B, K, pixels), with pixels a multiple of 16.
+
+    Its first image, times `scale`, is added to the frames. The mean of its second is the `doubt`. Any others are gates.
+    """
     _, count, planes, size = written.shape
+    chunks = -(-size // _CHUNK)
+    n, start = task // chunks, task % chunks * _CHUNK
     span = range(start, min(start + _CHUNK, size), VECTOR_SIZE)
     for at in span:
         store(residual, n * size + at, load(meas, n * size + at))
@@ -106,25 +128,3 @@ def _step_chunk(given: Any, results: Any, n: int, start: int) -> None:
             store(proposal, own, value)
             store(residual, shared, load(residual, shared) - load(mask, own) * value)
             store(doubt, shared, load(doubt, shared) + load(written, first + size) * fill(1 / count))
-
-
-@parallel_kernel
-def step(
-    frames: Floats,
-    written: Floats,
-    neighbours: Any,
-    scale: Floats,
-    meas: Floats,
-    mask: Floats,
-    proposal: Floats,
-    residual: Floats,
-    doubt: Floats,
-) -> None:
-    """Fill the last three arrays from what a stage has `written`, (N, B, K, pixels), with pixels a multiple of 16.
-
-    Its first image, times `scale`, is added to the frames. The mean of its second is the `doubt`. Any others are gates.
-    """
-    chunks = -(-written.shape[3] // _CHUNK)
-    for task in numba.prange(len(written) * chunks):
-        n, chunk = divmod(np.int64(task), chunks)
-        _step_chunk((frames, written, neighbours, scale, meas, mask), (proposal, residual, doubt), n, chunk * _CHUNK)

@@ -1,15 +1,13 @@
 """A 1x1 convolution that writes straight into images, in place of channels."""
 
-import numba
 import numpy as np
 
 from scitool.core.arrays import Floats
-from scitool.kernels.cpu.compiling import compiled
-from scitool.kernels.cpu.parallel import parallel_kernel
 from scitool.kernels.cpu.products import ROWS, multiply
-from scitool.kernels.cpu.simd import VECTOR_SIZE, aligned, borrowed, evens, load, odds, store
-
-_kernel = compiled()
+from scitool.kernels.cpu.runtime.arguments import per_thread
+from scitool.kernels.cpu.runtime.kernel import kernel
+from scitool.kernels.cpu.runtime.language import VECTOR_SIZE, Floats1, Floats2, Floats4
+from scitool.kernels.cpu.simd import evens, load, odds, store
 
 
 def in_vectors(outputs: Floats, side: int) -> Floats:
@@ -18,9 +16,17 @@ def in_vectors(outputs: Floats, side: int) -> Floats:
     return np.concatenate([padded[..., across::side] for across in range(side)], -1)
 
 
-@_kernel
-def _write_frame(features: Floats, weights: Floats, bias: Floats, planes: Floats, room: Floats, side: int) -> None:
-    features, weights, bias, planes, room = borrowed((features, weights, bias, planes, room))
+def write_planes(features: Floats, weights: Floats, bias: Floats, planes: Floats, side: int) -> None:
+    """Fill (F, K, side * h, side * w) with a 1x1 layer of (F, h, w, C). w is even, and 12 or more."""
+    write_frames(len(features), features, weights, bias, planes, per_thread(2, features.shape[2] * VECTOR_SIZE), side)
+
+
+@kernel
+def write_frames(
+    frame: int, all_features: Floats4, weights: Floats2, bias: Floats1, all_planes: Floats4, room: Floats2, side: int
+) -> None:
+    """Do `write_planes` for one frame."""
+    features, planes = all_features[frame], all_planes[frame]
     height, width, channels = features.shape
     size, rounds = width * VECTOR_SIZE, 4 if side == 1 else 3
     for row in range(height):
@@ -38,16 +44,7 @@ def _write_frame(features: Floats, weights: Floats, bias: Floats, planes: Floats
         for number in range(len(planes) * side):
             line, values = (
                 planes[number // side, side * row + number % side],
-                room[rounds % 2, 0, number * side * width :],
+                room[rounds % 2, number * side * width :],
             )
             for column in range(side * width):
                 line[column] = values[column]
-
-
-@parallel_kernel
-def write_planes(features: Floats, weights: Floats, bias: Floats, planes: Floats, side: int) -> None:
-    """Fill (F, K, side * h, side * w) with a 1x1 layer of (F, h, w, C). w is even, and 12 or more."""
-    for frame in numba.prange(len(features)):
-        _write_frame(
-            features[frame], weights, bias, planes[frame], aligned(2, 1, features.shape[2] * VECTOR_SIZE), side
-        )

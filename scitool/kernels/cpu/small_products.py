@@ -1,21 +1,20 @@
-"""Matrix products too small for a library call, and the arrays and threads of the kernels that are made of them.
+"""Matrix products too small for a library call, and the arrays of the kernels that are made of them.
 
 A product reads and writes on to the next multiple of 16 columns, unchecked. Give it only arrays from `scratch`.
 """
-
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
-from typing import Any
 
 import torch
 from torch import Tensor
 
 from scitool.core.allocator import aligned_floats
 from scitool.core.arrays import Floats
-from scitool.kernels.cpu.compiling import compiled
-from scitool.kernels.cpu.simd import VECTOR_SIZE, fill, load, store
-
-kernel = compiled()
+from scitool.core.threads import thread_count
+from scitool.kernels.cpu.runtime.arguments import PerThread
+from scitool.kernels.cpu.runtime.language import (
+    VECTOR_SIZE,
+    helper,
+)
+from scitool.kernels.cpu.simd import fill, load, store
 
 
 def scratch(*shape: int) -> Floats:
@@ -30,15 +29,12 @@ def with_spare_columns(values: Tensor) -> Floats:
     return torch.from_numpy(scratch(*values.shape)).copy_(values.detach()).numpy()
 
 
-def on_all_threads(job: Callable[[int, int], Any]) -> list[Any]:
-    """Call `job(worker, workers)` on as many threads as PyTorch uses."""
-    workers = torch.get_num_threads()
-    with ThreadPoolExecutor(workers) as pool:
-        others = pool.map(job, range(1, workers), [workers] * workers)
-        return [job(0, workers), *others]
+def scratch_per_thread(*shape: int) -> PerThread:
+    """Return an array from `scratch` for each thread."""
+    return PerThread(scratch(thread_count(), *shape))
 
 
-@kernel
+@helper
 def multiply(out: Floats, left: Floats, right: Floats, start: Floats) -> None:
     """Compute out = start + left @ right. `start` may be one row. Only `left` may have a step between columns."""
     last = len(left) - 1

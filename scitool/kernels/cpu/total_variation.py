@@ -5,15 +5,17 @@ advances the row k above it, and the row that has had them all leaves. Only a ri
 An iteration reaches one pixel, so tiles with a halo of `iterations` pixels give exactly the untiled result.
 """
 
-from concurrent.futures import ThreadPoolExecutor
+import math
 from typing import NamedTuple
 
-import numba
 import numpy as np
 
-from scitool.core.arrays import Floats
-from scitool.kernels.cpu.compiling import compiled
-from scitool.kernels.cpu.simd import VECTOR_SIZE, fill, larger, left_neighbours, load, right_neighbours, smaller, store
+from scitool.core.arrays import Floats, as_floats
+from scitool.core.threads import thread_count
+from scitool.kernels.cpu.runtime.arguments import per_thread
+from scitool.kernels.cpu.runtime.kernel import kernel
+from scitool.kernels.cpu.runtime.language import VECTOR_SIZE, Floats1, Floats2, Floats3, inlined
+from scitool.kernels.cpu.simd import fill, larger, left_neighbours, load, right_neighbours, smaller, store
 
 # A ring row is a run of blocks, 16 columns each, between two blocks of zeros.
 # A block holds these vectors once...
@@ -48,44 +50,36 @@ def solve(
     constants: Constants,
 ) -> Floats:
     """Return the frames, (B, H, W), for a measurement, its mask, and a first guess that all frames share."""
-    frames = np.empty_like(mask)
-    threads = numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
-    height, width = meas.shape
+    frames, threads, (count, height, width) = np.empty(mask.shape, np.float32), thread_count(), mask.shape
     across = max(1, round(width / max(_TILE_WIDTH, 8 * iterations)))
-    down = max(1, min(threads // np.gcd(across, threads), height // (3 * iterations)))
-    tiles = [
-        (height * i // down, height * (i + 1) // down, width * j // across, width * (j + 1) // across)
-        for i in range(down)
-        for j in range(across)
-    ]
-
-    def solve_share(worker: int) -> None:
-        for top, bottom, left, right in tiles[worker::threads]:
-            bounds = int(top), int(bottom), left, right
-            _solve_tile(meas, mask, start, frames, bounds, iterations, weight, time_weight, damping, constants)
-
-    with ThreadPoolExecutor(threads) as pool:
-        others = pool.map(solve_share, range(1, min(threads, len(tiles))))
-        solve_share(0)
-        list(others)
+    down = max(1, min(threads // math.gcd(across, threads), height // (3 * iterations)))
+    blocks = -(-min(-(-width // across) + 2 * iterations, width) // VECTOR_SIZE)
+    ring = per_thread((min(iterations, height) + 3) * (blocks + 2) * (HEADER + count * FRAME))
+    settings = iterations, weight, time_weight, damping, constants
+    solve_tiles(down * across, *map(as_floats, (meas, mask, start)), frames, down, across, *settings, ring)
     return frames
 
 
-@compiled()
-def _solve_tile(
-    meas: Floats,
-    mask: Floats,
-    start: Floats,
-    frames: Floats,
-    bounds: tuple[int, int, int, int],
+@kernel
+def solve_tiles(
+    tile: int,
+    meas: Floats2,
+    mask: Floats3,
+    start: Floats2,
+    frames: Floats3,
+    down: int,
+    across: int,
     iterations: int,
     weight: float,
     time_weight: float,
     damping: float,
     constants: Constants,
+    ring: Floats1,
 ) -> None:
+    """Do `solve` for one tile of a grid."""
     count, height, width = mask.shape
-    top, bottom, left, right = bounds
+    top, bottom = height * (tile // across) // down, height * (tile // across + 1) // down
+    left, right = width * (tile % across) // across, width * (tile % across + 1) // across
     first_row, last_row = max(top - iterations, 0), min(bottom + iterations, height)
     first_column, last_column = max(left - iterations, 0), min(right + iterations, width)
     rows = last_row - first_row
@@ -93,8 +87,8 @@ def _solve_tile(
     block = HEADER + count * FRAME
     stride = (blocks + 2) * block
     slots = min(iterations, rows) + 2
-    memory = np.zeros((slots + 1) * stride + VECTOR_SIZE, np.float32)
-    ring = memory[-(np.int64(memory.ctypes.data) // 4) % VECTOR_SIZE :]  # On a cache line.
+    for at in range(0, (slots + 1) * stride, VECTOR_SIZE):
+        store(ring, at, fill(0.0))
     zeros = slots * stride + block
 
     for front in range(rows + iterations):
@@ -114,7 +108,7 @@ def _solve_tile(
             _leave(ring, row % slots * stride + block, frames, first_row + row, first_column, left, right)
 
 
-@numba.njit(inline="always")
+@inlined
 def _enter(
     ring: Floats,
     at: int,
@@ -170,7 +164,7 @@ def _enter(
         at += HEADER + count * FRAME
 
 
-@numba.njit(inline="always")
+@inlined
 def _advance(
     ring: Floats,
     above: int,
@@ -233,7 +227,7 @@ def _advance(
             store(ring, cell + VALUE, load(ring, cell + VALUE) + load(ring, cell + MASK) * correction)
 
 
-@numba.njit(inline="always")
+@inlined
 def _leave(ring: Floats, at: int, frames: Floats, row: int, first_column: int, left: int, right: int) -> None:
     """Write a finished row's columns left..right, without the halo."""
     count, height, width = frames.shape

@@ -6,21 +6,25 @@ convolution over time and its sum all happen in the cache. Output channels are a
 
 from typing import Any
 
-import numba
 import numpy as np
 
 from scitool.core.arrays import Floats, as_floats
-from scitool.kernels.cpu.compiling import compiled
-from scitool.kernels.cpu.parallel import parallel_kernel
 from scitool.kernels.cpu.products import ROWS, multiply
-from scitool.kernels.cpu.simd import VECTOR_SIZE, aligned, borrowed, fill, larger, load, store
+from scitool.kernels.cpu.runtime.arguments import per_thread
+from scitool.kernels.cpu.runtime.kernel import kernel
+from scitool.kernels.cpu.runtime.language import (
+    VECTOR_SIZE,
+    Floats1,
+    Floats3,
+    Floats4,
+    Floats5,
+    inlined,
+)
+from scitool.kernels.cpu.simd import fill, larger, load, store
 
 _SIDE, _SPAN = 4, 6  # Of a tile, and of what it reads.
 _PIXELS, _POINTS = _SIDE**2, _SPAN**2
 _KERNEL_TO_POINTS = np.array([[6, 0, 0], [-4, -4, -4], [-4, 4, -4], [1, 2, 4], [1, -2, 4], [0, 0, 24]]) / 24
-
-_kernel = compiled()
-_inline: Any = numba.njit(forceinline=True, error_model="numpy")
 
 
 def space_weights(weight: Floats) -> Floats:
@@ -34,7 +38,7 @@ def time_weights(weight: Floats) -> Floats:
     return as_floats(weight.reshape(-1, VECTOR_SIZE, weight.shape[1], 3).transpose(3, 0, 2, 1))
 
 
-@_inline
+@inlined
 def _to_points(source: Floats, at: int, step: int, target: Floats, to: int, to_step: int) -> None:
     a, b, c = load(source, at), load(source, at + step), load(source, at + 2 * step)
     d, e, f = load(source, at + 3 * step), load(source, at + 4 * step), load(source, at + 5 * step)
@@ -48,7 +52,7 @@ def _to_points(source: Floats, at: int, step: int, target: Floats, to: int, to_s
     store(target, to + 5 * to_step, (f - d) - four * near_odd)
 
 
-@_inline
+@inlined
 def _to_pixels(source: Floats, at: int, step: int) -> Any:
     b, c = load(source, at + step), load(source, at + 2 * step)
     d, e = load(source, at + 3 * step), load(source, at + 4 * step)
@@ -61,7 +65,7 @@ def _to_pixels(source: Floats, at: int, step: int) -> Any:
     )
 
 
-@_inline
+@inlined
 def _read_tile(frame: Floats, top: int, left: int, patch: Floats, half: Floats, points: Floats, at: int) -> None:
     """Transform a tile into `points`, (36, 12, channels rounded up to 16)."""
     height, width, channels = frame.shape
@@ -83,7 +87,7 @@ def _read_tile(frame: Floats, top: int, left: int, patch: Floats, half: Floats, 
             _to_points(half, row * _SPAN * VECTOR_SIZE, VECTOR_SIZE, points, row * _SPAN * plane + at + element, plane)
 
 
-@_inline
+@inlined
 def _write_tile(points: Floats, tile: int, bias: Floats, least: float, half: Floats, pixels: Floats, at: int) -> None:
     """Transform a tile back into `pixels`, which holds each tile's sixteen in a row."""
     channels = points.shape[2]
@@ -101,7 +105,7 @@ def _write_tile(points: Floats, tile: int, bias: Floats, least: float, half: Flo
                 store(pixels, place, larger(floor, values[column] + offset))
 
 
-@_inline
+@inlined
 def _add_tile(pixels: Floats, at: int, base: Floats, out: Floats, top: int, left: int) -> None:
     height, width, channels = out.shape
     length = min(_SIDE, width - left) * channels
@@ -111,7 +115,7 @@ def _add_tile(pixels: Floats, at: int, base: Floats, out: Floats, top: int, left
             store(out, start + element, load(base, start + element) + load(pixels, source + element))
 
 
-@_inline
+@inlined
 def _over_time(ring: Floats, frame: int, count: int, weights: Floats, bias: Floats, tile_sums: Floats) -> None:
     """Convolve over three frames, whose pixels take turns in `ring`."""
     _, rows, channels = ring.shape
@@ -132,9 +136,18 @@ def _over_time(ring: Floats, frame: int, count: int, weights: Floats, bias: Floa
                     multiply(left, right, out, out, channels)
 
 
-@_kernel
-def _run(source: Floats, base: Floats, out: Floats, layers: Any, room: Any, first_tile: int) -> None:
-    source, base, out, layers, room = borrowed((source, base, out, layers, room))
+@kernel
+def add_tiles(
+    task: int,
+    sources: Floats5,
+    bases: Floats5,
+    outs: Floats5,
+    layers: tuple[Floats4, Floats1, Floats4, Floats1],
+    room: tuple[Floats3, Floats3, Floats3, Floats3, Floats3, Floats3, Floats3],
+) -> None:
+    """Do `add_layers` for twelve tiles of one of the N."""
+    n, first_tile = task % len(outs), task // len(outs) * ROWS
+    source, base, out = sources[n], bases[n], outs[n]
     space, space_bias, time, time_bias = layers
     patch, half, points, products, ring, tile_sums, zeros = room
     count, height, width, channels = out.shape
@@ -171,36 +184,19 @@ def _run(source: Floats, base: Floats, out: Floats, layers: Any, room: Any, firs
             _add_tile(sums, at, base[min(done, len(base) - 1)], out[done], _SIDE * row, _SIDE * column)
 
 
-@_kernel
-def _new_room(inputs: int, channels: int) -> Any:
-    return (
-        aligned(_SPAN, _SPAN, inputs),
-        aligned(_SPAN, _SPAN, VECTOR_SIZE),
-        aligned(_POINTS, ROWS, -(-inputs // VECTOR_SIZE) * VECTOR_SIZE),
-        aligned(_POINTS, ROWS, channels),
-        aligned(3, ROWS * _PIXELS, channels),
-        aligned(1, ROWS * _PIXELS, channels),
-        aligned(1, 1, VECTOR_SIZE),
-    )
-
-
-@parallel_kernel
 def add_layers(
-    source: Floats,
-    base: Floats,
-    out: Floats,
-    space: Floats,
-    space_bias: Floats,
-    time: Floats,
-    time_bias: Floats,
-    shares: int,
+    source: Floats, base: Floats, out: Floats, space: Floats, space_bias: Floats, time: Floats, time_bias: Floats
 ) -> None:
     """Fill `out` with base + time(relu(space(source))), or if `time` is empty, with base + space(source)."""
-    batch, _, height, width, channels = out.shape
+    (batch, _, height, width, channels), inputs = out.shape, source.shape[4]
     tiles = -(-height // _SIDE) * -(-width // _SIDE)
-    runs = -(-tiles // ROWS)
-    for share in numba.prange(shares):
-        room = _new_room(source.shape[4], channels)
-        for task in range(batch * runs * np.int64(share) // shares, batch * runs * (np.int64(share) + 1) // shares):
-            n, run = divmod(task, runs)
-            _run(source[n], base[n], out[n], (space, space_bias, time, time_bias), room, run * ROWS)
+    room = (
+        per_thread(_SPAN, _SPAN, inputs),
+        per_thread(_SPAN, _SPAN, VECTOR_SIZE),
+        per_thread(_POINTS, ROWS, -(-inputs // VECTOR_SIZE) * VECTOR_SIZE),
+        per_thread(_POINTS, ROWS, channels),
+        per_thread(3, ROWS * _PIXELS, channels),
+        per_thread(1, ROWS * _PIXELS, channels),
+        per_thread(1, 1, VECTOR_SIZE),
+    )
+    add_tiles(batch * -(-tiles // ROWS), source, base, out, (space, space_bias, time, time_bias), room)

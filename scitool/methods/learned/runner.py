@@ -13,6 +13,7 @@ from scitool.core.allocator import reusing_memory
 from scitool.core.arrays import Floats, as_floats
 from scitool.core.devices import free_gpu_bytes, without_tf32
 from scitool.core.errors import is_out_of_memory
+from scitool.core.threads import brief_spinning
 from scitool.methods.learned.cuts import with_gaps_from_data
 from scitool.methods.learned.inputs import network_inputs
 from scitool.methods.learned.network import VideoNetwork
@@ -114,7 +115,12 @@ class Learned:
         snapshots = [each for run in batch for each in run.snapshots]
         half = half and all(np.abs(each.meas).max() < _BRIGHTEST_FOR_HALF * len(each.mask) for each in snapshots)
         kind = torch.device(self.device).type
-        with torch.inference_mode(), torch.autocast(kind, torch.float16, enabled=half), without_tf32(self.device):
+        with (
+            torch.inference_mode(),
+            torch.autocast(kind, torch.float16, enabled=half),
+            without_tf32(self.device),
+            brief_spinning(),
+        ):
             inputs = network_inputs(batch, self._network.architecture.follows_motion).to(self.device)
             frames = self._network(inputs).unflatten(0, (len(batch), -1)).to("cpu", non_blocking=True)
         copied = None if self.device == "cpu" else torch.cuda.current_stream(self.device).record_event()

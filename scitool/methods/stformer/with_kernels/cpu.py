@@ -5,6 +5,7 @@ from torch import Tensor, nn
 
 from scitool.kernels.cpu import window_attention
 from scitool.kernels.cpu.attention import Attend
+from scitool.kernels.cpu.runtime.kernel import prepare
 from scitool.methods.stformer.attention import Attention, cut_windows
 from scitool.methods.stformer.network import Block, STFormer
 
@@ -18,6 +19,7 @@ def use_attention_kernel(network: STFormer) -> None:
 
 def fuse_blocks(network: STFormer) -> None:
     """Swap in blocks that solve in float32 and in place. The network can no longer be trained or saved."""
+    prepare([window_attention.attend_in_windows])
     for layer in network.layers:
         layer.blocks = nn.Sequential(*(_FusedBlock(each) for each in layer.modules() if isinstance(each, Block)))
 

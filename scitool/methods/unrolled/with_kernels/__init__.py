@@ -1,6 +1,7 @@
 """Swaps compiled kernels into the plain network. They give the same frames to rounding, and tests hold that."""
 
 from scitool.core.devices import has_triton
+from scitool.kernels.cpu.runtime.kernel import prepare
 from scitool.methods.learned.network import VideoNetwork
 from scitool.methods.unrolled.layers import Architecture
 from scitool.methods.unrolled.network import UnrolledNetwork
@@ -14,6 +15,7 @@ def for_training(network: VideoNetwork, device: str) -> None:
         from scitool.methods.unrolled.with_kernels import cpu_motion
 
         network.tracker = cpu_motion.TRACKER
+        prepare(cpu_motion.SOLVING_KERNELS)
     elif has_triton(device):
         from scitool.methods.unrolled.with_kernels import gpu_motion
 
@@ -30,6 +32,7 @@ def for_solving(network: VideoNetwork, device: str, in_int8: bool = False) -> No
         if in_int8 and suits_int8(network.architecture):  # A cluster's worker may be unlike its client.
             int8_layers.use_int8_layers(network)
         cpu_layers.use_layer_kernels(network)
+        prepare(kernel for twin in network.modules() for kernel in getattr(twin, "kernels", ()))
 
 
 def suits_int8(architecture: Architecture) -> bool:

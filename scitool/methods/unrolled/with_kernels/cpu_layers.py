@@ -8,7 +8,8 @@ from scitool.core.allocator import aligned_floats
 from scitool.core.arrays import Array
 from scitool.kernels.cpu import block_algebra, cell_weights, pixel_steps, planes, winograd
 from scitool.kernels.cpu.products import ROWS
-from scitool.kernels.cpu.simd import VECTOR_SIZE
+from scitool.kernels.cpu.runtime.arguments import per_thread
+from scitool.kernels.cpu.runtime.language import VECTOR_SIZE
 from scitool.kernels.layout import BLOCK, NEIGHBOURS
 from scitool.methods.learned.inputs import Projection
 from scitool.methods.unrolled.coherent import BlockAlgebra
@@ -66,6 +67,8 @@ def _twin_of(plain: nn.Module) -> nn.Module:
 class _Layers(nn.Module):
     """A convolution over space, perhaps a ReLU and one over time, and a sum."""
 
+    kernels = (winograd.add_tiles,)
+
     def __init__(self, space: SpaceConv, time: TimeConv | None = None) -> None:
         super().__init__()
         self._space = winograd.space_weights(values_of(space.weight)), values_of(space.bias)
@@ -79,7 +82,7 @@ class _Layers(nn.Module):
         base = source if base is None else base
         out = _empty(*source.shape[:-1], base.shape[-1]) if out is None else out
         arrays = values_of(source), values_of(base), out.numpy()
-        winograd.add_layers(*arrays, *self._space, *self._time, torch.get_num_threads())
+        winograd.add_layers(*arrays, *self._space, *self._time)
         return out
 
 
@@ -101,10 +104,12 @@ class _Coarse(nn.Module):
 class _Writer(nn.Module):
     """The layer and the transposing, in one pass."""
 
+    kernels = (planes.write_frames,)
+
     def __init__(self, plain: Writer) -> None:
         super().__init__()
         self.plain = plain
-        self._weights = [
+        self._weights, self._bias = [
             planes.in_vectors(values_of(each), plain.side) for each in (plain.weight.flatten(1).T, plain.bias)
         ]
 
@@ -113,12 +118,14 @@ class _Writer(nn.Module):
         if width < ROWS or width % 2:
             return self.plain(features)
         images = _empty(batch, count, self.plain.count, side * height, side * width)
-        planes.write_planes(_frames_of(features), *self._weights, _frames_of(images), side)
+        planes.write_planes(_frames_of(features), self._weights, self._bias, _frames_of(images), side)
         return images
 
 
 class _EvidenceReader(nn.Module):
     """Adds the evidence to the features in place."""
+
+    kernels = (cell_weights.add_evidence,)
 
     def __init__(self, plain: EvidenceReader) -> None:
         super().__init__()
@@ -126,7 +133,8 @@ class _EvidenceReader(nn.Module):
 
     def forward(self, evidence: Tensor, features: Tensor) -> Tensor:
         features = features.contiguous()
-        cell_weights.add_evidence(_frames_of(evidence), *self._weights, _frames_of(features))
+        frames = _frames_of(features)
+        cell_weights.add_evidence(len(frames), _frames_of(evidence), *self._weights, frames)
         return features
 
 
@@ -148,6 +156,8 @@ class _Stage(nn.Module):
 
 
 class _Packer(nn.Module):
+    kernels = (pixel_steps.pack_views,)
+
     def forward(self, seen: StageInput) -> Tensor:
         batch, count, height, width = seen.frames.shape
         cells = _empty(batch, count, height // 2, width // 2, 4 * (4 + len(seen.neighbours)))
@@ -156,17 +166,23 @@ class _Packer(nn.Module):
             values_of(each).reshape(batch, -1, height // 2, 2 * width) for each in (*seen[:4], *_pair(seen), gain)
         )
         factors = np.array([MOTION, FLICKER, CORRECTION, seen.limit], np.float32)
-        pixel_steps.pack_views(frames, still, correction, openness, (before, after), own_gain, factors, cells.numpy())
+        views = frames, still, correction, openness, (before, after), own_gain
+        room = per_thread(cells.shape[4] // 4, 2 * width), per_thread(2 * width)
+        pixel_steps.pack_views(batch * height // 2, *views, factors, cells.numpy(), *room)
         return cells
 
 
 class _Step(nn.Module):
+    kernels = (pixel_steps.step,)
+
     def forward(self, seen: StageInput, written: Proposal, projection: Projection) -> tuple[Tensor, Tensor, Tensor]:
         proposal, residual, doubt = _empty(*seen.frames.shape), *_empty(2, *projection.meas.shape)
         shared = torch.as_tensor(OUTPUT_SCALE / seen.gain), projection.meas, projection.mask
+        images = values_of(written.images.flatten(3))
         pixel_steps.step(
+            pixel_steps.chunks_of(images),
             values_of(seen.frames),
-            values_of(written.images.flatten(3)),
+            images,
             tuple(map(values_of, _pair(seen))),
             *map(values_of, (*shared, proposal, residual, doubt)),
         )
@@ -174,25 +190,31 @@ class _Step(nn.Module):
 
 
 class _BlockAlgebra(BlockAlgebra):
+    kernels = block_algebra.block_products, block_algebra.combine
+
     def products(self, images: Tensor, basis: Tensor) -> Tensor:
         means = _empty(*images.shape[:2], basis.shape[1], *(side // BLOCK for side in images.shape[2:]))
-        block_algebra.block_products(values_of(images), values_of(basis), means.numpy())
+        block_algebra.block_products(len(means) * means.shape[3], values_of(images), values_of(basis), means.numpy())
         return means
 
     def combination(self, factors: Tensor, basis: Tensor) -> Tensor:
         images = _empty(*factors.shape[:2], *basis.shape[2:])
-        block_algebra.combine(values_of(factors), values_of(basis), images.numpy())
+        block_algebra.combine(len(factors) * factors.shape[3], values_of(factors), values_of(basis), images.numpy())
         return images
 
 
 class _Weighting(nn.Module):
+    kernels = cell_weights.share, cell_weights.scale_by_block
+
     def forward(self, scores: Tensor, penalty: Tensor, correspondences: Correspondences) -> tuple[Tensor, Tensor]:
         batch, count, _, height, width = scores.shape
         weights = _empty(batch, count, NEIGHBOURS, height, width)
         anchor = _empty(batch, count, 2 * height, 2 * width)
         largest = _empty(batch, count, NEIGHBOURS, height // 2, width // 2)
-        cell_weights.share(*map(_frames_of, (scores, penalty, weights, largest, anchor)))
-        cell_weights.scale_by_block(_frames_of(weights), _frames_of(stability_factors(largest, correspondences)))
+        arrays = [_frames_of(each) for each in (scores, penalty, weights, largest, anchor)]
+        cell_weights.share(batch * count, *arrays, cell_weights.new_lines(arrays[0]))
+        factors = stability_factors(largest, correspondences)
+        cell_weights.scale_by_block(batch * count, _frames_of(weights), _frames_of(factors))
         return weights, anchor
 
 

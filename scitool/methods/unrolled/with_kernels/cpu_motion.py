@@ -12,7 +12,8 @@ from scitool.core.arrays import Floats
 from scitool.kernels.cpu import correspondences as kernels
 from scitool.kernels.cpu import descent, lucas_kanade
 from scitool.kernels.cpu.correspondences import MARGIN
-from scitool.kernels.cpu.simd import VECTOR_SIZE
+from scitool.kernels.cpu.runtime.arguments import per_thread
+from scitool.kernels.cpu.runtime.language import VECTOR_SIZE
 from scitool.kernels.layout import REACH
 from scitool.methods.learned.flow import smooth
 from scitool.methods.unrolled import tracks
@@ -46,7 +47,8 @@ class CpuCorrespondences(Correspondences):
         """Return the weight that meets at each correspondence's busier end, and at each block."""
         load = functional.pad(in_time.unflatten(2, (-1, 2)).sum(2) + 2 * in_space, (0, 1, 0, 1))
         busier = in_time.new_empty(in_time.shape)
-        descent.loads(in_time.shape[1], *map(_merged, (self.shifts, in_time, load, busier)))
+        arrays = [_merged(each) for each in (self.shifts, in_time, load.flatten(3), busier)]
+        descent.loads(2, in_time.shape[1], *arrays, *descent.loads_room(arrays[1]))
         return busier, load[..., :-1, :-1].amax(2, keepdim=True)
 
     def solve(self, problem: Problem) -> Tensor:
@@ -62,24 +64,34 @@ def refine_tracks(found: tracks.Tracks, frames: Tensor, gain: Tensor) -> tracks.
         return tracks.refine(found, frames, gain)
     sums = _over_blocks(tracks.seen_by_refinement(found, frames), found.shifts, len(BlockSums._fields))
     least = (tracks.LEAST_MISMATCH / gain.square()).flatten(1).numpy()
-    intervals = _merged(found.intervals)
+    intervals = _merged(found.intervals.flatten(2))
     equations = np.empty((batch * count, pairs, lucas_kanade.TERMS, rows * columns), np.float32)
     joint = torch.empty(batch, count, lucas_kanade.TERMS, rows * columns)
-    lucas_kanade.gather(
-        _merged(sums), _merged(found.shifts), least, intervals, columns, _CONSTANTS, equations, _merged(joint)
-    )
+    known = _merged(sums), _merged(found.shifts), least, intervals, _CONSTANTS
+    lucas_kanade.gather(batch * count, *known, equations, _merged(joint), *lucas_kanade.gather_room(rows, columns))
     velocity, shifts = torch.empty(found.velocity.shape), torch.empty(found.shifts.shape)
     given = _merged(smooth(smooth(joint, 1), 1)), _merged(found.velocity), intervals
-    lucas_kanade.solve(equations, *given, _CONSTANTS, _merged(velocity.flatten(3)), _merged(shifts))
+    lucas_kanade.solve(batch * count, equations, *given, _CONSTANTS, _merged(velocity.flatten(3)), _merged(shifts))
     return tracks.Tracks(velocity, shifts, found.intervals, found.refinements + 1)
 
 
 TRACKER = Tracker(CpuCorrespondences, refine_tracks)
+SOLVING_KERNELS = (
+    kernels.smoothness,
+    descent.advance,
+    descent.loads,
+    kernels.block_sums,
+    lucas_kanade.gather,
+    lucas_kanade.solve,
+    kernels.differences,
+    kernels.pad,
+)
 
 
 def _over_blocks(frames: Tensor, shifts: Tensor, results: int) -> Tensor:
     out = torch.empty(*frames.shape[:2], len(REACH), results, *shifts.shape[-2:])
-    kernels.block_sums(frames.shape[1], _with_margin(_merged(frames)), _merged(shifts), _merged(out))
+    padded, own = _with_margin(_merged(frames)), _merged(shifts)
+    kernels.block_sums(len(padded), frames.shape[1], padded, own, _merged(out), kernels.new_plan(own))
     return out
 
 
@@ -90,13 +102,13 @@ def _merged(tensor: Tensor) -> Floats:
 
 def _with_margin(frames: Floats) -> Floats:
     padded = np.empty((len(frames), *(side + 2 * MARGIN for side in frames.shape[1:])), np.float32)
-    kernels.pad(frames, padded)
+    kernels.pad(len(frames), frames, padded)
     return padded
 
 
 def _folded(parts: Floats) -> Floats:
-    frames = np.empty((parts.shape[1], *(side - 2 * MARGIN for side in parts.shape[2:])), np.float32)
-    kernels.fold(parts, frames)
+    frames = np.zeros((parts.shape[1], *(side - 2 * MARGIN for side in parts.shape[2:])), np.float32)
+    kernels.fold(len(frames), parts, frames)
     return frames
 
 
@@ -105,14 +117,16 @@ class _Differences(torch.autograd.Function):
     def forward(context: Any, frames: Tensor, shifts: Tensor) -> Tensor:
         padded, both = _with_margin(_merged(frames)), frames.new_empty(2, *frames.shape)
         context.shifts, context.padded_shape = _merged(shifts), padded.shape
-        kernels.differences(frames.shape[1], padded, context.shifts, _merged(both))
+        kernels.differences(
+            len(padded), frames.shape[1], padded, context.shifts, _merged(both), kernels.new_plan(context.shifts)
+        )
         return both
 
     @staticmethod
     def backward(context: Any, *gradients: Tensor) -> tuple[Tensor, None]:
         shape, padded = gradients[0].shape[1:], np.zeros(context.padded_shape, np.float32)
         kernels.differences_gradient(
-            shape[1], context.shifts, _merged(gradients[0]), padded, kernels.new_plan(context.shifts)
+            *shape[:2], context.shifts, _merged(gradients[0]), padded, kernels.new_plan(context.shifts)
         )
         return torch.from_numpy(_folded(padded[None])).view(shape), None
 
@@ -139,25 +153,30 @@ class _Solver:
         self.shifts, self.weights = _merged(shifts), _merged(problem.weights)
         self.meas, self.inverse = _merged(problem.meas.flatten(2)), _merged(problem.inverse_energy.flatten(2))
         self.proposal, self.anchor, self.mask = map(self._pixels, (problem.proposal, problem.anchor, problem.mask))
+        self.plan = kernels.new_plan(self.shifts)
         self.trail: list[_Iteration] = []
 
     def run(self, keep_trail: bool) -> Tensor:
         problem = self.problem
         frames = self._padded(_merged(problem.start))
-        previous, bands = frames.copy(), self._new_bands(frames)
+        previous, bands, force = frames.copy(), self._new_bands(frames), per_thread(self.shape[3])
         given = [
             _merged(each)
             for each in (problem.proposal, problem.anchor, problem.meas, problem.mask, problem.inverse_energy)
         ]
         schedule = zip(problem.steps.detach().numpy(), problem.momenta.detach().numpy(), strict=True)
         for number, (step, momentum) in enumerate(schedule):
-            kernels.smoothness(self.shape[1], number % 2, frames, self.shifts, self.weights, bands)
+            kernels.smoothness(
+                len(bands), self.shape[1], number % 2, frames, self.shifts, self.weights, bands, self.plan
+            )
             residual = np.empty_like(self.meas)
             if keep_trail:
                 kept = self._inside(frames), self._inside(previous), frames.copy(), self._inside_of_bands(bands)
                 self.trail.append(_Iteration(number % 2, step, momentum, *kept, residual))
-            descent.advance(frames, previous, bands, residual.reshape(-1, *self.shape[2:]), *given, step, momentum)
+            state = frames, previous, bands, residual.reshape(-1, *self.shape[2:])
+            descent.advance(len(residual) * self.shape[2], *state, *given, step, momentum, force)
             previous, frames = frames, previous
+            del state
         del previous, bands
         return torch.from_numpy(self._inside(frames)).view(self.shape)
 
@@ -166,26 +185,19 @@ class _Solver:
         given = self._pixels(of_result).copy()
         carried, to_proposal, to_anchor = (np.zeros_like(given) for _ in range(3))
         to_weights, to_inverse = np.zeros_like(self.weights), np.zeros_like(self.inverse)
-        to_steps, to_momenta = np.zeros((2, len(self.trail)), np.float32)
+        to_schedule, seen = np.zeros((len(self.trail), 2), np.float32), per_thread(given.shape[2])
         for number, past in reversed(list(enumerate(self.trail))):
-            descent.through_projection(given, self.mask, self.inverse, past.residual, to_inverse)
+            descent.through_projection(len(given), given, self.mask, self.inverse, past.residual, to_inverse, seen)
             padded = self._padded(given)
+            pair = past.padded, padded
             kernels.smoothness_gradient(
-                self.shape[1],
-                past.side,
-                past.padded,
-                padded,
-                self.shifts,
-                -past.step,
-                to_weights,
-                kernels.new_plan(self.shifts),
+                len(padded), self.shape[1], past.side, *pair, self.shifts, -past.step, to_weights, self.plan
             )
             pulled = self._smoothness(padded, past.side)  # The smoothness is its own adjoint.
             arrays = given, pulled, carried, past.frames, past.previous, past.smoothness, self.proposal, self.anchor
-            to_steps[number], to_momenta[number] = descent.through_move(
-                *(each.ravel() for each in arrays), past.step, past.momentum, to_proposal.ravel(), to_anchor.ravel()
-            )
-        gradients = given + carried, to_proposal, to_anchor, to_weights, to_inverse, to_steps, to_momenta
+            sums = to_proposal.ravel(), to_anchor.ravel(), to_schedule[number]
+            descent.through_move(1, *(each.ravel() for each in arrays), past.step, past.momentum, *sums)
+        gradients = given + carried, to_proposal, to_anchor, to_weights, to_inverse, *to_schedule.T.copy()
         return [torch.from_numpy(each).view(field.shape) for each, field in zip(gradients, self.problem, strict=False)]
 
     def _pixels(self, frames: Tensor) -> Floats:
@@ -207,7 +219,7 @@ class _Solver:
 
     def _smoothness(self, padded: Floats, side: int) -> Floats:
         bands = self._new_bands(padded)
-        kernels.smoothness(self.shape[1], side, padded, self.shifts, self.weights, bands)
+        kernels.smoothness(len(bands), self.shape[1], side, padded, self.shifts, self.weights, bands, self.plan)
         return self._inside_of_bands(bands)
 
 

@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor, nn
 
+from scitool.core.threads import thread_count
 from scitool.kernels.cpu import int8_layers as int8_kernel
 from scitool.methods.unrolled.layers import Block, Coarse, Reader
 from scitool.methods.unrolled.with_kernels.cpu_layers import values_of
@@ -27,17 +28,21 @@ def _layer_of(plain: nn.Conv2d, outputs: slice = slice(None)) -> int8_kernel.Lay
 class _Layers(nn.Module):
     """A convolution over space, perhaps a ReLU and one over time, and a sum."""
 
+    kernels = (int8_kernel.add_bands,)
+
     def __init__(self, space: nn.Conv2d, time: nn.Conv2d | None = None) -> None:
         super().__init__()
         self._space, self._time = _layer_of(space), _layer_of(time) if time else None
 
     def forward(self, source: Tensor, base: Tensor | None = None) -> Tensor:
         features = (source if base is None else base).expand(*source.shape[:-1], -1).contiguous()
-        int8_kernel.add_layers(values_of(source), features.numpy(), self._space, self._time, torch.get_num_threads())
+        int8_kernel.add_layers(values_of(source), features.numpy(), self._space, self._time, thread_count())
         return features
 
 
 class _Coarse(nn.Module):
+    kernels = (int8_kernel.add_resized,)
+
     def __init__(self, plain: Coarse) -> None:
         super().__init__()
         self.blocks, half = plain.blocks, plain.up.out_channels // 2
