@@ -17,6 +17,7 @@ from benchmarks import (
     recording,
     rig,
     speed,
+    start,
     survival,
     trust,
 )
@@ -74,19 +75,23 @@ _ON_OWN_PAGE = ("known-answers", "survival")
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("sections", nargs="*", help=f"Any of {', '.join(SECTIONS)}. Default: all.")
+    parser.add_argument("sections", nargs="*", help=f"Any of {', '.join(SECTIONS)}, start. Default: all but start.")
     parser.add_argument(
         "--data", type=Path, default=Path("../shared/data"), help="Laid out as docs/benchmarks.md says."
     )
+    parser.add_argument("--earlier", type=Path, help="A checkout of commit 6beac09, for the section `start`.")
     parser.add_argument("--write", action="store_true", help="Update docs/benchmarks.md.")
     arguments = parser.parse_args()
-    if unknown := set(arguments.sections) - set(SECTIONS):
+    sections = SECTIONS | {"start": lambda data: start.against(data, arguments.earlier)}
+    if "start" in arguments.sections and not (arguments.earlier and (arguments.earlier / "scitool").is_dir()):
+        parser.error("the section start needs --earlier, with a folder that holds a checkout of commit 6beac09")
+    if unknown := set(arguments.sections) - set(sections):
         parser.error(f"there is no section {unknown.pop()}")
     if not arguments.data.is_dir() and set(arguments.sections or SECTIONS) - set(_ON_OWN_PAGE):
         parser.error(f"{arguments.data} is not a folder. Give --data; docs/benchmarks.md says what it holds.")
     warnings.filterwarnings("ignore", ".*left over")
     for name in arguments.sections or SECTIONS:
-        table = SECTIONS[name](arguments.data.resolve())
+        table = sections[name](arguments.data.resolve())
         if name in _ON_OWN_PAGE:
             publish(name, table, footer=None, write=arguments.write, page="keeps-and-loses.md")
         elif name in _ON_MOTION_PAGE:

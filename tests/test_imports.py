@@ -85,6 +85,10 @@ def test_every_library_is_declared_and_none_is_used_by_a_private_name():
             ],
             {"torch"},
         ),
+        (
+            ["simulate --size 32x32 --snapshots 1", "reconstruct raw.mat --mask mask.mat --device cpu"],
+            {"numba", "natsort", "scipy.fft", "scipy.optimize"},
+        ),
     ],
 )
 def test_heavy_libraries_stay_unloaded(commands, banned):

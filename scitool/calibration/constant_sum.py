@@ -13,7 +13,7 @@ from functools import cached_property
 
 import cv2
 import numpy as np
-from scipy import fft
+import scipy  # Its modules load at first use.
 
 from scitool.calibration.alignment import KERNELS, Alignment
 from scitool.camera.capture import Capture
@@ -80,11 +80,11 @@ class Changes:
         spectra = np.zeros_like(self._seen[0][0])
         for mask, seen in zip(masks, self._seen, strict=True):
             for own, expected in zip(seen, self._neighbour_products(mask - mask.mean(0)), strict=True):
-                spectra += own * fft.rfft2(expected - expected.mean()).conj()
+                spectra += own * scipy.fft.rfft2(expected - expected.mean()).conj()
         # Features of several pixels form a grid, whose lines in the spectrum would match at many shifts.
         sizes = np.abs(spectra)
         spectra /= np.maximum(sizes / (8 * np.median(sizes[:, ::3, ::3], (1, 2), keepdims=True) + 1e-30), 1)
-        scores = fft.irfft2(spectra, self._still.shape).astype(float)
+        scores = scipy.fft.irfft2(spectra, self._still.shape).astype(float)
         return max(scores / (scores.std((1, 2), keepdims=True) + 1e-300), key=np.max)
 
     @cached_property
@@ -95,7 +95,8 @@ class Changes:
         # The first evens out the picture, and the second favours a small part that changes while the rest is noise.
         weights = as_floats([1 / (energy + energy.mean() + 1e-12), energy])
         return [
-            [fft.rfft2(each * weights) for each in self._neighbour_products(detail[own])] for _, own in self._groups
+            [scipy.fft.rfft2(each * weights) for each in self._neighbour_products(detail[own])]
+            for _, own in self._groups
         ]
 
     def _neighbour_products(self, images: Floats) -> list[Floats]:

@@ -31,16 +31,17 @@ class Findings:
         return self.white_level is not None
 
 
-def clipped_share(raw: Floats, light: Floats, camera: Camera) -> float:
+def clipped_share(raw: Floats, mask: Floats, camera: Camera) -> float:
     """Return the share of pixels that pile up at a ceiling that is not known as the white level, or 0.
 
-    A blank scene also has many pixels at its top value, but those all get the same `light`, sum(M).
+    A blank scene also has many pixels at its top value, but those all get the same light, sum(M).
     """
     top = float(raw.max())
     at_top = raw == top
     count = np.count_nonzero(at_top)
     if count < max(_CLIPPED_SHARE * raw.size, _MIN_CLIPPED_PIXELS) or top <= 0 or top >= (camera.saturation or np.inf):
         return 0.0
+    light = mask.sum(0)
     if not np.any(raw < top):
         return 1.0 if top in _FULL_SCALES and np.ptp(light) > 0 else 0.0
     is_pile = count > np.count_nonzero(raw == raw[~at_top].max()) or top in _FULL_SCALES
@@ -64,7 +65,7 @@ def check_exposure(capture: Capture) -> Findings:
     clippings, offsets = [], []
     for number in capture.sample():
         raw = capture.raw.read(number, number + 1)[0]
-        clippings.append((clipped_share(raw, camera.masks.of(number).sum(0), camera), float(raw.max())))
+        clippings.append((clipped_share(raw, camera.masks.of(number), camera), float(raw.max())))
         offsets.append(_excess_dark(camera.correct(raw, number), camera))
     share, level = max(clippings)
     if share:

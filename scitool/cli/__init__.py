@@ -1,5 +1,6 @@
 """The command line. Commands import their heavy libraries when they run, so that `--help` is instant."""
 
+import copy
 import errno
 import gc
 import os
@@ -30,6 +31,7 @@ from scitool.cli import (
 )
 from scitool.cli.console import complain, say, showing_notices
 from scitool.cli.flag_groups import with_flag_groups
+from scitool.core import interpreter
 from scitool.core.allocator import own_process
 from scitool.core.errors import ScitoolError, is_out_of_memory
 
@@ -80,12 +82,20 @@ def _options(
     """Video from snapshot compressive cameras. Start with `scitool demo`."""
 
 
+def _app_for(arguments: list[str]) -> typer.Typer:
+    """Return the application with only the command that is named, since building every command's flags takes time."""
+    narrowed = copy.copy(app)
+    if named := [each for each in app.registered_commands if [each.name] == arguments[:1]]:
+        narrowed.registered_commands, narrowed.registered_groups = named, []
+    return narrowed
+
+
 def run(arguments: list[str]) -> None:
     """Run one command, ending in SystemExit. A user's mistake becomes one message."""
     with showing_notices():
         try:
             try:
-                app(arguments, prog_name="scitool", obj=arguments)
+                _app_for(arguments)(arguments, prog_name="scitool", obj=arguments)
             finally:
                 sys.stdout.flush()
         except ScitoolError as error:
@@ -115,10 +125,16 @@ def main() -> None:
     """Run the command in `sys.argv`. This is the entry point of the `scitool` program."""
     # Spinning BLAS threads would take the cores from the solvers' own.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")  # It would search every installed package for them.
     own_process()
+    interpreter.own_interpreter()
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # Unwind, so partial files are removed.
     try:
         run(sys.argv[1:])
+    except SystemExit as stop:
+        if not stop.code:
+            interpreter.exit_without_teardown()
+        raise
     finally:
-        gc.freeze()  # Collecting numba's and PyTorch's objects at exit would take longer than a reconstruction.
+        gc.freeze()  # Collecting PyTorch's objects at exit would take longer than a reconstruction.

@@ -8,6 +8,7 @@ from scitool.cli import options
 from scitool.cli.console import invocation, report
 from scitool.cli.flag_groups import MethodFlags, Peak, RigFlags
 from scitool.cli.wildcards import expanded
+from scitool.core.interpreter import importing
 
 if TYPE_CHECKING:
     from scitool.workflows.reconstruct import Outcome
@@ -44,7 +45,8 @@ def reconstruct(
     scheduler: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Use this Dask cluster.")] = None,
 ) -> None:
     """Get the frames back from snapshots. Writes RAW.METHOD.tif and a preview movie."""
-    from scitool.workflows.reconstruct import Destination, Reconstruction
+    with importing():
+        from scitool.workflows.reconstruct import Destination, Reconstruction
 
     job = Reconstruction(
         invocation=invocation(context, force),

@@ -14,12 +14,13 @@ def expanded(specs: list[str]) -> list[str]:
 
 
 def _matches(spec: str) -> list[str]:
+    if not re.search(r"[*?]", spec) or Path(spec).exists():
+        return []
+
     from natsort import natsorted, ns
 
     from scitool.io.formats import split_spec
 
-    if not re.search(r"[*?]", spec) or Path(spec).exists():
-        return []
     pattern, name = split_spec(spec)
     found = glob.glob(str(pattern).replace("[", "[[]"))  # noqa: PTH207 (the pattern may be absolute)
     return [path if name is None else f"{path}:{name}" for path in natsorted(found, alg=ns.IGNORECASE)]

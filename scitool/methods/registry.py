@@ -4,6 +4,7 @@ import importlib
 
 from scitool.camera.capture import Camera, Capture
 from scitool.core.errors import ScitoolError, warn
+from scitool.core.interpreter import importing
 from scitool.core.wording import option
 from scitool.methods import custom
 from scitool.methods.method import MethodOptions, MethodSettings
@@ -29,7 +30,9 @@ def choose(method: str | custom.Solver, options: MethodOptions, camera: Camera) 
         )
     if name is None:
         return custom.choose(method, options)
-    return importlib.import_module(f"{__package__}.{FOLDERS[name]}").choose(options, camera)
+    with importing():
+        folder = importlib.import_module(f"{__package__}.{FOLDERS[name]}")
+    return folder.choose(options, camera)
 
 
 def advice(method: str | custom.Solver, options: MethodOptions, capture: Capture) -> str | None:

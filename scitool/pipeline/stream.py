@@ -169,7 +169,7 @@ class Stream:
         )
         scaled: list[_Scaled] = []
         for (number, raw), (meas, mask, saturated), (camera, stretch) in zip(window, exposures, rigs, strict=True):
-            clipped = clipped_share(raw, mask.sum(0), camera)
+            clipped = clipped_share(raw, mask, camera)
             gains = brightness = gains_of_exposure(meas, mask, camera)
             if np.any(gains != 1):
                 # With the gains in the mask, the method sees a steady scene, and cannot smooth them away.

@@ -1,12 +1,14 @@
 """Many small least-squares fits, one for each 8x8 patch, with the spread that noise would leave in each residual."""
 
+from typing import Any
+
 import numpy as np
 
 from scitool.core.arrays import Array, as_floats
 from scitool.kernels.cpu.runtime.arguments import per_thread
-from scitool.kernels.cpu.runtime.kernel import summing_kernel
-from scitool.kernels.cpu.runtime.language import VECTOR_SIZE, Floats2, Floats3, Indices2, helper
-from scitool.kernels.cpu.simd import fill, load, square_root, store
+from scitool.kernels.cpu.runtime.kernel import kernel
+from scitool.kernels.cpu.runtime.language import VECTOR_SIZE, Floats2, Floats3, Indices2, helper, inlined
+from scitool.kernels.cpu.simd import fill, load, square_root, store, sum_of
 
 SIDE = 8
 _PIXELS = SIDE * SIDE
@@ -23,11 +25,12 @@ def fit(values: Array, live: Array, images: Array, mixtures: Array, terms: Array
     found = np.empty((3, len(values), _PIXELS), np.float32)
     explained = np.empty((len(values), len(terms)), np.float32)
     given = *map(as_floats, (values, live, images, mixtures)), np.ascontiguousarray(terms, np.int64)
-    fit_patches(len(values), *given, found, explained, per_thread(len(terms), _PIXELS), per_thread(3, _PIXELS))
+    room = per_thread(len(terms), _PIXELS), per_thread(2, _PIXELS), per_thread(_PIXELS, _PIXELS)
+    fit_patches(len(values), *given, found, explained, *room)
     return found, explained
 
 
-@summing_kernel
+@kernel
 def fit_patches(
     patch: int,
     values: Floats2,
@@ -39,9 +42,10 @@ def fit_patches(
     explained: Floats2,
     basis: Floats2,
     room: Floats2,
+    diagonal: Floats2,
 ) -> None:
     """Do `fit` for one patch."""
-    residuals, leaves, signal = room[0], room[1], room[2]
+    residuals, signal = room[0], room[1]
     for term in range(len(terms)):
         image, mixture = terms[term, 0], terms[term, 1]
         for i in range(_PIXELS):
@@ -51,46 +55,64 @@ def fit_patches(
     _make_orthonormal(basis, residuals, explained[patch])
     for i in range(_PIXELS):
         signal[i] = max(values[patch, i] - residuals[i], _ZERO)
-    for row in range(_PIXELS):  # Of the matrix that takes values to residuals.
-        for column in range(0, _PIXELS, 2 * VECTOR_SIZE):
-            first = second = fill(0.0)
+        found[0, patch, i], diagonal[i, i] = residuals[i] * residuals[i], live[patch, i]
+    # The matrix that takes values to residuals is symmetric, so its squares can be summed down its columns.
+    for column in range(0, _PIXELS, VECTOR_SIZE):
+        per_floor = per_slope = fill(0.0)
+        for row in range(0, _PIXELS, 4):
+            at = row * _PIXELS + column
+            a, b = load(diagonal, at), load(diagonal, at + _PIXELS)
+            c, d = load(diagonal, at + 2 * _PIXELS), load(diagonal, at + 3 * _PIXELS)
             for term in range(len(terms)):
-                factor = fill(basis[term, row])
-                first = first - factor * load(basis, term * _PIXELS + column)
-                second = second - factor * load(basis, term * _PIXELS + column + VECTOR_SIZE)
-            store(leaves, column, first)
-            store(leaves, column + VECTOR_SIZE, second)
-        leaves[row] += live[patch, row]
-        per_floor = per_slope = _ZERO
-        for i in range(_PIXELS):
-            per_floor += leaves[i] * leaves[i]
-            per_slope += leaves[i] * leaves[i] * signal[i]
-        found[0, patch, row] = residuals[row] * residuals[row]
-        found[1, patch, row], found[2, patch, row] = per_floor, per_slope
+                own, factors = load(basis, term * _PIXELS + column), basis[term, row:]
+                a, b = a - fill(factors[0]) * own, b - fill(factors[1]) * own
+                c, d = c - fill(factors[2]) * own, d - fill(factors[3]) * own
+            a, b, c, d, light = a * a, b * b, c * c, d * d, signal[row:]
+            per_floor = per_floor + ((a + b) + (c + d))
+            per_slope = per_slope + (a * fill(light[0]) + b * fill(light[1]) + c * fill(light[2]) + d * fill(light[3]))
+        store(found[1, patch], column, per_floor)
+        store(found[2, patch], column, per_slope)
 
 
 @helper
 def _make_orthonormal(basis: Array, values: Array, explained: Array) -> None:
     """Run Gram-Schmidt in place, which zeroes a row that adds nothing, and take what the rows fit out of `values`."""
     squares = _ZERO
+    for at in range(0, basis.size, _PIXELS):
+        squares += _dot(_load_row(basis, at), _load_row(basis, at))
     for term in range(len(basis)):
-        for i in range(_PIXELS):
-            squares += basis[term, i] * basis[term, i]
-    least = 1e-8 * squares
-    for term in range(len(basis)):
-        length = overlap = _ZERO
-        for i in range(_PIXELS):
-            length += basis[term, i] * basis[term, i]
-        factor = np.float32(1) / square_root(length) if length > least else _ZERO
-        for i in range(_PIXELS):
-            basis[term, i] *= factor
-            overlap += basis[term, i] * values[i]
+        row = _load_row(basis, term * _PIXELS)
+        length = _dot(row, row)
+        factor = fill(np.float32(1) / square_root(length) if length > 1e-8 * squares else _ZERO)
+        unit = row[0] * factor, row[1] * factor, row[2] * factor, row[3] * factor
+        for part in range(4):
+            store(basis, term * _PIXELS + part * VECTOR_SIZE, unit[part])
+        overlap = _take_out(unit, values, 0)
         explained[term] = overlap * overlap
-        for i in range(_PIXELS):
-            values[i] -= overlap * basis[term, i]
-        for other in range(term + 1, len(basis)):
-            overlap = _ZERO
-            for i in range(_PIXELS):
-                overlap += basis[term, i] * basis[other, i]
-            for i in range(_PIXELS):
-                basis[other, i] -= overlap * basis[term, i]
+        for at in range((term + 1) * _PIXELS, basis.size, _PIXELS):
+            _take_out(unit, basis, at)
+
+
+@inlined
+def _load_row(rows: Array, at: int) -> Any:
+    return (
+        load(rows, at),
+        load(rows, at + VECTOR_SIZE),
+        load(rows, at + 2 * VECTOR_SIZE),
+        load(rows, at + 3 * VECTOR_SIZE),
+    )
+
+
+@inlined
+def _dot(left: Any, right: Any) -> np.float32:
+    return sum_of((left[0] * right[0] + left[1] * right[1]) + (left[2] * right[2] + left[3] * right[3]))
+
+
+@inlined
+def _take_out(unit: Any, rows: Array, at: int) -> np.float32:
+    """Take from a row its part along a unit vector, and return that part's size."""
+    row = _load_row(rows, at)
+    overlap = _dot(unit, row)
+    for part in range(4):
+        store(rows, at + part * VECTOR_SIZE, row[part] - fill(overlap) * unit[part])
+    return overlap

@@ -70,6 +70,14 @@ def least_of(builder: Any, values: Any) -> Any:
     return builder.extract_element(values, ir.IntType(32)(0))
 
 
+@instruction("float", "vector")
+def sum_of(builder: Any, values: Any) -> Any:
+    """Return the sum of a vector's values."""
+    for half in (8, 4, 2, 1):
+        values = builder.fadd(*(emit_shuffle(builder, values, values, range(at, at + half)) for at in (0, half)))
+    return builder.extract_element(values, ir.IntType(32)(0))
+
+
 @instruction("float", "float")
 def square_root(builder: Any, value: Any) -> Any:
     """Return the square root of one number. `math.sqrt` would call a library."""

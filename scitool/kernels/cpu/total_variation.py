@@ -10,9 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from scitool.core.allocator import aligned_floats
 from scitool.core.arrays import Floats, as_floats
 from scitool.core.threads import thread_count
-from scitool.kernels.cpu.runtime.arguments import per_thread
+from scitool.kernels.cpu.runtime.arguments import PerThread
 from scitool.kernels.cpu.runtime.kernel import kernel
 from scitool.kernels.cpu.runtime.language import VECTOR_SIZE, Floats1, Floats2, Floats3, inlined
 from scitool.kernels.cpu.simd import fill, larger, left_neighbours, load, right_neighbours, smaller, store
@@ -54,7 +55,7 @@ def solve(
     across = max(1, round(width / max(_TILE_WIDTH, 8 * iterations)))
     down = max(1, min(threads // math.gcd(across, threads), height // (3 * iterations)))
     blocks = -(-min(-(-width // across) + 2 * iterations, width) // VECTOR_SIZE)
-    ring = per_thread((min(iterations, height) + 3) * (blocks + 2) * (HEADER + count * FRAME))
+    ring = PerThread(aligned_floats(threads, (min(iterations, height) + 3) * (blocks + 2) * (HEADER + count * FRAME)))
     settings = iterations, weight, time_weight, damping, constants
     solve_tiles(down * across, *map(as_floats, (meas, mask, start)), frames, down, across, *settings, ring)
     return frames
@@ -87,9 +88,13 @@ def solve_tiles(
     block = HEADER + count * FRAME
     stride = (blocks + 2) * block
     slots = min(iterations, rows) + 2
-    for at in range(0, (slots + 1) * stride, VECTOR_SIZE):
-        store(ring, at, fill(0.0))
     zeros = slots * stride + block
+    for at in range(0, stride, VECTOR_SIZE):
+        store(ring, slots * stride + at, fill(0.0))
+    for slot in range(slots):
+        for at in range(0, block, VECTOR_SIZE):
+            store(ring, slot * stride + at, fill(0.0))
+            store(ring, (slot + 1) * stride - block + at, fill(0.0))
 
     for front in range(rows + iterations):
         if front < rows:

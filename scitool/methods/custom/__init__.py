@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from scitool.core.errors import ScitoolError, warn
+from scitool.core.interpreter import note_users_code
 from scitool.core.wording import option
 from scitool.methods.custom.loading import NamedFunction
 from scitool.methods.custom.method import CustomMethod, Solver
@@ -50,4 +51,5 @@ def choose(method: str | Solver, options: MethodOptions) -> CustomSettings:
         )
     if options.device.strip().lower() not in ("auto", "cpu"):
         warn(f"A method of your own chooses its own device, so {option('device')} does not reach it.")
+    note_users_code()
     return CustomSettings(method if callable(method) else NamedFunction.find(method))

@@ -4,7 +4,6 @@ from types import EllipsisType
 
 import cv2
 import numpy as np
-from scipy.optimize import minimize_scalar
 
 from scitool.camera.forward import expose, left_out_pixels
 from scitool.core.arrays import Array, Floats, as_floats
@@ -76,6 +75,8 @@ def spot_width(excess: Floats, mask: Floats, noise: float, variance: Floats) -> 
 
     def left_out(log_sigma: float) -> float:
         return misfit(float(np.exp(log_sigma)), ~hidden, hidden)
+
+    from scipy.optimize import minimize_scalar  # Every run of the default imports this module, for its advice.
 
     sigma = float(np.exp(minimize_scalar(left_out, bounds=np.log(_SIGMAS), options={"xatol": 0.08}).x))
     every = np.ones_like(hidden)

@@ -44,7 +44,7 @@ def machine_code(kernel: Any) -> bytes:
         # Helpers inherit `fastmath` from the kernel that calls them.
         fastmath = {"contract", "reassoc", "nsz"} if kernel.reorders_sums else {"contract"}
         signature = types.void(types.int64, *map(_numba_type, kernel.types))
-        compiled = numba.njit(signature, fastmath=fastmath, **_OPTIONS)(kernel.function).overloads[signature.args]
+        compiled: Any = numba.njit(signature, fastmath=fastmath, **_OPTIONS)(kernel.function).overloads[signature.args]
         module = binding.parse_assembly(compiled.library.get_llvm_str())
         module.link_in(binding.parse_assembly(str(_entry(kernel, compiled))))
         return _optimised(module, kernel.name)
@@ -136,8 +136,8 @@ def _teach(callee: Callable[..., Any], made: Instruction) -> None:
     @extending.lower_builtin(callee, types.VarArg(_VECTOR if is_operator else types.Any))
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         def plain(kind: Any, value: Any) -> Any:
-            if isinstance(kind, types.BaseTuple):
-                return tuple(plain(kind[n], each) for n, each in enumerate(cgutils.unpack_tuple(builder, value)))
+            if isinstance(kind, types.Tuple):
+                return tuple(map(plain, kind.types, cgutils.unpack_tuple(builder, value)))
             return context.make_array(kind)(context, builder, value).data if isinstance(kind, types.Array) else value
 
         result = made.emit(builder, *map(plain, signature.args, values))

@@ -1,6 +1,7 @@
 """A kernel: a function that does one task, and whose machine code does many of them on all threads."""
 
 import array
+import functools
 import os
 import threading
 from collections.abc import Callable, Iterable
@@ -22,8 +23,6 @@ class Kernel:
     def __init__(self, function: Callable[..., None], reorders_sums: bool = False) -> None:
         self.function, self.reorders_sums = function, reorders_sums
         self.name = f"{function.__module__}.{function.__name__}"
-        self.types = arguments.types_of(function)[1:]
-        self._engine: Any = None  # It owns the memory that the code is in.
         self._address = 0
 
     def __call__(self, tasks: int, *values: Any) -> None:
@@ -36,6 +35,11 @@ class Kernel:
         if table[arguments.HAS_FAILED]:
             raise RuntimeError(f"The kernel {self.name} failed.")
 
+    @functools.cached_property
+    def types(self) -> tuple[arguments.Type, ...]:
+        """The types of the arguments that follow the number of tasks."""
+        return arguments.types_of(self.function)[1:]
+
     @property
     def is_loaded(self) -> bool:
         """Whether the machine code is in memory."""
@@ -46,10 +50,10 @@ class Kernel:
         code = code or _workers.result(self.name) or self._compile_here()
         with _loading:
             if not self._address:
-                self._engine = binding.create_mcjit_compiler(binding.parse_assembly(""), processor.target_machine())
-                self._engine.add_object_file(binding.ObjectFileRef.from_data(code))
-                self._engine.finalize_object()
-                self._address = self._engine.get_function_address(self.name)
+                engine = _engine()
+                engine.add_object_file(binding.ObjectFileRef.from_data(code))
+                engine.finalize_object()
+                self._address = engine.get_function_address(self.name)
         return self._address
 
     def _compile_here(self) -> bytes:
@@ -71,9 +75,15 @@ def summing_kernel(function: Callable[..., None]) -> Kernel:
 
 def prepare(kernels: Iterable[Kernel]) -> None:
     """Begin to compile these kernels side by side in the background, except those that were compiled before."""
-    for each in kernels:
+    for each in dict.fromkeys(kernels):
         if not each.is_loaded and each.name not in _workers and not cache.read(each.name):
             _workers.start(each.name)
+
+
+@functools.cache
+def _engine() -> binding.ExecutionEngine:
+    """Return LLVM's loader, which owns the memory that the machine code is in."""
+    return binding.create_mcjit_compiler(binding.parse_assembly(""), processor.target_machine())
 
 
 def _start_afresh() -> None:
