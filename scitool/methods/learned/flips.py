@@ -1,4 +1,8 @@
-"""Solving each run four times, mirrored in space and time. The mean is better, and the spread tells the error."""
+"""Solving each run four times, mirrored and moved. The mean is better, and the spread tells the error.
+
+A network works on a grid of cells and blocks, and errs differently where the picture lies differently on that grid. So
+each mirror image is also moved by a pixel or three, which nearly doubles what the mean gains.
+"""
 
 from collections import deque
 from collections.abc import Iterable, Iterator
@@ -14,7 +18,8 @@ from scitool.methods.learned import uncertainty
 from scitool.methods.learned.runs import adjacent_groups
 from scitool.methods.method import Method, Snapshot, Solution
 
-_FLIPS = (), (1, 2), (0, 1), (0, 2)  # The axes of time, rows and columns that each reverses.
+# The axes of time, rows and columns that each reverses, and the rows and columns that it then adds in front.
+_FLIPS = {(): (0, 0), (1, 2): (2, 1), (0, 1): (1, 3), (0, 2): (3, 2)}
 
 
 class Spread(NamedTuple):
@@ -63,9 +68,10 @@ class Flipped:
             firsts = [leading, *islice(solved, len(group) - 1)]
             # Differences from the first keep the sums small, so that float32 holds them under any offset.
             totals, squares = (np.zeros((len(group), *firsts[0].shape), np.float32) for _ in range(2))
-            for axes in _FLIPS[1:]:
+            height, width = firsts[0].shape[1:3]
+            for axes in list(_FLIPS)[1:]:
                 for number in range(len(group))[:: -1 if 0 in axes else 1]:
-                    difference = np.flip(next(solved), axes) - firsts[number]
+                    difference = np.flip(next(solved)[:, -height:, -width:], axes) - firsts[number]
                     totals[number] += difference
                     squares[number] += difference**2
             for snapshot, first, total, square in zip(group, firsts, totals, squares, strict=True):
@@ -81,13 +87,18 @@ class Flipped:
 
 
 def _flipped(group: list[Snapshot], axes: tuple[int, ...]) -> Iterator[Snapshot]:
-    """Yield adjacent snapshots as they would be if the scene and the mask were mirrored along these axes."""
+    """Yield adjacent snapshots as they would be if the scene and the mask were mirrored along these axes, and moved."""
     gaps = [each.gap for each in group[1:]]
     if 0 in axes:
         group, gaps = group[::-1], gaps[::-1]
+    order, (height, width) = group[0].bayer, group[0].meas.shape
+    top, left = (each * (2 if order else 1) for each in _FLIPS[axes])  # Whole cells keep the colours' order.
+    order = order and bayer.shift_order(order, (height - 1) * (1 in axes), (width - 1) * (2 in axes))
+
+    def mirror(images: Floats) -> Floats:
+        mirrored = np.flip(images, tuple(axis - 3 for axis in axes if axis))
+        return np.pad(mirrored, [(0, 0)] * (images.ndim - 2) + [(top, 0), (left, 0)], "reflect")
+
     for snapshot, gap in zip(group, [None, *gaps], strict=True):
-        height, width = snapshot.meas.shape
-        mirrored = snapshot.with_images(lambda images: np.flip(images, tuple(axis - 3 for axis in axes if axis)))
-        shift = (height - 1) * (1 in axes), (width - 1) * (2 in axes)
-        order = snapshot.bayer and bayer.shift_order(snapshot.bayer, *shift)
+        mirrored = snapshot.with_images(mirror)
         yield replace(mirrored, mask=as_floats(mirrored.mask[:: -1 if 0 in axes else 1]), bayer=order, gap=gap)

@@ -1,6 +1,6 @@
 """What every video network is given, and the projection that they share."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -40,8 +40,12 @@ class Inputs(NamedTuple):
 
     def transposed(self) -> "Inputs":
         """Return the batch with rows and columns swapped, which leaves an RGGB mosaic RGGB."""
+        return self.with_images(lambda images: images.mT.contiguous())
+
+    def with_images(self, change: Callable[[Tensor], Tensor]) -> "Inputs":
+        """Return the batch with the same change made to all that has rows and columns."""
         names = "meas", "mask", "start", "still", "variance"
-        images: dict[str, Any] = {name: getattr(self, name).mT.contiguous() for name in names}
+        images: dict[str, Any] = {name: change(getattr(self, name)) for name in names}
         return self._replace(**images)
 
     def reversed_in_time(self) -> "Inputs":

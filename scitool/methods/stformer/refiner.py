@@ -1,8 +1,8 @@
 """STFormer as a refinement of the default network's frames, which is what the shipped weights are.
 
 The default's weights are part of this network's checkpoint and are never trained here, so a stored file keeps its own
-start. That start solves adjacent snapshots together. It solves them four times, transposed and played backwards, and
-takes the mean; training saves time by solving once. STFormer then takes one snapshot at a time, and sees views of the
+start. That start solves adjacent snapshots together. It solves them four times, transposed, played backwards and
+moved, and takes the mean; training saves time by solving once. STFormer then takes one snapshot at a time, and sees views of the
 frames and the start's last features. For a Bayer capture it changes the brightness, and the colours stay the start's.
 """
 
@@ -10,8 +10,10 @@ from collections.abc import Mapping
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 from scitool.core.devices import constant
+from scitool.kernels.layout import BLOCK
 from scitool.methods.learned.inputs import Inputs, Projection
 from scitool.methods.stformer.network import Architecture, STFormer, rggb_sites
 from scitool.methods.unrolled import views
@@ -81,10 +83,19 @@ class Refiner(STFormer):
 
 
 def _sum_of_other_views(start: UnrolledNetwork, inputs: Inputs) -> Tensor:
-    """Return the sum of the start's frames for the scene transposed, played backwards, and both."""
+    """Return the sum of the start's frames for the scene played backwards, transposed, and both."""
     backwards = inputs.reversed_in_time()
-    total = (start(backwards) + start(backwards.transposed()).transpose(2, 3)).flip(0, 1)
-    return total.add_(start(inputs.transposed()).transpose(2, 3)).contiguous()
+    total = _solved_moved(start, backwards, 2, 1) + _solved_moved(start, backwards.transposed(), 3, 1).transpose(2, 3)
+    return total.flip(0, 1).add_(_solved_moved(start, inputs.transposed(), 2, 3).transpose(2, 3)).contiguous()
+
+
+def _solved_moved(start: UnrolledNetwork, inputs: Inputs, rows: int, columns: int) -> Tensor:
+    """Solve the scene at another place on the start's grid of blocks. A mosaic moves by whole cells."""
+    step, (height, width) = start.side_multiple // BLOCK, inputs.meas.shape[1:]
+    top, left = rows * step, columns * step
+    margins = left, start.side_multiple - left, top, start.side_multiple - top
+    moved = inputs.with_images(lambda images: functional.pad(images, margins, "reflect"))
+    return start(moved)[:, :, top : top + height, left : left + width]
 
 
 def _brightness_detail(frames: Tensor, level: Tensor) -> tuple[Tensor, Tensor]:
@@ -93,4 +104,4 @@ def _brightness_detail(frames: Tensor, level: Tensor) -> tuple[Tensor, Tensor]:
         return frames - level, torch.zeros_like(level)
     marks = (rggb_sites(level) * constant(_SITE_MARKS, frames.device)).sum(2)
     brightness = (frames * constant(_BRIGHTNESS, frames.device)).sum(-1)
-    return brightness - enlarged(nn.functional.avg_pool2d(level, 2), 2), marks
+    return brightness - enlarged(functional.avg_pool2d(level, 2), 2), marks
