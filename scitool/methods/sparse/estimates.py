@@ -12,6 +12,7 @@ from scitool.methods.sparse.sources import Problem
 _BACKGROUND_SIGMA = 5.0  # Pixels.
 _SIGMAS = (0.4, 5.0)
 _NARROWING, _MOST_NARROWINGS, _MISFIT_OVER_NOISE = 0.93, 3, 2.0
+_LEAST_MISFIT = 0.02  # Of the spots' energy. Even with no noise, spots of many sizes leave this much.
 _TRIAL_SIDE, _TRIAL_STEPS, _TRIAL_SHARE = 96, 70, 0.12
 
 
@@ -80,7 +81,7 @@ def spot_width(excess: Floats, mask: Floats, noise: float, variance: Floats) -> 
 
     sigma = float(np.exp(minimize_scalar(left_out, bounds=np.log(_SIGMAS), options={"xatol": 0.08}).x))
     every = np.ones_like(hidden)
-    allowed = _MISFIT_OVER_NOISE * float(variance[window].sum())
+    allowed = max(_MISFIT_OVER_NOISE * float(variance[window].sum()), _LEAST_MISFIT * float(np.square(excess).sum()))
     for _ in range(_MOST_NARROWINGS):
         if misfit(sigma, every, every) < allowed:
             break
