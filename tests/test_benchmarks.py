@@ -36,3 +36,13 @@ def test_known_answers_keep_the_rules(case):
     checks = [each for each in checks_of(case, (1000, 100)) if each.rule not in ("white", "too wide")]
     assert {each.rule for each in checks} == {"noise", "light", "clean", "default", "too narrow"}
     assert [each for each in checks if each.excess > 0] == []
+
+
+@pytest.mark.parametrize(
+    "case",
+    [Case("one frame", "flash", 4, "RGGB"), Case("shifted", "particles", methods=(*Case.methods, "sparse"))],
+    ids=str,
+)
+def test_a_capture_with_no_noise_scores_best(case):
+    checks = [each for each in checks_of(case, (None, 1000)) if each.rule in ("light", "default")]
+    assert checks and [each for each in checks if each.excess > 0] == []

@@ -25,9 +25,9 @@ _CHUNK = 1024  # Pixels, whose sums over frames stay in the cache.
 
 
 @helper
-def _scaled(factor: np.float32, limit: np.float32, gain: Floats, values: Floats, out: Floats) -> None:
+def _scaled(factor: np.float32, gain: Floats, values: Floats, out: Floats) -> None:
     for i in range(len(out)):
-        out[i] = min(max(factor * gain[i] * values[i], -limit), limit)
+        out[i] = factor * gain[i] * values[i]
 
 
 @kernel
@@ -44,14 +44,14 @@ def pack_views(
     lines: Floats2,
     mean: Floats1,
 ) -> None:
-    """Fill `cells` with the scaled views of images that come as (..., H/2, 2W). The last of `factors` is a limit.
+    """Fill `cells` with the scaled views of images that come as (..., H/2, 2W).
 
     A task is one row of cells of one of the N. `lines` is room for a row of each view, and `mean` for one more.
     """
     n, row = task // frames.shape[2], task % frames.shape[2]
     count, length = frames.shape[1], frames.shape[3]
     own_gain, own_still = gain[n, 0, row], still[n, 0, row]
-    for_motion, for_flicker, for_correction, limit = factors[0], factors[1], factors[2], factors[3]
+    for_motion, for_flicker, for_correction = factors[0], factors[1], factors[2]
     for i in range(length):
         mean[i] = 0
     for frame in range(count):
@@ -64,12 +64,12 @@ def pack_views(
             motion[i] = for_motion * own_gain[i] * (own[i] - own_still[i])
         for i in range(length):
             flicker[i] = for_flicker * own_gain[i] * (own[i] - mean[i])
-        _scaled(for_correction, np.float32(np.inf), own_gain, correction[n, frame, row], lines[2])
+        _scaled(for_correction, own_gain, correction[n, frame, row], lines[2])
         source, target = openness[n, frame, row], lines[3]
         for i in range(length):
             target[i] = source[i]
         for side in range(len(lines) - 4):
-            _scaled(for_correction, limit, own_gain, neighbours[side][n, frame, row], lines[4 + side])
+            _scaled(for_correction, own_gain, neighbours[side][n, frame, row], lines[4 + side])
         _interleave(lines, cells[n, frame, row])
 
 

@@ -69,10 +69,8 @@ class Refiner(STFormer):
             views.STILL_DETAIL * gain * detail,
             views.FLICKER * gain * (detail - detail.mean(1, keepdim=True)),
             views.CORRECTION * gain * state.correction[part],
-            *(
-                (views.CORRECTION * gain * each).clamp(-views.NEIGHBOUR_LIMIT, views.NEIGHBOUR_LIMIT)
-                for each in (before, after)
-            ),
+            views.CORRECTION * gain * before,
+            views.CORRECTION * gain * after,
             projection.mask - 0.5,
             views.noise_view(projection).expand_as(detail),
             marks.expand_as(detail),

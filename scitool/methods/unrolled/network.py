@@ -123,7 +123,11 @@ class UnrolledNetwork(VideoNetwork):
     def neighbours(self, state: State) -> list[Tensor]:
         """Refine the state's motion, and return how the frames before and after differ from each frame along it."""
         state.motion = self.tracker.follow(state.frames, state.motion, state.contrast, state.timeline)
-        return state.motion.neighbours(state.frames)
+        differences = state.motion.neighbours(state.frames)
+        if not self.joins_snapshots:  # Older weights were trained with no limit.
+            return differences
+        limit = enlarged(NEIGHBOUR_LIMIT / state.contrast.cell_gain, 2)
+        return [each.clamp(-limit, limit) for each in differences]
 
     def _first_state(self, inputs: Inputs) -> State:
         frames, still, timeline = inputs.start, inputs.still[:, None], Timeline(inputs.gaps, inputs.mask.shape[1])
@@ -159,7 +163,7 @@ class UnrolledNetwork(VideoNetwork):
             neighbours = self.neighbours(state)
             assert state.motion
             state.features = solve.read(state.motion.evidence(), state.features)
-        gain, limit = enlarged(state.contrast.cell_gain, 2), NEIGHBOUR_LIMIT if self.joins_snapshots else torch.inf
-        seen = StageInput(state.frames, still, state.correction, openness, neighbours, gain, limit)
+        gain = enlarged(state.contrast.cell_gain, 2)
+        seen = StageInput(state.frames, still, state.correction, openness, neighbours, gain)
         written, state.features = self.stages[number](seen, state.features, state.timeline)
         return self.step(seen, written, state.projection)

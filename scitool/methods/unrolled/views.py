@@ -1,6 +1,5 @@
 """What the layers are shown. Each factor brings its view's spread near 1/2 at the contrast of everyday video."""
 
-import math
 from typing import NamedTuple
 
 from torch import Tensor
@@ -10,8 +9,8 @@ from scitool.methods.learned.inputs import Projection
 MOTION, FLICKER, CORRECTION = 4, 8, 16
 _UNEXPLAINED, _DOUBT = 8, 4
 STILL_DETAIL, COLOUR_DETAIL = 2, 4
-# Each snapshot has its own gain, so a blank one would see a busy neighbour as huge, and its frames would blow up.
-NEIGHBOUR_LIMIT = 6.0
+# At the usual contrast. Where a blank place is matched to a flash, any more would blow up, or leave a ghost of it.
+NEIGHBOUR_LIMIT = 0.375
 
 
 def context_views(projection: Projection, still: Tensor, gain: Tensor | float = 1) -> list[Tensor]:
@@ -41,7 +40,6 @@ class StageInput(NamedTuple):
     openness: Tensor  # The mask less a half.
     neighbours: list[Tensor]  # How the frames before and after differ from each, or none.
     gain: Tensor | float = 1
-    limit: float = math.inf  # The views of the neighbours are clipped to this size.
 
     def of_snapshot(self, number: int) -> "StageInput":
         """Return the images of one snapshot in the batch."""
@@ -49,7 +47,7 @@ class StageInput(NamedTuple):
             each[number : number + 1] for each in (*self[:4], *self.neighbours)
         )
         gain = self.gain[number : number + 1] if isinstance(self.gain, Tensor) else self.gain
-        return StageInput(frames, still, correction, openness, neighbours, gain, self.limit)
+        return StageInput(frames, still, correction, openness, neighbours, gain)
 
     def views(self) -> list[Tensor]:
         """Return the images as the stage's first layer sees them."""
@@ -58,5 +56,5 @@ class StageInput(NamedTuple):
             FLICKER * self.gain * (self.frames - self.frames.mean(1, keepdim=True)),
             CORRECTION * self.gain * self.correction,
             self.openness,
-            *((CORRECTION * self.gain * each).clamp(-self.limit, self.limit) for each in self.neighbours),
+            *(CORRECTION * self.gain * each for each in self.neighbours),
         ]

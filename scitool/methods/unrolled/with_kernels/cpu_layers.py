@@ -165,7 +165,7 @@ class _Packer(nn.Module):
         frames, still, correction, openness, before, after, own_gain = (
             values_of(each).reshape(batch, -1, height // 2, 2 * width) for each in (*seen[:4], *_pair(seen), gain)
         )
-        factors = np.array([MOTION, FLICKER, CORRECTION, seen.limit], np.float32)
+        factors = np.array([MOTION, FLICKER, CORRECTION], np.float32)
         views = frames, still, correction, openness, (before, after), own_gain
         room = per_thread(cells.shape[4] // 4, 2 * width), per_thread(2 * width)
         pixel_steps.pack_views(batch * height // 2, *views, factors, cells.numpy(), *room)
