@@ -50,7 +50,9 @@ SECTIONS: dict[str, Callable[[Path], Table]] = {
     "watch": page.watch,
     "view": page.view,
     "depth": depth.accuracy,
-    "depth-speed": depth.speed,
+    "depth-speed": depth.comparison,
+    "depth-distances": depth.known_distances,
+    "depth-bars": depth.bars,
     "steadiness": depth.steadiness,
     "streaming": long_captures.streaming,
     "workers": long_captures.workers,
@@ -67,6 +69,8 @@ _UNTIMED = (
     "flicker",
     "uncertainty",
     "depth",
+    "depth-distances",
+    "depth-bars",
     "steadiness",
 )
 _ON_MOTION_PAGE = ("motion", "false-peaks", "motion-time")

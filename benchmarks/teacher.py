@@ -18,7 +18,7 @@ import scitool
 from scitool.analysis.depth_metrics import PROTOCOLS
 from scitool.core.arrays import Array, Floats
 from scitool.core.devices import has_bfloat16
-from scitool.depth.predictor import Picture, resized
+from scitool.depth.pictures import Picture, resized
 from scitool.training.depth.pairs import find_pairs
 
 _TEACHER, _REVISION = "Intel/zoedepth-nyu-kitti", "f364d4c7936e91f465abba182208dd68142bf0ca"

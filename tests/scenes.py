@@ -46,3 +46,10 @@ def drifting(right, down, frames=6, blur=2.0):
     phase = -2j * np.pi * (down * np.fft.fftfreq(128)[:, None] + right * np.fft.fftfreq(160))
     images = [np.fft.ifft2(spectrum * np.exp(phase * time)).real[:64, :80] for time in range(frames)]
     return torch.tensor(np.array([images]), dtype=torch.float32)
+
+
+def picture():
+    """A small photograph in RGB, whose white is 255."""
+    rgb = capture(1, (48, 64), bayer="RGGB")[2][0].round().astype(np.uint8)
+    rgb[0, 0] = 255
+    return rgb

@@ -43,7 +43,7 @@ def test_checkpoints_give_the_frames_they_gave(network):
 @pytest.mark.parametrize("encoder", ["dinov2", "swin"])
 def test_depth_checkpoints_give_the_metres_they_gave(encoder, monkeypatch):
     """Tiny encoders, and decoders with made-up values that pack well. The stored maps are the decoder's own."""
-    monkeypatch.setattr("scitool.depth.predictor.follow_edges", lambda log_depth, _: log_depth)
+    monkeypatch.setattr("scitool.depth.sidert_network.follow_edges", lambda log_depth, _: log_depth)
     shutil.unpack_archive(SAMPLES / "sidert.zip")
     metres = scitool.estimate_depth(
         np.load("picture.npy"), weights=f"{encoder}.safetensors", encoder=encoder, precision="float32"

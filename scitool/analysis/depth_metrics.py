@@ -50,3 +50,15 @@ def depth_metrics(prediction: Array, truth: Array, protocol: Protocol) -> Metric
         **{f"delta{n}": np.mean(ratio < 1.25**n) for n in (1, 2, 3)},
     }
     return {name: float(value) for name, value in metrics.items()}
+
+
+def aligned(prediction: Array, truth: Array, protocol: Protocol, is_disparity: bool) -> Array:
+    """Return relative depth with the scale and offset that fit the truth best, in least squares.
+
+    A map that came from disparity is fitted as one (Ranftl and others, 2022). The truth must have a valid pixel.
+    """
+    valid, power = protocol.valid(truth), -1 if is_disparity else 1
+    values = np.maximum(prediction, MIN_DEPTH) ** power
+    terms = np.stack([values[valid], np.ones(valid.sum())], 1)
+    scale, offset = np.linalg.lstsq(terms, truth[valid] ** power, rcond=None)[0]
+    return (scale * values + offset).clip(protocol.max_depth**-1 if is_disparity else MIN_DEPTH) ** power

@@ -79,6 +79,18 @@ def selection(select: Any) -> dict[str, int]:
     return {axis_letter(str(axis)): int(number) for axis, number in select.items()}
 
 
+def distances(distance: Any) -> list[tuple[int, int, float]]:
+    """Return the known depths of pixels as (x, y, metres)."""
+    given = {} if distance is None else distance
+    if not isinstance(given, Mapping) or not all(
+        isinstance(pixel, tuple) and len(pixel) == 2 and all(isinstance(n, Integral) for n in pixel) for pixel in given
+    ):
+        raise ScitoolError(
+            f"distance cannot be {distance!r}. Give metres by a pixel's column and row, as in {{(320, 240): 0.85}}."
+        )
+    return [(int(x), int(y), number(metres, "distance", "it in metres")) for (x, y), metres in given.items()]
+
+
 def generator(seed: Any) -> np.random.Generator:
     """Return a random generator with this seed."""
     try:

@@ -13,7 +13,7 @@ from scitool.calibration.mask_fit import MaskFit, check_fit
 from scitool.camera.coding import select_masks
 from scitool.camera.regions import Region, from_labels
 from scitool.core import limits
-from scitool.core.arrays import Floats
+from scitool.core.arrays import Floats, as_floats
 from scitool.core.errors import ScitoolError, warn
 from scitool.core.wording import FOCAL_LENGTH_IN_PIXELS, naming_arguments
 from scitool.io.discovery.roles import Role
@@ -112,6 +112,7 @@ def estimate_depth(
     rgb: ArrayLike,
     *,
     focal_length: float | None = None,
+    distance: Mapping[tuple[int, int], float] | None = None,
     weights: PathLike = "sidert-dinov2",
     encoder: PathLike | None = None,
     device: str = "auto",
@@ -122,12 +123,18 @@ def estimate_depth(
     """Estimate metres for each pixel of a picture (H, W[, 3 or 4]) or a sequence (T, H, W[, 3]), in any units.
 
     Without `focal_length`, in pixels, the metres are those of the training camera's field of view, and so a guess.
+    `distance` has pixels' known depths, as {(x, y): metres}. One fixes the scale, and more fit an offset too.
+    Without one, an unfamiliar picture's depth is relative, and gets a warning. Bars around the scene are NaN.
+    `weights` is a shipped name, a file, or a published model as OWNER/MODEL.
     `encoder` is a local copy of the pretrained encoder, which is otherwise downloaded at first use.
     `scenery` is indoor or outdoor. Default: chosen for each picture.
     `steady` holds a sequence's metres steady within each shot. It is on unless you give False.
-    `precision` is auto, for bfloat16 where the device has it, or float32.
+    `precision` is auto, for fewer bits where that is faster, or float32.
     """
-    from scitool.depth.predictor import Predictor, check_focal_length, pictures_of, warn_of_unfamiliar, white_of
+    from scitool.depth.distances import known_distances
+    from scitool.depth.findings import Tally, warn_of
+    from scitool.depth.pictures import Footage, check_focal_length
+    from scitool.depth.predictor import Predictor
 
     if isinstance(focal_length, str):
         raise ScitoolError(f"focal_length cannot be {focal_length!r}. Give pixels. {FOCAL_LENGTH_IN_PIXELS}.")
@@ -139,15 +146,17 @@ def estimate_depth(
     stack = arguments.stack(array[None] if is_single else array, "rgb", colour=None)
     if focal_length:
         check_focal_length(focal_length, stack.size, "rgb")
+    distances = known_distances(arguments.distances(distance))
+    footage = Footage.of(stack, focal_length, distances)
     folder = arguments.optional_path(encoder, "encoder")
     predictor = Predictor(arguments.path(weights, "weights"), folder, str(device), str(precision))
-    is_steadied = len(stack) > 1 and (steady is None or bool(steady))
-    pictures = pictures_of(stack, white_of(stack.frames()), focal_length, is_steadied)
-    estimates = list(predictor.predict(pictures, None if scenery is None else arguments.text(scenery, "scenery")))
-    if 2 * sum(each.is_unfamiliar for each in estimates) >= len(estimates):
-        warn_of_unfamiliar("rgb is")
-    metres = np.stack([each.metres for each in estimates])
-    return metres[0] if is_single else metres
+    scenery = None if scenery is None else arguments.text(scenery, "scenery")
+    is_steadied, tally, maps = len(stack) > 1 and (steady is None or bool(steady)), Tally(), []
+    for estimate in predictor.predict(footage.pictures(), scenery, is_steadied, distances):
+        tally.add(estimate)
+        maps.append(estimate.depth)
+    warn_of({"rgb": (tally.findings(), len(maps))}, predictor.network, distances)
+    return maps[0] if is_single else np.stack(maps)
 
 
 @naming_arguments()
@@ -191,9 +200,11 @@ def load(
         raise ScitoolError(f"role cannot be {role!r}. Use one of {', '.join(_ROLES)}.")
     rig = profiles.load(arguments.path(profile, "profile") if profile else None)
     sensor = rig.overridden(sensor={"select": arguments.selection(select) if select else None}).sensor
-    stack = Source.open(arguments.path(path, "path"), sensor).find(*_ROLES[role]).stack(sensor.size)
+    source = Source.open(arguments.path(path, "path"), sensor)
+    stack = source.find(*_ROLES[role]).stack(sensor.size)
     limits.check_values(stack.shape, stack.label)
-    return np.require(stack.read(), requirements="W")
+    values = stack.fetch(0, len(stack)) if source.kind == "depth" else stack.read()  # Depth is NaN on bars.
+    return np.require(as_floats(values), requirements="W")
 
 
 @naming_arguments()

@@ -137,4 +137,5 @@ def main() -> None:
             interpreter.exit_without_teardown()
         raise
     finally:
-        gc.freeze()  # Collecting PyTorch's objects at exit would take longer than a reconstruction.
+        if "triton" not in sys.modules:  # It would print a list of its objects that were never collected.
+            gc.freeze()  # Collecting PyTorch's objects at exit would take longer than a reconstruction.

@@ -1,17 +1,24 @@
 """The `scitool depth` command."""
 
+import re
+from collections import Counter
 from contextlib import suppress
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from scitool.cli import options
 from scitool.cli.console import invocation, report
 from scitool.cli.wildcards import expanded
+from scitool.core.errors import ScitoolError, first_few
 from scitool.core.wording import FOCAL_LENGTH_IN_PIXELS
 
+if TYPE_CHECKING:
+    from scitool.io.records import DepthRecord
+
 _MAX_FOCAL_PX = 10_000_000
+_MOST_NAMED = 10
 
 
 def _pixels(text: str) -> float:
@@ -24,6 +31,31 @@ def _pixels(text: str) -> float:
     raise typer.BadParameter(f"give a number of pixels above 0, and at most {_MAX_FOCAL_PX:,}.")
 
 
+def _distance(text: str) -> tuple[int, int, float]:
+    """Read X,Y=METRES."""
+    if match := re.fullmatch(r"\s*(\d{1,9})\s*,\s*(\d{1,9})\s*=(.*?)m?\s*", text):
+        with suppress(ValueError):
+            return int(match[1]), int(match[2]), float(match[3])
+    raise ScitoolError(f"--distance cannot be {text!r}. Give a pixel's column and row, and metres, as 320,240=0.85.")
+
+
+def _report_findings(records: "dict[str, DepthRecord]") -> None:
+    """Print what was decided for the inputs."""
+    if sceneries := Counter(each.sceneries[0] for each in records.values() if each.sceneries):
+        report(f"  taken as {', '.join(f'{name}: {count}' for name, count in sceneries.most_common())}")
+    if barred := [name for name, each in records.items() if each.scene]:
+        report(f"  bars left without depth: {first_few(barred, _MOST_NAMED)}")
+    if steadied := sum(each.steadied for each in records.values()):
+        report(f"  videos held steady: {steadied} (--no-steady estimates each frame alone)")
+    for name, each in records.items():
+        if (fit := each.distance_fit) and len(each.distances) > 1:
+            fitted = "scale and offset" if fit.offset is not None else "the scale alone, since they tell no offset"
+            report(
+                f"  {name}: the distances disagree by {fit.disagreement:.1%} about the scale; "
+                f"fitted {fitted}, within {fit.miss:.1%}"
+            )
+
+
 def depth(
     context: typer.Context,
     images: Annotated[
@@ -31,11 +63,19 @@ def depth(
     ],
     output: options.OutputFolder = Path("depth"),
     weights: Annotated[
-        str, typer.Option(metavar="W", help="sidert-dinov2, sidert-dinov2-base, sidert-swin-t or a file.")
+        str,
+        typer.Option(
+            metavar="W",
+            help="sidert-dinov2, sidert-dinov2-base, sidert-swin-t, a file, or OWNER/MODEL on Hugging Face.",
+        ),
     ] = "sidert-dinov2",
     focal_length: Annotated[
         float | None,
         typer.Option(parser=_pixels, metavar="PX", help="In pixels. Default: from the profile, or from EXIF."),
+    ] = None,
+    distance: Annotated[
+        list[str] | None,
+        typer.Option(metavar="X,Y=METRES", help="A pixel's known depth, which fixes the scale. Give it once for each."),
     ] = None,
     profile: options.ProfileName = None,
     select: options.Select = None,
@@ -57,7 +97,8 @@ def depth(
     resume: Annotated[bool, typer.Option("--resume", help="Pass over the inputs that are already done.")] = False,
     force: options.Force = False,
 ) -> None:
-    """Estimate metres for every pixel. Writes STEM.tif and STEM.preview.png for each input."""
+    """Estimate the depth of every pixel. Writes STEM.tif and STEM.preview.png for each input."""
+    from scitool.depth.distances import known_distances
     from scitool.rendering.panels import Look
     from scitool.workflows.depth import DepthOptions, Outputs, estimate_depths
     from scitool.workflows.invocation import raise_for
@@ -76,6 +117,7 @@ def depth(
             sensor=rig.sensor,
             scenery=scenery,
             steady=steady,
+            distances=known_distances(map(_distance, distance or [])),
         ),
         resume=resume,
     )
@@ -84,11 +126,11 @@ def depth(
     if outcome.maps:
         beside = [name for name, is_written in (("a preview", True), ("a PNG", png), ("a PLY", ply)) if is_written]
         others = f"; the same for {len(outcome.maps) - 1} more of the inputs" if len(outcome.maps) > 1 else ""
-        report(f"wrote {outcome.maps[0]}, in metres, with {' and '.join(beside)}{others}")
-    if outcome.sceneries:
-        report(f"  taken as {', '.join(f'{name}: {count}' for name, count in outcome.sceneries.most_common())}")
-    if outcome.steadied:
-        report(f"  videos held steady: {outcome.steadied} (--no-steady estimates each frame alone)")
+        relative = sum(each.unit == "relative" for each in outcome.records.values())
+        unit = "as relative depth" if relative == len(outcome.records) else "in metres"
+        unit += f" except for {relative} marked relative" if 0 < relative < len(outcome.records) else ""
+        report(f"wrote {outcome.maps[0]} with {' and '.join(beside)}{others}, {unit}")
+    _report_findings(outcome.records)
     if outcome.movie:
         report(f"wrote {outcome.movie}")
     raise_for(outcome.failed, len(outcome.maps) + outcome.already_done + len(outcome.failed), "inputs")

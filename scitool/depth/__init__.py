@@ -1,1 +1,1 @@
-"""Metres from one image: SideRT and its encoders."""
+"""Depth from one image: SideRT, published models, and prediction with either."""

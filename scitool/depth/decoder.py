@@ -1,7 +1,7 @@
 """SideRT's decoder (Shu, Chen, Chen, Ma, Wang and Ren, 2022). Its input is what `features.feature_maps` gives."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import cast
 
 import torch
@@ -43,12 +43,13 @@ class _CrossScaleAttention(nn.Module):
     def __init__(self, fine_channels: int, coarse_channels: int, width: int) -> None:
         super().__init__()
         self.fine, self.coarse = _Embedding(fine_channels, width), _Embedding(coarse_channels, width)
+        self.attend: Callable[..., Tensor] = functional.scaled_dot_product_attention
 
     def forward(self, fine: Tensor, coarse: Tensor) -> Tensor:
         query, memory = self.fine(fine), self.coarse(coarse).flatten(1, 2)[:, None]
         with torch.autocast("cpu", enabled=False):  # A CPU's half-precision kernel is the slower one.
             tokens, memory = (each if each.is_cuda else each.float() for each in (query.flatten(1, 2)[:, None], memory))
-            return query + functional.scaled_dot_product_attention(tokens, memory, memory).view(query.shape)
+            return query + self.attend(tokens, memory, memory).reshape(query.shape)
 
 
 class _Refinement(nn.Module):
@@ -56,7 +57,7 @@ class _Refinement(nn.Module):
 
     def __init__(self, width: int, next_width: int) -> None:
         super().__init__()
-        self.mlp = nn.Sequential(nn.Linear(width, 2 * width), nn.ReLU(), nn.Linear(2 * width, next_width))
+        self.mlp = nn.Sequential(nn.Linear(width, 2 * width), nn.ReLU(inplace=True), nn.Linear(2 * width, next_width))
         self.depth = nn.Linear(next_width, 1)
         nn.init.zeros_(self.depth.weight)
         nn.init.zeros_(self.depth.bias)

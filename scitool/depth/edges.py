@@ -7,6 +7,7 @@ import cv2
 import numpy as np
 
 from scitool.core.arrays import Array, Floats
+from scitool.kernels.cpu.edge_filter import smooth_pairs
 
 _REACHES = (32, 16, 8, 4, 2, 1)  # Pixels, at the network's input size.
 _ALIKE_COLOUR, _ALIKE_LOG_DEPTH = 0.1, 0.15
@@ -18,15 +19,7 @@ def follow_edges(log_depth: Array, rgb: Floats) -> Array:
     `rgb` is the picture, from 0 to 1.
     """
     colours = np.ascontiguousarray(cv2.GaussianBlur(rgb, (3, 3), 0).transpose(2, 0, 1)) / np.float32(_ALIKE_COLOUR)
+    smooth = np.ascontiguousarray(log_depth / _ALIKE_LOG_DEPTH, np.float32)
     for reach in _REACHES:
-        for near, far in ((np.s_[..., :-reach, :], np.s_[..., reach:, :]), (np.s_[..., :-reach], np.s_[..., reach:])):
-            colour_gap, gap = colours[far] - colours[near], log_depth[far] - log_depth[near]
-            distance = np.einsum("chw,chw->hw", colour_gap, colour_gap) + np.square(gap / _ALIKE_LOG_DEPTH)
-            weight = 1 / np.square(1 + distance)
-            pull, total = np.zeros_like(log_depth), np.ones_like(log_depth)
-            pull[near] += weight * gap
-            pull[far] -= weight * gap
-            total[near] += weight
-            total[far] += weight
-            log_depth = log_depth + pull / total
-    return log_depth
+        smooth = smooth_pairs(smooth_pairs(smooth, colours, reach, 0), colours, 0, reach)
+    return smooth * np.float32(_ALIKE_LOG_DEPTH)

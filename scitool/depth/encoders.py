@@ -1,9 +1,5 @@
 """Pretrained encoders, from Hugging Face or a local folder."""
 
-import logging
-import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,9 +8,9 @@ from torch import nn
 
 from scitool.core.errors import ScitoolError
 from scitool.core.wording import option
-from scitool.io.formats.stored import reading
+from scitool.depth.hub import CONFIG_NAME, loading, quiet, read_config
 
-_FILES = ("config.json", "model.safetensors")
+_FILES = (CONFIG_NAME, "model.safetensors")
 
 
 @dataclass(frozen=True)
@@ -35,25 +31,12 @@ ENCODERS = {
 }
 
 
-@contextmanager
-def _quiet(*libraries: str) -> Iterator[None]:
-    loggers = {logger: logger.level for logger in map(logging.getLogger, libraries)}
-    for logger in loggers:
-        logger.setLevel(logging.CRITICAL)
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            yield
-    finally:
-        for logger, level in loggers.items():
-            logger.setLevel(level)
-
-
 def fetch(published: Published) -> Path:
     """Return an encoder's folder in Hugging Face's cache, downloading it on first use."""
     from huggingface_hub import hf_hub_download
 
     try:
-        with _quiet("huggingface_hub"):
+        with quiet("huggingface_hub"):
             paths = [hf_hub_download(published.repository, name, revision=published.revision) for name in _FILES]
     except Exception as error:  # Each HTTP library has its own.
         raise ScitoolError(
@@ -68,23 +51,21 @@ def load_encoder(folder: Path) -> Any:
     """Load a DINOv2 or Swin encoder, frozen. No code or pickle from the folder is ever run."""
     if missing := [name for name in _FILES if not (folder / name).is_file()]:
         raise ScitoolError(f"{folder} has no {missing[0]}. An encoder's folder holds {' and '.join(_FILES)}.")
-    from transformers import AutoConfig, Dinov2Backbone, SwinBackbone
-    from transformers.utils import logging as transformers_logging
+    from transformers import Dinov2Backbone, SwinBackbone
 
-    had_bars = transformers_logging.is_progress_bar_enabled()
-    transformers_logging.disable_progress_bar()
-    try:
-        with reading(folder), _quiet("transformers"):
-            config = AutoConfig.from_pretrained(folder, trust_remote_code=False)
-            if config.model_type not in ("dinov2", "swin"):
-                raise ScitoolError(f"{folder} holds a {config.model_type} model. Use a DINOv2 or Swin encoder.")
-            backbone: Any = Dinov2Backbone if config.model_type == "dinov2" else SwinBackbone
-            encoder, loading = backbone.from_pretrained(str(folder), use_safetensors=True, output_loading_info=True)
-    finally:
-        if had_bars:
-            transformers_logging.enable_progress_bar()
-    if absent := [name for name in loading["missing_keys"] if "hidden_states_norms" not in name]:
+    kind = read_config(folder, str(folder)).model_type
+    if kind not in ("dinov2", "swin"):
+        raise ScitoolError(f"{folder} holds a {kind} model. Use a DINOv2 or Swin encoder.")
+    with loading(folder):
+        backbone: Any = Dinov2Backbone if kind == "dinov2" else SwinBackbone
+        encoder, report = backbone.from_pretrained(str(folder), use_safetensors=True, output_loading_info=True)
+    if absent := [name for name in report["missing_keys"] if "hidden_states_norms" not in name]:
         raise ScitoolError(f"{folder} lacks the tensor {absent[0]}. Copy {_FILES[1]} again.")
     for stage in list(getattr(encoder, "hidden_states_norms", ())):  # Swin's are untrained, and SideRT reads past them.
         encoder.hidden_states_norms[stage] = nn.Identity()
     return encoder.float().eval().requires_grad_(False)
+
+
+def blocks_of(encoder: nn.Module) -> list[Any]:
+    """Return an encoder's transformer blocks, in order."""
+    return [each for each in encoder.modules() if type(each).__name__ in ("Dinov2Layer", "SwinLayer")]

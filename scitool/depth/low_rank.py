@@ -4,6 +4,8 @@ from typing import Any
 
 from torch import Tensor, nn
 
+from scitool.depth.encoders import blocks_of
+
 _GAIN = 4  # So that one learning rate suits the updates and the decoder.
 
 
@@ -26,6 +28,15 @@ def adapt(encoder: Any, rank: int) -> nn.ModuleList:
 
     The first blocks cost the most to train, and know least about depth. A `rank` of 0 attaches none.
     """
-    blocks = [each for each in encoder.modules() if type(each).__name__ in ("Dinov2Layer", "SwinLayer")]
-    layers = [each for block in blocks[len(blocks) // 3 :] for each in block.modules() if isinstance(each, nn.Linear)]
-    return nn.ModuleList(LowRankUpdate(layer, rank) for layer in layers if rank)
+    return nn.ModuleList(LowRankUpdate(layer, rank) for layer in _adapted_layers(encoder) if rank)
+
+
+def merged_weights(encoder: Any, updates: nn.ModuleList) -> dict[nn.Linear, Tensor]:
+    """Return the weight that each adapted layer would need to do without its update."""
+    pairs: Any = zip(_adapted_layers(encoder), updates, strict=False)
+    return {layer: layer.weight + _GAIN * update.up.weight @ update.down.weight for layer, update in pairs}
+
+
+def _adapted_layers(encoder: Any) -> list[nn.Linear]:
+    blocks = blocks_of(encoder)
+    return [each for block in blocks[len(blocks) // 3 :] for each in block.modules() if isinstance(each, nn.Linear)]

@@ -120,7 +120,9 @@ class SideRT(nn.Module):
     def encode(self, images: Tensor) -> list[Tensor]:
         """Return the decoder's input for RGB pictures of (N, H, W, 3) with values from 0 to 1."""
         pixels = (images - images.new_tensor(_IMAGENET_MEAN)) / images.new_tensor(_IMAGENET_SPREAD)
-        return features.feature_maps(self.encoder.to(images.device), pixels.permute(0, 3, 1, 2))
+        if self.encoder.device != images.device:
+            self.encoder.to(images.device)
+        return features.feature_maps(self.encoder, pixels.permute(0, 3, 1, 2))
 
     def forward(
         self, source: Tensor | list[Tensor], size: tuple[int, int], gains: Sequence[Tensor] = ()

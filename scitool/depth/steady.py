@@ -32,14 +32,14 @@ class Steadier:
         self._picture: Floats | None = None
         self._log_depth: Array | None = None
 
-    def compare(self, rgb: Floats) -> Change | None:
-        """Return how a frame differs from the one before, or None if it starts a new shot."""
+    def compare(self, rgb: Floats, is_first: bool = False) -> Change | None:
+        """Return how a frame differs from the one before, or None if it starts a video or a new shot."""
         zoom = (_AREA / (rgb.shape[0] * rgb.shape[1])) ** 0.5
         size = [max(round(side * zoom), _LEAST_SIDE) for side in rgb.shape[1::-1]]
         small = cv2.resize(to_gray(rgb), size, interpolation=cv2.INTER_AREA)
         before, now = self._picture, as_floats(0.4 * small / (small.mean() + 1e-6))  # Flicker is no change.
         self._picture = now
-        if before is None or before.shape != now.shape:
+        if is_first or before is None or before.shape != now.shape:
             return None
         difference = now - before
         noise = 1.48 * float(np.median(np.abs(difference - cv2.blur(difference, (3, 3)))))

@@ -1,14 +1,15 @@
 """Depth maps and point clouds on disk."""
 
 from collections import defaultdict
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 
-from scitool.core.arrays import Array, Floats, describe_shape
+from scitool.core.arrays import Array, Floats, as_floats, describe_shape
 from scitool.core.errors import ScitoolError
 from scitool.io import formats
-from scitool.io.discovery.source import Source
+from scitool.io.discovery.source import Source, open_frames
 from scitool.io.formats import images
 
 PREVIEW_SUFFIX, MILLIMETRE_SUFFIX = ".preview.png", ".mm.png"
@@ -49,17 +50,24 @@ def depth_files(path: Path) -> dict[str, list[Path]]:
     }
 
 
-def write_millimetres(path: Path, metres: Floats) -> None:
-    """Write depth as a 16-bit PNG. A depth past 65.535 m becomes 0, which data sets use for an unknown one."""
-    values = np.where(metres < 65.535, metres * 1000 + 0.5, 0).astype(np.uint16)
-    images.write_picture(path, values, "depth in millimetres; 0 is out of range")
+def read_maps(path: Path) -> Iterator[Floats]:
+    """Yield the maps in a result of `scitool depth`, with their NaN."""
+    stack = open_frames(str(path))
+    return (as_floats(stack.fetch(number, number + 1)[0]) for number in range(len(stack)))
 
 
-def write_point_cloud(path: Path, metres: Floats, rgb: Array, focal_px: float) -> None:
-    """Write a binary PLY file in metres: x right, y down, and z away from a pinhole on the picture's middle."""
-    rows, columns = (np.arange(side) - (side - 1) / 2 for side in metres.shape)
-    points = np.empty(metres.shape, [("place", "<f4", 3), ("colour", "u1", 3)])
-    points["place"] = np.dstack([metres * columns / focal_px, metres * rows[:, None] / focal_px, metres])
+def write_millimetres(path: Path, depth: Floats, is_relative: bool) -> None:
+    """Write thousandths of depth as a 16-bit PNG. NaN and depth past 65.535 become 0, which data sets use for none."""
+    values = np.where(depth < 65.535, depth * 1000 + 0.5, 0).astype(np.uint16)
+    unit = "thousandths, relative" if is_relative else "millimetres"
+    images.write_picture(path, values, f"depth in {unit}; 0 is unknown or out of range")
+
+
+def write_point_cloud(path: Path, depth: Floats, rgb: Array, focal_px: float, is_relative: bool) -> None:
+    """Write a binary PLY file: x right, y down, and z away from a pinhole on the picture's middle."""
+    rows, columns = (np.arange(side) - (side - 1) / 2 for side in depth.shape)
+    points = np.empty(depth.shape, [("place", "<f4", 3), ("colour", "u1", 3)])
+    points["place"] = np.dstack([depth * columns / focal_px, depth * rows[:, None] / focal_px, depth])
     points["colour"] = rgb * 255 + 0.5
     properties = [f"property float {axis}" for axis in "xyz"] + [
         f"property uchar {each}" for each in ("red", "green", "blue")
@@ -67,8 +75,8 @@ def write_point_cloud(path: Path, metres: Floats, rgb: Array, focal_px: float) -
     header = [
         "ply",
         "format binary_little_endian 1.0",
-        "comment metres",
-        f"element vertex {metres.size}",
+        f"comment {'relative depth, of unknown scale' if is_relative else 'metres'}",
+        f"element vertex {depth.size}",
         *properties,
         "end_header\n",
     ]

@@ -76,6 +76,9 @@ def open_photographs(spec: str, sensor: Sensor | None = None) -> Photographs:
 def _with_exif(path: Path, stack: Stack) -> tuple[Stack, float | None]:
     try:
         with images.open_with_pillow(path) as image:
+            # A TIFF's and a JPEG's further pictures are thumbnails and the like.
+            if image.format not in ("TIFF", "MPO") and (count := getattr(image, "n_frames", 1)) > 1:
+                warn(f"{path} holds {count} pictures, and only one is read. Save them singly, or as a video.")
             exif = image.getexif()
             tags = dict(exif) | exif.get_ifd(ExifTags.IFD.Exif)
     except Image.UnidentifiedImageError:  # Pillow cannot open every TIFF, and cameras write none of those.
@@ -132,5 +135,10 @@ def _pictures_to_read(folder: Path, named: set[Path]) -> list[Path]:
 
 def _may_hold_pictures(path: Path) -> bool:
     if path.is_dir():
-        return not all(map(is_depth_output, images.pictures_in(path)))
+        try:
+            return path.is_symlink() or any(map(_may_hold_pictures, images.listing(path)))  # A link could loop.
+        except ScitoolError:
+            return True
+    if is_depth_output(path):
+        return False
     return path.suffix.lower() not in _NOT_PICTURES and path.name != MOVIE_NAME

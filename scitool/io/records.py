@@ -108,22 +108,47 @@ class CalibrationRecord(Record):
     contrast: float
 
 
-class DepthRecord(Record):
+class DistanceFit(_Model):
+    """This says how depth was fitted to known distances. Both errors are the largest share of any of them."""
+
+    scale: float
+    offset: float | None  # None where only the scale was fitted.
+    disagreement: float  # With a scale alone.
+    miss: float  # With this fit.
+    frames: int  # That it holds for, from the first.
+
+
+class DepthFindings(_Model):
+    """These are known only once all of an input's depth maps are made."""
+
+    unit: Literal["metres", "relative"] = "metres"  # Relative if any frame is.
+    relative_frames: list[tuple[int, int]] = []  # As ranges, with the end left out.
+    sceneries: list[str] = []  # Of the heads that were used, the commonest first.
+    unfamiliar_frames: int = 0  # How many were unlike the training data.
+    distance_fit: DistanceFit | None = None
+
+
+class DepthRecord(Record, DepthFindings):
     """This is the record of depth maps."""
 
     kind: Literal["depth"] = "depth"
     inputs: dict[str, Fingerprint]
     weights: Fingerprint
     device: str
-    unit: Literal["metres"] = "metres"
+    published_model: str | None = None
+    model_output: Literal["metres", "relative depth", "disparity"] = "metres"
     focal_length_px: float
     focal_length_is_a_guess: bool
     precision: str = "float32"
     steadied: bool = False
     scenery_given: str | None = None
-    sceneries: list[str] = []  # Of the heads that were used, the commonest first.
-    unfamiliar_frames: int = 0  # How many were unlike the training data.
+    distances: list[tuple[int, int, float]] = []  # X, Y and metres.
+    scene: tuple[int, int, int, int] | None = None  # X, Y, width and height of the part inside any bars.
     frame_times_ms: list[float] | None
+
+    def is_relative(self, frame: int) -> bool:
+        """Return whether a frame's values are relative depth, and not metres."""
+        return any(start <= frame < stop for start, stop in self.relative_frames)
 
 
 class Recipe(_Model):

@@ -1,4 +1,4 @@
-"""Depth in colour, with a bar that gives the metres."""
+"""Depth in colour, with a bar that gives the metres or says that it is relative."""
 
 from collections.abc import Iterable
 
@@ -12,8 +12,8 @@ Range = tuple[float, float]
 
 
 def depth_range(maps: Iterable[Floats]) -> Range:
-    """Return the near and far metres for a whole sequence, so that its movie does not flicker."""
-    ends = np.array([np.percentile(metres[::3, ::3], (1, 99)) for metres in maps])
+    """Return the near and far depth for a whole sequence, so that its movie does not flicker."""
+    ends = np.array([np.percentile(depth[np.isfinite(depth)][::7], (1, 99)) for depth in maps])
     near, far = float(ends[:, 0].min()), float(ends[:, 1].max())
     return near, max(far, near * 1.01)
 
@@ -23,12 +23,17 @@ def _coloured(shares: Array) -> Array:
     return cv2.applyColorMap(((1 - shares.clip(0, 1)) * 255).astype(np.uint8), cv2.COLORMAP_PLASMA)[..., ::-1]
 
 
-def preview(metres: Floats, ends: Range) -> Array:
-    """Return a depth map as an RGB picture with a colour bar.
+def preview(depth: Floats, ends: Range, is_relative: bool = False) -> Array:
+    """Return a depth map as an RGB picture with a colour bar. A pixel with no depth is black.
 
     The colours follow the logarithm of depth. Otherwise a street's sky would leave all that is near in one colour.
     """
     near, far = ends
     bar = _coloured(np.linspace(0, 1, 256)[None])
-    ticks = [f"{value:.2f} m" for value in np.geomspace(near, far, 3)]
-    return with_scale(_coloured(np.log(metres / near) / np.log(far / near)), bar, ticks)
+    values = np.geomspace(near, far, 3)
+    if is_relative:  # The word is at an end, since a narrow bar has no text in its middle.
+        ticks = [f"{values[0]:.3g} (relative)", *(f"{value:.3g}" for value in values[1:])]
+    else:
+        ticks = [f"{value:.2f} m" if near >= 1 else f"{value:.3g} m" for value in values]
+    colours = _coloured(np.nan_to_num(np.log(depth / near) / np.log(far / near)))
+    return with_scale(colours * np.isfinite(depth)[..., None], bar, ticks)

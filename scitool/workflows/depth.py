@@ -1,28 +1,23 @@
 """Pictures, videos and reconstructions to depth files."""
 
-from collections import Counter, deque
+from collections import deque
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from itertools import chain, islice
 from pathlib import Path
 
+import numpy as np
 from tqdm import tqdm
 
 from scitool.camera.profile import Sensor
 from scitool.core.allocator import reusing_memory
 from scitool.core.arrays import Array
-from scitool.core.errors import ScitoolError, first_few, warn
+from scitool.core.errors import ScitoolError, warn
 from scitool.core.overlap import read_ahead
-from scitool.depth.predictor import (
-    Estimate,
-    Picture,
-    Predictor,
-    check_focal_length,
-    pictures_of,
-    resized,
-    warn_of_unfamiliar,
-    white_of,
-)
+from scitool.depth.distances import Distance
+from scitool.depth.findings import Tally, warn_of
+from scitool.depth.pictures import Footage, Picture, check_focal_length, resized
+from scitool.depth.predictor import Estimate, Predictor
 from scitool.io import depth_maps, formats
 from scitool.io.discovery.batches import distinct_stems
 from scitool.io.discovery.source import Source, open_frames
@@ -35,8 +30,6 @@ from scitool.rendering.depth_previews import Range, depth_range, preview
 from scitool.rendering.overlays import stamp_time
 from scitool.rendering.panels import Look
 from scitool.workflows.invocation import Invocation
-
-_MOST_NAMED = 10  # Inputs, in one warning.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -77,6 +70,7 @@ class DepthOptions:
     sensor: Sensor
     scenery: str | None
     steady: bool
+    distances: tuple[Distance, ...]
 
 
 @dataclass(frozen=True)
@@ -85,14 +79,9 @@ class _Opened:
 
     spec: str
     stem: str
-    photographs: Photographs
-    white: float
-    focal_px: float | None
+    footage: Footage
     record: DepthRecord
     force: bool
-
-    def pictures(self) -> Iterator[Picture]:
-        return pictures_of(self.photographs.stack, self.white, self.focal_px, self.record.steadied)
 
 
 @dataclass(frozen=True)
@@ -103,8 +92,7 @@ class Outcome:
     already_done: int
     movie: Path | None
     failed: list[str]
-    sceneries: Counter[str]  # How many inputs were taken for each.
-    steadied: int
+    records: dict[str, DepthRecord]  # Of each input that has maps.
 
 
 def estimate_depths(
@@ -123,14 +111,9 @@ def estimate_depths(
     job = _Job(predictor, outputs, options, invocation, resume)
     invocation.say(f"{options.weights} on {predictor.device}.")
     job.run(stems)
-    if unfamiliar := [spec for spec, written in job.done.items() if written.is_unfamiliar]:
-        subject = first_few(unfamiliar, _MOST_NAMED)
-        warn_of_unfamiliar(f"{subject} are" if len(unfamiliar) > 1 else f"{subject} is")
-    if job.guessed:
-        warn(
-            f"The metres are a guess for {job.guessed} of {len(job.done)} inputs, whose focal length "
-            "is unknown. Give --focal-length in pixels, or a --profile with it."
-        )
+    records = {spec: written.record for spec, written in job.done.items()}
+    warn_of({spec: (each, each.shape[0]) for spec, each in records.items()}, predictor.network, options.distances)
+    _warn_of_focal_length(list(records.values()), outputs)
     movie = outputs.folder / MOVIE_NAME
     is_movie_done = resume and movie.exists() and len(job.skipped) == len(job.done) and not invocation.force
     if job.done and outputs.movie and not is_movie_done:
@@ -140,8 +123,23 @@ def estimate_depths(
         already_done=len(job.skipped),
         movie=movie if job.done and outputs.movie and not is_movie_done else None,
         failed=job.failed,
-        sceneries=Counter(written.record.sceneries[0] for written in job.done.values() if written.record.sceneries),
-        steadied=sum(written.record.steadied for written in job.done.values()),
+        records=records,
+    )
+
+
+def _warn_of_focal_length(records: list[DepthRecord], outputs: Outputs) -> None:
+    """Name what rests on a guessed focal length: SideRT's metres unless they were fitted, and any point cloud."""
+    guessed = [each for each in records if each.focal_length_is_a_guess]
+    unfitted = [each for each in guessed if not each.distance_fit or each.distance_fit.frames < each.shape[0]]
+    if in_metres := [each for each in unfitted if not each.published_model]:
+        subject, count = "The metres are", len(in_metres)
+    elif guessed and outputs.ply:
+        subject, count = "A point cloud's width and height are", len(guessed)
+    else:
+        return
+    warn(
+        f"{subject} a guess for {count} of {len(records)} inputs, whose focal length is unknown. "
+        "Give --focal-length in pixels, or a --profile with it."
     )
 
 
@@ -151,10 +149,6 @@ class _Written:
 
     path: Path
     record: DepthRecord
-
-    @property
-    def is_unfamiliar(self) -> bool:
-        return 2 * self.record.unfamiliar_frames >= self.record.shape[0]
 
 
 @dataclass
@@ -169,15 +163,14 @@ class _Job:
     done: dict[str, _Written] = field(default_factory=dict)
     skipped: set[str] = field(default_factory=set)
     failed: list[str] = field(default_factory=list)
-    guessed: int = 0
 
     @reusing_memory()
     def run(self, stems: dict[str, str]) -> None:
         readable = self._open_each(stems)
         with tqdm(total=len(stems), unit="image", leave=False, disable=None) as bar:
             # Several inputs are open at once, so that single pictures can share a batch.
-            while group := list(islice(readable, self.predictor.batch_size)):
-                bar.total += sum(len(each.photographs.stack) - 1 for each in group)
+            while group := list(islice(readable, self.predictor.network.batch_size)):
+                bar.total += sum(len(each.footage.stack) - 1 for each in group)
                 self._run_group(group, bar.update)
 
     def _open_each(self, stems: dict[str, str]) -> Iterator[_Opened]:
@@ -188,7 +181,7 @@ class _Job:
                 paths = [*self.outputs.of(stem), *self.outputs.extras(stem, len(photographs.stack) > 1).values()]
                 begun = _record_like(record, paths[0]) if self.resume else None
                 if begun and all(path.exists() for path in paths):
-                    self._note(spec, paths[0], begun)
+                    self.done[spec] = _Written(paths[0], begun)
                     self.skipped.add(spec)
                     continue
                 force = self.invocation.force or bool(begun)
@@ -197,8 +190,8 @@ class _Job:
                         f"{other} already exists, from other inputs or settings. Add --force to replace it."
                     )
                 # Reading it all now also finds any fault before its frames join a batch.
-                white = white_of(photographs.stack.frames())
-                yield _Opened(spec, stem, photographs, white, record.focal_length_px or None, record, force)
+                footage = Footage.of(photographs.stack, record.focal_length_px or None, self.options.distances)
+                yield _Opened(spec, stem, footage, record, force)
             except ScitoolError as error:
                 if len(stems) == 1:
                     raise
@@ -209,18 +202,19 @@ class _Job:
         waiting: deque[Picture] = deque()
 
         def pictures() -> Iterator[Picture]:
-            for picture in read_ahead(chain.from_iterable(each.pictures() for each in group)):
+            for picture in read_ahead(chain.from_iterable(each.footage.pictures() for each in group)):
                 waiting.append(picture)
                 yield picture
 
         def results() -> Iterator[tuple[Picture, Estimate]]:
-            for estimate in self.predictor.predict(pictures(), self.options.scenery):
+            options = self.options
+            for estimate in self.predictor.predict(pictures(), options.scenery, options.steady, options.distances):
                 advance()
                 yield waiting.popleft(), estimate
 
         stream = results()
         for opened in group:
-            self._write(opened, islice(stream, len(opened.photographs.stack)))
+            self._write(opened, islice(stream, len(opened.footage.stack)))
 
     def _record(self, spec: str, photographs: Photographs) -> DepthRecord:
         """Return an input's record as far as it is known before the work. An unknown focal length is 0."""
@@ -230,57 +224,51 @@ class _Job:
         return DepthRecord(
             command=self.invocation.command,
             inputs={"image": Fingerprint.of(formats.split_spec(spec)[0])},
-            weights=Fingerprint(**self.predictor.weights.fingerprint),
+            weights=Fingerprint(**self.predictor.network.fingerprint),
+            published_model=self.predictor.network.published_name,
+            model_output=self.predictor.network.output,
             device=self.predictor.device,
             focal_length_px=known_focal_px or 0,
-            precision=self.predictor.precision,
+            precision=self.predictor.network.precision,
             steadied=self.options.steady and len(stack) > 1,
             scenery_given=self.options.scenery,
+            distances=list(self.options.distances),
             focal_length_is_a_guess=not known_focal_px,
             shape=(len(stack), *stack.size),
             frame_times_ms=photographs.times_ms,
         )
 
-    def _note(self, spec: str, path: Path, record: DepthRecord) -> None:
-        self.done[spec] = _Written(path, record)
-        self.guessed += record.focal_length_is_a_guess
-
     def _write(self, opened: _Opened, results: Iterator[tuple[Picture, Estimate]]) -> None:
-        stack, record, sceneries = opened.photographs.stack, opened.record, Counter[str]()
-        paths, extras = self.outputs.of(opened.stem), self.outputs.extras(opened.stem, len(stack) > 1)
+        record, tally, is_sequence = opened.record, Tally(), len(opened.footage.stack) > 1
+        paths, extras = self.outputs.of(opened.stem), self.outputs.extras(opened.stem, is_sequence)
         with staged(*paths, *extras.values(), force=opened.force) as (tiff, picture_path, *extra_paths):
-            start, unfamiliar = formats.reserve_frames(tiff, "depth", record.shape, Spacing(record.frame_times_ms)), 0
+            start = formats.reserve_frames(tiff, "depth", record.shape, Spacing(record.frame_times_ms))
             with tiff.open("rb+") as maps:
                 maps.seek(start)
                 for number, (picture, estimate) in enumerate(results):
-                    maps.write(estimate.metres.data)
-                    sceneries[estimate.scenery] += 1
-                    unfamiliar += estimate.is_unfamiliar
+                    maps.write(estimate.depth.data)
+                    tally.add(estimate)
                     if number == 0:
                         record = record.model_copy(update={"focal_length_px": estimate.focal_px})
-                        shown = preview(estimate.metres, depth_range([estimate.metres]))
+                        shown = preview(estimate.depth, depth_range([estimate.depth]), estimate.is_relative)
                         images.write_picture(picture_path, shown, "depth preview")
                     for ending, path in zip(extras, extra_paths, strict=True):
-                        _write_extra(path / f"{number:04}{ending}" if len(stack) > 1 else path, picture, estimate)
-            found = {
-                "sceneries": [name for name, _ in sceneries.most_common() if name],
-                "unfamiliar_frames": unfamiliar,
-            }
-            record = record.model_copy(update=found)
+                        _write_extra(path / f"{number:04}{ending}" if is_sequence else path, picture, estimate)
+            record = record.model_copy(update={**dict(tally.findings()), "scene": opened.footage.scene})
             formats.add_record(tiff, record.text())
-        self._note(opened.spec, paths[0], record)
+        self.done[opened.spec] = _Written(paths[0], record)
 
     def write_movie(self, maps: list[_Written], movie: Path, look: Look) -> None:
         """Write all maps in order as a movie, at the first one's size."""
         from scitool.io.formats.video import write_mp4
 
-        ends: Range = depth_range(metres for written in maps for metres in open_frames(str(written.path)).frames())
+        ends: Range = depth_range(depth for written in maps for depth in depth_maps.read_maps(written.path))
         size = open_frames(str(maps[0].path)).size
 
         def pictures() -> Iterator[Array]:
             for written in maps:
-                for number, metres in enumerate(open_frames(str(written.path)).frames()):
-                    picture = preview(resized(metres, size), ends)
+                for number, depth in enumerate(depth_maps.read_maps(written.path)):
+                    picture = preview(resized(depth, size), ends, written.record.is_relative(number))
                     if written.record.frame_times_ms:
                         stamp_time(picture[: size[0]], written.record.frame_times_ms, number)
                     yield picture
@@ -292,9 +280,11 @@ class _Job:
 def _write_extra(path: Path, picture: Picture, estimate: Estimate) -> None:
     path.parent.mkdir(exist_ok=True)
     if path.suffix == ".ply":
-        depth_maps.write_point_cloud(path, estimate.metres, picture.rgb(), estimate.focal_px)
+        scene = picture.scene.slices if picture.scene else np.s_[:, :]
+        depth, rgb = estimate.depth[scene], picture.rgb()[scene]
+        depth_maps.write_point_cloud(path, depth, rgb, estimate.focal_px, estimate.is_relative)
     else:
-        depth_maps.write_millimetres(path, estimate.metres)
+        depth_maps.write_millimetres(path, estimate.depth, estimate.is_relative)
 
 
 def _record_like(wanted: DepthRecord, path: Path) -> DepthRecord | None:
@@ -306,7 +296,7 @@ def _record_like(wanted: DepthRecord, path: Path) -> DepthRecord | None:
 
     def deciding(record: DepthRecord) -> tuple[object, ...]:
         focal_px = None if record.focal_length_is_a_guess else record.focal_length_px
-        settings = focal_px, record.steadied, record.scenery_given
+        settings = focal_px, record.steadied, record.scenery_given, record.distances
         return record.inputs["image"].sha256, record.weights.sha256, record.shape, settings
 
     return found if isinstance(found, DepthRecord) and deciding(found) == deciding(wanted) else None

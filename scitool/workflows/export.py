@@ -3,6 +3,8 @@
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
+
 from scitool.camera.profile import Sensor
 from scitool.core.errors import ScitoolError
 from scitool.io.discovery.source import Source
@@ -75,6 +77,8 @@ def _panel(source: Source, label: str, sensor: Sensor) -> Panel:
     stored = source.pick("result", "truth", "measurement", "mask")
     role = source.stated_role(stored)
     stack = source.read_as(stored, role).stack()
+    if source.kind == "depth":  # It is NaN on bars, which few formats can hold.
+        stack = stack.map(np.nan_to_num, stack.shape[1:])
     spacing = spacing_of(source, len(stack))
     spacing = replace(spacing, pixel_size_um=sensor.pixel_size_um or spacing.pixel_size_um)
     return Panel(stack, label, spacing, role == "measurement")

@@ -32,3 +32,18 @@ def test_whatever_a_folder_leaves_out_is_named():
         shutil.copy(HEIC, f"phone/{name}")
     with pytest.warns(scitool.ScitoolWarning, match=r"left out 2\.MOV, 3\.CR3, burst\."):
         assert photographs_named(["phone"]) == [str(Path("phone/1.HEIC"))]
+
+
+def test_a_subfolder_is_named_whatever_lies_deep_inside_it():
+    for name in ("card/a.heic", "card/DCIM/100/b.heic", "card/clips/c.mov", "card/notes/d.txt"):
+        Path(name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(HEIC, name)
+    with pytest.warns(UserWarning, match=r"left out clips, DCIM\. "):
+        photographs_named(["card"])
+
+
+@pytest.mark.parametrize("name", ["x.avif", "x.webp"])
+def test_the_further_pictures_of_a_file_are_named(name):
+    Image.fromarray(RAMP).save(name, save_all=True, append_images=[Image.fromarray(255 - RAMP)])
+    with pytest.warns(UserWarning, match="holds 2 pictures"):
+        open_photographs(name)

@@ -11,7 +11,7 @@ from scitool.analysis.depth_metrics import MIN_DEPTH, Protocol
 from scitool.camera.bayer import to_gray
 from scitool.core.arrays import Array, Floats, as_floats
 from scitool.core.errors import ScitoolError, warn
-from scitool.depth.predictor import Picture, white_of
+from scitool.depth.pictures import Picture, white_of
 from scitool.io.depth_maps import depth_files, name_of, read_depth
 from scitool.io.formats import images
 from scitool.io.photographs import open_photographs

@@ -12,7 +12,7 @@ from torch.nn import functional
 
 from scitool.analysis.depth_metrics import depth_metrics
 from scitool.core.arrays import Floats
-from scitool.depth.predictor import resized
+from scitool.depth.pictures import resized
 from scitool.depth.sidert import SideRT
 from scitool.training.depth.pairs import Pair, draw_view
 

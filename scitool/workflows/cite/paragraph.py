@@ -203,14 +203,22 @@ class Paragraph:
         )
 
     def _depth(self, record: records.DepthRecord) -> list[str]:
-        weights, encoder = dict(record.weights), ""
-        if _is_shipped(weights):
-            name, work = ("Swin", works.SWIN) if "swin" in _file_name(weights) else ("DINOv2", works.DINOV2)
-            encoder = f" on a {name} encoder {self._cite(work)}"
+        weights, fit = dict(record.weights), record.distance_fit
+        if record.published_model:
+            network = f"the published model {record.published_model} ({_hash(weights)})"
+        else:
+            encoder = ""
+            if _is_shipped(weights):
+                name, work = ("Swin", works.SWIN) if "swin" in _file_name(weights) else ("DINOv2", works.DINOV2)
+                encoder = f" on a {name} encoder {self._cite(work)}"
+            network = f"a SideRT decoder {self._cite(works.SIDERT)}{encoder}, with {_weights(weights)}"
+        guess = "assumed to be " if record.focal_length_is_a_guess else ""
+        fitted = "scale was" if fit and fit.offset is None else "scale and offset were"
         return [
-            f"Depth was estimated by a SideRT decoder {self._cite(works.SIDERT)}{encoder}, with {_weights(weights)}.",
-            f"The focal length was {'assumed to be ' if record.focal_length_is_a_guess else ''}"
-            f"{record.focal_length_px:.4g} pixels.",
+            f"Depth was estimated by {network}.",
+            "" if record.published_model else f"The focal length was {guess}{record.focal_length_px:.4g} pixels.",
+            f"Its {fitted} fitted to {_counted(len(record.distances), 'known distance')}." if fit else "",
+            "The depth is relative, with an unknown scale." if record.unit == "relative" else "",
             "The scale was held steady from frame to frame." if record.steadied else "",
         ]
 
