@@ -115,6 +115,11 @@ class MethodFlags(SolverFlags):
     ] = None
     tv_weight: Annotated[float | None, typer.Option(metavar="W", help="GAP-TV's smoothing. Default: 0.17.")] = None
 
+    @property
+    def takes_default(self) -> bool:
+        """Whether the flags leave the method to scitool, which then picks a network."""
+        return self.method == "auto" and self.iterations is None and self.tv_weight is None
+
 
 def with_flag_groups(command: Callable[..., None]) -> Callable[..., None]:
     """Return the command with each parameter that is a group of flags replaced by that group's fields."""

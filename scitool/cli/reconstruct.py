@@ -7,6 +7,7 @@ import typer
 from scitool.cli import options
 from scitool.cli.console import invocation, report
 from scitool.cli.flag_groups import MethodFlags, Peak, RigFlags
+from scitool.cli.preloading import preload_torch
 from scitool.cli.wildcards import expanded
 from scitool.core.interpreter import importing
 
@@ -46,6 +47,8 @@ def reconstruct(
 ) -> None:
     """Get the frames back from snapshots. Writes RAW.METHOD.tif and a preview movie."""
     with importing():
+        if flags.takes_default:
+            preload_torch()
         from scitool.workflows.reconstruct import Destination, Reconstruction
 
     job = Reconstruction(

@@ -3,6 +3,7 @@
 import importlib
 
 from scitool.camera.capture import Camera, Capture
+from scitool.core.allocator import use_huge_pages
 from scitool.core.errors import ScitoolError, warn
 from scitool.core.interpreter import importing
 from scitool.core.wording import option
@@ -30,6 +31,8 @@ def choose(method: str | custom.Solver, options: MethodOptions, camera: Camera) 
         )
     if name is None:
         return custom.choose(method, options)
+    if name in _LEARNED:
+        use_huge_pages()
     with importing():
         folder = importlib.import_module(f"{__package__}.{FOLDERS[name]}")
     return folder.choose(options, camera)

@@ -6,6 +6,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
+
 from scitool.core import interpreter
 
 
@@ -40,3 +42,13 @@ def test_a_file_that_a_users_method_leaves_open_is_written(spawn, long_capture):
     said = process.communicate()[1]
     assert process.returncode == 0, said
     assert Path("log.txt").read_text() == "." * 12
+
+
+def test_the_program_gives_the_frames_that_a_plain_import_does(cli, spawn):
+    cli("simulate --size 32x32 --snapshots 1")
+    line = "reconstruct raw.mat --mask mask.mat --device cpu --precision float32 -o"
+    cli(line, "plain.npy")
+    process = spawn(f"{line} quick.npy")
+    said = process.communicate()[1]
+    assert process.returncode == 0, said
+    np.testing.assert_allclose(np.load("quick.npy"), np.load("plain.npy"), atol=1e-2)
