@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import Any
 
-_SPINS = 3000  # About a tenth of a millisecond, which bridges the gap between two operations.
+_SPINS = 10_000  # This is 0.1 to 0.5 ms, which bridges most gaps between two operations.
 _SOFT_PAUSE = 1
 _Function = ctypes.CFUNCTYPE(None, ctypes.c_void_p)
 _spins_long = False

@@ -47,7 +47,7 @@ for results in (found, map(solve, methods)):
 
 
 @pytest.mark.parametrize(
-    ("chosen", "expected"), [({}, "3000"), ({"GOMP_SPINCOUNT": "7"}, "7"), ({"OMP_WAIT_POLICY": "active"}, "None")]
+    ("chosen", "expected"), [({}, "10000"), ({"GOMP_SPINCOUNT": "7"}, "7"), ({"OMP_WAIT_POLICY": "active"}, "None")]
 )
 def test_openmp_spins_briefly_unless_the_user_has_chosen(chosen, expected):
     assert run("import os, scitool; print(os.environ.get('GOMP_SPINCOUNT'))", **chosen) == expected
