@@ -3,6 +3,7 @@
 import argparse
 import warnings
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 from benchmarks import (
@@ -26,7 +27,6 @@ from benchmarks.measure import DOCS, Table, hardware, publish
 SECTIONS: dict[str, Callable[[Path], Table]] = {
     "scenes": quality.benchmark_scenes,
     "recording": recording.quality,
-    "recording-cost": recording.cost,
     "masks": quality.mask_families,
     "rigs": quality.other_rigs,
     "lab": quality.lab_scenes,
@@ -57,6 +57,7 @@ SECTIONS: dict[str, Callable[[Path], Table]] = {
     "streaming": long_captures.streaming,
     "workers": long_captures.workers,
 }
+_AGAINST_EARLIER = {"start": start.against, "recording-cost": recording.cost}
 _UNTIMED = (
     "scenes",
     "recording",
@@ -79,22 +80,24 @@ _ON_OWN_PAGE = ("known-answers", "survival")
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("sections", nargs="*", help=f"Any of {', '.join(SECTIONS)}, start. Default: all but start.")
+    parser.add_argument("sections", nargs="*", help=f"Any of {', '.join(SECTIONS | _AGAINST_EARLIER)}. Default: all.")
     parser.add_argument(
         "--data", type=Path, default=Path("../shared/data"), help="Laid out as docs/benchmarks.md says."
     )
-    parser.add_argument("--earlier", type=Path, help="A checkout of commit 6beac09, for the section `start`.")
+    parser.add_argument("--earlier", type=Path, help=f"A checkout of 6beac09, for {' and '.join(_AGAINST_EARLIER)}.")
     parser.add_argument("--write", action="store_true", help="Update docs/benchmarks.md.")
     arguments = parser.parse_args()
-    sections = SECTIONS | {"start": lambda data: start.against(data, arguments.earlier)}
-    if "start" in arguments.sections and not (arguments.earlier and (arguments.earlier / "scitool").is_dir()):
-        parser.error("the section start needs --earlier, with a folder that holds a checkout of commit 6beac09")
+    sections = dict(SECTIONS)
+    if arguments.earlier and (arguments.earlier / "scitool").is_dir():
+        sections |= {name: partial(each, earlier=arguments.earlier) for name, each in _AGAINST_EARLIER.items()}
+    elif arguments.earlier or set(arguments.sections) & set(_AGAINST_EARLIER):
+        parser.error("give --earlier with a folder that holds a checkout of commit 6beac09")
     if unknown := set(arguments.sections) - set(sections):
         parser.error(f"there is no section {unknown.pop()}")
     if not arguments.data.is_dir() and set(arguments.sections or SECTIONS) - set(_ON_OWN_PAGE):
         parser.error(f"{arguments.data} is not a folder. Give --data; docs/benchmarks.md says what it holds.")
     warnings.filterwarnings("ignore", ".*left over")
-    for name in arguments.sections or SECTIONS:
+    for name in arguments.sections or sections:
         table = sections[name](arguments.data.resolve())
         if name in _ON_OWN_PAGE:
             publish(name, table, footer=None, write=arguments.write, page="keeps-and-loses.md")

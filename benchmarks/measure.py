@@ -43,9 +43,12 @@ def best_times(jobs: dict[str, Callable[[], object]], rounds: int, seconds_each:
     return best
 
 
-def command(line: str, *more: object, folder: str, threads: int | None = None) -> Finished:
-    """Run scitool in a process of its own. Peak memory needs Linux."""
+def command(
+    line: str, *more: object, folder: str, threads: int | None = None, checkout: Path | None = None
+) -> Finished:
+    """Run scitool, or another checkout of it, in a process of its own. Peak memory needs Linux."""
     limits = {f"{name}_NUM_THREADS": str(threads) for name in ("OMP", "MKL", "NUMBA")} if threads else {}
+    limits |= {"PYTHONPATH": str(checkout.resolve())} if checkout else {}
     arguments = [sys.executable, "-c", _WITH_PEAK, *line.split(), *map(str, more)]
     started = time.perf_counter()
     done = subprocess.run(arguments, cwd=folder, env=os.environ | limits, capture_output=True, text=True)

@@ -79,20 +79,16 @@ def quality(data: Path) -> Table:
     return table
 
 
-def cost(_: Path) -> Table:
-    """Time the whole command on a long capture, and find its peak memory."""
+def cost(_data: Path, earlier: Path) -> Table:
+    """Time the whole command on a long capture and find its peak memory, beside those of an `earlier` checkout."""
+    runs = ("", earlier), ("--separate", None), ("", None)
     with tempfile.TemporaryDirectory() as folder:
         command(f"simulate --snapshots {_SNAPSHOTS} --format h5", folder=folder)
         line = "reconstruct raw.h5 --mask mask.h5 --device cpu --force"
-        rounds = [[command(f"{line} {flag}", folder=folder) for flag in ("--separate", "")] for _ in range(2)]
-    alone, together = (min(each) for each in zip(*rounds, strict=True))
+        rounds = [[command(f"{line} {flag}", folder=folder, checkout=each) for flag, each in runs] for _ in range(2)]
+    seconds, megabytes, _ = zip(*(min(each) for each in zip(*rounds, strict=True)), strict=True)
     return [
-        ["", "`--separate`", "together", "ratio"],
-        ["seconds", f"{alone.seconds:.1f}", f"{together.seconds:.1f}", f"{together.seconds / alone.seconds:.2f}"],
-        [
-            "peak MB",
-            f"{alone.megabytes:.0f}",
-            f"{together.megabytes:.0f}",
-            f"{together.megabytes / alone.megabytes:.2f}",
-        ],
+        ["", "6beac09", "`--separate`", "together", "together over 6beac09"],
+        ["seconds", *(f"{each:.1f}" for each in seconds), f"{seconds[-1] / seconds[0]:.2f}"],
+        ["peak MB", *(f"{each:.0f}" for each in megabytes), f"{megabytes[-1] / megabytes[0]:.2f}"],
     ]
