@@ -2,8 +2,8 @@
 
 The default's weights are part of this network's checkpoint and are never trained here, so a stored file keeps its own
 start. That start solves adjacent snapshots together. It solves them four times, transposed, played backwards and
-moved, and takes the mean; training saves time by solving once. STFormer then takes one snapshot at a time, and sees views of the
-frames and the start's last features. For a Bayer capture it changes the brightness, and the colours stay the start's.
+moved, and takes the mean; training saves time by solving once. STFormer then takes one snapshot at a time, and sees
+views of the frames and the start's last features. For a Bayer capture it changes only the brightness.
 """
 
 from collections.abc import Mapping
