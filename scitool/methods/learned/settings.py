@@ -30,7 +30,7 @@ _HALF_TOLERANCE = 0.005  # Of the frames' size.
 # A first guess at the squared error over the variance among flips, which each snapshot then checks.
 # From `python -m benchmarks.error_factors`, on the training clips.
 _ERROR_FACTORS = {
-    "unrolled-gray": 14.1,
+    "unrolled-gray": 12.0,
     "unrolled-fast": 18.8,
     "unrolled-bayer": 13.1,
     "stformer-s": 32.4,

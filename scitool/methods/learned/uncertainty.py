@@ -20,10 +20,9 @@ _HIDDEN_PIXELS, _HIDDEN_SHARES = 300, (0.05, 0.15)
 _MEDIAN_SQUARE, _CLIP, _CLIPPED_MEAN = 0.455, 2.25, 0.778  # Of a standard normal variable's square.
 # A ratio is the hidden pixels' squared error over its predicted variance. Right error bars give less than 1, because
 # the errors have long tails. The noise's estimate errs too, so where noise is most of it, a ratio counts only so far.
-_USUAL_RATIO, _MOST_RAISE_BY_NOISE, _NOISE_DOUBT = 0.5, 1.5, 3
+_USUAL_RATIO, _MOST_RAISE_BY_NOISE, _NOISE_DOUBT = 0.5, 1.25, 3
 # From this ratio on, part of what passes for noise is texture that was lost, up to so many times the first guess.
-_RATIO_WITH_TEXTURE, _MOST_TEXTURE = 1.02, 2
-_RATIO_ERROR = 10  # Over the root of the pixel count. A small frame cannot show that it has no such texture.
+_RATIO_WITH_TEXTURE, _MOST_TEXTURE = 0.9, 3
 _DEMOSAIC_SHARE = 0.2  # Of a colour's finest detail, that is error where the sensor did not sample that colour.
 _LEAST = 1e-5  # Of white. Rounding alone leaves this much.
 
@@ -60,7 +59,7 @@ def deviation(snapshot: Snapshot, frames: Floats, variance: Floats, blind_frames
     ratio, beyond_noise = (_robust_mean(squares / (expected + each * noise[scored])) for each in (1, _NOISE_DOUBT))
     factor = max(min(ratio / _USUAL_RATIO, _MOST_RAISE_BY_NOISE), beyond_noise, 1)
     in_a_frame = smoothed(noise[None]) / (len(mask) / 2)  # The mask's mean square is 1/2.
-    texture = max(ratio + _RATIO_ERROR / noise.size**0.5 - _RATIO_WITH_TEXTURE, 0) * in_a_frame
+    texture = max(ratio - _RATIO_WITH_TEXTURE, 0) * in_a_frame
     total = factor * variance + np.minimum(texture[..., None] if snapshot.bayer else texture, _MOST_TEXTURE * variance)
     if snapshot.bayer:
         total += _demosaic_variance(frames, snapshot.bayer)
