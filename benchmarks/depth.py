@@ -31,7 +31,7 @@ _FOCAL_PX = {"nyu": 518.86, "kitti": 721.54}
 _CROPPED_PICTURES, _STILL_FRAMES = 12, 12
 _NOISE = 8  # Of 255.
 _ZOEDEPTH, _BASELINE = "Intel/zoedepth-nyu-kitti", "6beac09"
-_COMPARED_STEPS = {"nyu": 10, "kitti": 4}  # ZoeDepth would take over half an hour on all the pictures.
+_COMPARED_STEP = 10  # ZoeDepth would take over half an hour on all the pictures.
 _ROUNDS, _ZOEDEPTH_ROUNDS = 7, 1
 _ONE_THREAD = {f"{name}_NUM_THREADS": "1" for name in ("OMP", "MKL", "OPENBLAS", "NUMBA")}
 _AVX2_ONLY = {
@@ -69,11 +69,11 @@ def accuracy(data: Path) -> Table:
 def comparison(data: Path) -> Table:
     """Score and time the shipped weights beside ZoeDepth, and time them against the baseline commit."""
     times = _times(data)
-    table = [["weights", "NYU AbsRel", "KITTI AbsRel", "images a second", f"times {_BASELINE}"]]
+    table = [["weights", "AbsRel", "images a second", f"times {_BASELINE}"]]
     table[0] += ["AVX2 only: images a second", f"AVX2 only: times {_BASELINE}"]
     for weights in (*SHIPPED, _ZOEDEPTH):
-        scores = (_scores(data, name, f"--weights {weights}", step) for name, step in _COMPARED_STEPS.items())
-        table.append([f"`{weights}`", *(f"{each['abs_rel']:.3f}" for each in scores)])
+        scores = _scores(data, "nyu", f"--weights {weights}", _COMPARED_STEP)
+        table.append([f"`{weights}`", f"{scores['abs_rel']:.3f}"])
         for is_avx2 in (False, True):
             now, before = (np.array(times[weights, is_old, is_avx2]) for is_old in (False, True))
             table[-1] += [
@@ -117,7 +117,7 @@ def known_distances(_: Path) -> Table:
             scitool.estimate_depth(picture, focal_length=_STEREO_FOCAL_PX, weights=weights),
             np.random.default_rng(0),
         )
-        errors = [np.abs(depth / truth - 1)[valid].mean()]
+        errors = [np.abs(depth[valid] / truth[valid] - 1).mean()]
         for count in (1, 2, 5):
             draws = ([Distance(x, y, truth[y, x]) for y, x in rng.choice(pixels, count)] for _ in range(_DRAWS))
             fitted = (fit_distances(depth, distances, is_inverse=False).applied(depth) for distances in draws)
@@ -139,11 +139,14 @@ def bars(data: Path) -> Table:
     def as_jpeg(picture: Floats) -> Floats:
         return cv2.imdecode(cv2.imencode(".jpg", picture[..., ::-1].astype(np.uint8))[1], 1)[..., ::-1]
 
-    plain = np.array([median(each) for each in pictures])
     for name, (rows, columns) in {"at the sides": (0, 107), "above and below": (80, 0)}.items():
-        barred = [np.pad(each, ((rows, rows), (columns, columns), (0, 0))) for each in pictures]
-        changes = (np.abs([median(save(each)) for each in barred] / plain - 1).max() for save in (np.asarray, as_jpeg))
-        table.append([name, *(f"{each:.1%}" for each in changes)])
+        table.append([name])
+        for save in (np.asarray, as_jpeg):
+            barred = [save(np.pad(each, ((rows, rows), (columns, columns), (0, 0)))) for each in pictures]
+            ratios = [median(each) / median(each[rows : -rows or None, columns : -columns or None]) for each in barred]
+            table[-1].append(f"{np.abs(np.array(ratios) - 1).max():.1%}")
+    changes = (median(as_jpeg(each)) / median(each) - 1 for each in pictures)
+    table.append(["none: the change from compression alone", "", f"{max(map(abs, changes)):.1%}"])
     return table
 
 

@@ -104,8 +104,7 @@ class PublishedNetwork:
         """Return the model's own map of a picture, and the field of view in degrees if it gives one."""
         try:
             with torch.inference_mode(), without_tf32(self._device), quiet("transformers"):
-                pixels, margins = self._prepare(rgb)
-                outputs = self._model(pixel_values=pixels.to(self._device))
+                outputs = self._model(pixel_values=self._prepare(rgb).to(self._device))
         except (ValueError, RuntimeError, ZeroDivisionError) as error:
             raise ScitoolError(
                 f"{self.published_name} failed on a picture of {rgb.shape[1]}x{rgb.shape[0]} pixels "
@@ -114,9 +113,6 @@ class PublishedNetwork:
         values = as_floats(outputs.predicted_depth[0].cpu().numpy())
         if not np.isfinite(values).all():
             raise ScitoolError(f"{self.published_name} gave NaN or infinite values. Use another model.")
-        if any(margins):
-            (top, left), (height, width) = margins, rgb.shape[:2]
-            values = resized(values, (height + 2 * top, width + 2 * left))[top : top + height, left : left + width]
         degrees = getattr(outputs, "field_of_view", None)
         return values, None if degrees is None else float(degrees[0])
 
@@ -132,25 +128,25 @@ def _output_of(config: Any) -> Output:
 
 
 def _preparation(folder: Path, kind: str) -> Any:
-    """Return a function that gives a picture's input tensor, and the rows and columns that it added on each side."""
+    """Return a function that gives a picture's input tensor."""
     if kind in _PLAIN_INPUTS:
         stated, (side, mean, spread) = json.loads((folder / _PROCESSOR_NAME).read_bytes()), _PLAIN_INPUTS[kind]
         size = tuple(stated.get("size", {}).get(name, side) for name in ("height", "width"))
         means, spreads = (
             np.float32(stated.get(key) or each) for key, each in (("image_mean", mean), ("image_std", spread))
         )
-        return lambda rgb: (torch.from_numpy((resized(rgb, size) - means) / spreads).permute(2, 0, 1)[None], (0, 0))
+        return lambda rgb: torch.from_numpy((resized(rgb, size) - means) / spreads).permute(2, 0, 1)[None]
 
     from transformers.models.auto.image_processing_auto import AutoImageProcessor
 
     processor = AutoImageProcessor.from_pretrained(folder, trust_remote_code=False, backend="pil")
 
-    def prepare(rgb: Array) -> tuple[torch.Tensor, tuple[int, ...]]:
+    if kind == "zoedepth":  # Its mirrored margins shrink the scene, which then reads too far.
+        processor.do_pad = False
+
+    def prepare(rgb: Array) -> torch.Tensor:
         levels = (rgb * 255 + 0.5).astype(np.uint8)
-        pixels = processor(levels, input_data_format="channels_last", return_tensors="pt").pixel_values
-        # ZoeDepth mirrors the picture's edges outwards. Its own way of cutting them off needs torchvision.
-        is_padded = kind == "zoedepth" and processor.do_pad
-        return pixels.float(), tuple(int(3 * math.sqrt(side / 2)) * is_padded for side in rgb.shape[:2])
+        return processor(levels, input_data_format="channels_last", return_tensors="pt").pixel_values.float()
 
     return prepare
 

@@ -95,7 +95,7 @@ def test_depth_pro_is_scaled_by_the_focal_length(monkeypatch):
     np.testing.assert_allclose(scitool.estimate_depth(RGB, weights="model", focal_length=128), RAMP * 2, rtol=1e-5)
 
 
-def test_zoedepths_mirrored_margins_are_cut_off(monkeypatch):
+def test_zoedepth_sees_the_picture_without_margins(monkeypatch):
     model = save_model("zoedepth")
     monkeypatch.setattr(
         type(model), "__call__", lambda _, pixel_values: SimpleNamespace(predicted_depth=2 + pixel_values[:, 0])
