@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 import torch
 from hypothesis import settings
+from processes import OWN_TERMINAL, heed_ctrl_c
 
 from scitool import cli as command_line
 
@@ -67,18 +68,20 @@ def cli(capsys):
 
 @pytest.fixture
 def spawn():
-    """Starts scitool as a real process."""
+    """Starts scitool as a real process, in a terminal of its own."""
     started = []
+    heed_ctrl_c()
 
     def start(line, env=None, **options):
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True, "env": os.environ | (env or {})}
-        started.append(subprocess.Popen([sys.executable, "-m", "scitool", *line.split()], **pipes, **options))
+        command = [sys.executable, "-m", "scitool", *line.split()]
+        started.append(subprocess.Popen(command, **pipes | OWN_TERMINAL | options))
         return started[-1]
 
     yield start
     for process in started:
-        process.kill()
-        process.communicate()
+        with process:
+            process.kill()
 
 
 @pytest.fixture

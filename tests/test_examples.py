@@ -2,11 +2,13 @@ import json
 import os
 import re
 import runpy
+import shutil
 import subprocess
 import sys
 from pathlib import Path
 
 import numpy as np
+import pytest
 from scenes import record
 
 import scitool
@@ -20,6 +22,7 @@ def test_arrays(capsys):
     assert len(scitool.load("disc.gif")) == 16
 
 
+@pytest.mark.skipif(not shutil.which("sh"), reason="needs a POSIX shell")
 def test_rig_to_movie():
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     done = subprocess.run(

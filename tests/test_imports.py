@@ -68,7 +68,8 @@ def test_every_library_is_declared_and_none_is_used_by_a_private_name():
         for name in imported_names(path.read_text("utf-8")):
             library, *inner = name.split(".")
             if library not in (*sys.stdlib_module_names, "scitool"):
-                assert {each.lower().replace("_", "-") for each in distributions[library]} & set(words), name
+                providers = distributions.get(library, [library])  # Triton is installed only on Linux.
+                assert {each.lower().replace("_", "-") for each in providers} & set(words), name
                 assert not any(part.startswith("_") for part in inner), name
 
 

@@ -29,13 +29,14 @@ from scitool.cli import (
     train,
     view,
 )
-from scitool.cli.console import complain, say, showing_notices
+from scitool.cli.console import complain, say, set_output_encoding, showing_notices
 from scitool.cli.flag_groups import with_flag_groups
 from scitool.core import interpreter
 from scitool.core.allocator import own_process
 from scitool.core.errors import ScitoolError, is_out_of_memory
+from scitool.core.signals import END_SIGNALS
 
-_OUTPUT_FAULTS = errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EPIPE
+_DISK_FAULTS = errno.ENOSPC, errno.EDQUOT, errno.EFBIG
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -102,7 +103,7 @@ def run(arguments: list[str]) -> None:
             complain(error)
             sys.exit(1)
         except Exception as error:
-            if isinstance(error, OSError) and error.errno in _OUTPUT_FAULTS:
+            if isinstance(error, OSError) and (error.errno in _DISK_FAULTS or _is_closed_pipe(error)):
                 _give_up_printing(error)
             if not is_out_of_memory(error):
                 raise
@@ -113,10 +114,20 @@ def run(arguments: list[str]) -> None:
             sys.exit(1)
 
 
+def _is_closed_pipe(error: OSError) -> bool:
+    """Tell whether the reader of standard output has gone. Windows only says "Invalid argument", so try once more."""
+    if error.errno == errno.EINVAL:
+        try:
+            print(flush=True)
+        except OSError:
+            return True
+    return error.errno == errno.EPIPE
+
+
 def _give_up_printing(error: OSError) -> NoReturn:
     """End a command whose standard output has failed. Any file's fault has become a ScitoolError by now."""
     os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Or Python would try again as it exits.
-    if error.errno != errno.EPIPE:  # A reader that has seen enough is no fault.
+    if error.errno in _DISK_FAULTS:  # A reader that has seen enough is no fault.
         say("error: Standard output cannot be written: its disk is full. Make room, or send it elsewhere.")
     sys.exit(1)
 
@@ -128,8 +139,9 @@ def main() -> None:
     os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")  # It would search every installed package for them.
     own_process()
     interpreter.own_interpreter()
-    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # Unwind, so partial files are removed.
+    set_output_encoding()
+    for each in END_SIGNALS:
+        signal.signal(each, lambda number, _: sys.exit(128 + number))  # Unwind, so partial files are removed.
     try:
         run(sys.argv[1:])
     except SystemExit as stop:

@@ -2,7 +2,10 @@
 
 import functools
 import logging
+import os
 import shlex
+import stat
+import subprocess
 import sys
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
@@ -16,6 +19,12 @@ from scitool.rendering.tables import printable
 
 if TYPE_CHECKING:
     from scitool.workflows.invocation import Invocation
+
+
+def set_output_encoding() -> None:
+    """Let standard output take any name. A file gets UTF-8, since the code pages of Windows lack most letters."""
+    is_utf8 = stat.S_ISREG(os.fstat(sys.stdout.fileno()).st_mode) and not os.environ.get("PYTHONIOENCODING")
+    sys.stdout.reconfigure(encoding="utf-8" if is_utf8 else None, errors="backslashreplace")  # type: ignore[union-attr]
 
 
 def say(text: str) -> None:
@@ -72,8 +81,13 @@ def complain(error: ScitoolError) -> None:
     say(f"error: {error}")
 
 
+def as_typed(arguments: Sequence[str]) -> str:
+    """Return the command that has these arguments, quoted for this system's shell."""
+    return (subprocess.list2cmdline if os.name == "nt" else shlex.join)(["scitool", *arguments])
+
+
 def invocation(context: typer.Context, force: bool = False) -> "Invocation":
     """Return what a workflow needs to know of the running command."""
     from scitool.workflows.invocation import Invocation
 
-    return Invocation(command=shlex.join(["scitool", *context.obj]), say=say, complain=complain, force=force)
+    return Invocation(command=as_typed(context.obj), say=say, complain=complain, force=force)

@@ -1,10 +1,9 @@
 """The `scitool demo` command."""
 
-import shlex
 from pathlib import Path
 
 from scitool.cli import options
-from scitool.cli.console import say
+from scitool.cli.console import as_typed, say
 
 
 def demo(
@@ -32,5 +31,5 @@ def demo(
         ["eval", fast, learned],
         ["export", raw, fast, learned, truth, *labels, "-o", movie, *again],
     ):
-        say(f"$ scitool {shlex.join(step)}")
+        say(f"$ {as_typed(step)}")
         app(step, prog_name="scitool", obj=step, standalone_mode=False)

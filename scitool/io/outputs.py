@@ -22,6 +22,8 @@ NO_ROOM = {
     errno.EDQUOT: "your disk quota is used up",
     errno.EFBIG: "the file would be larger than this disk or account allows",
 }
+# Windows has no text for a used-up quota, which it reports as a full disk. Its "Unknown error" would match any.
+_NO_ROOM_TEXTS = {code: text for code in NO_ROOM if not (text := os.strerror(code)).startswith("Unknown")}
 _FULL_BYTES = 2**20
 
 
@@ -160,9 +162,9 @@ def _lack_of_room(error: BaseException | None, output: Path) -> str | None:
     """Libraries bury the system's error in their own, or in its text. NumPy only says that a write fell short."""
     fell_short = False
     while error:
-        for code, cause in NO_ROOM.items():
-            if getattr(error, "errno", None) == code or os.strerror(code) in str(error):
-                return cause
+        for code, text in _NO_ROOM_TEXTS.items():
+            if getattr(error, "errno", None) == code or text in str(error):
+                return NO_ROOM[code]
         fell_short |= isinstance(error, OSError) and "requested and" in str(error)
         error = error.__cause__ or error.__context__
     if not fell_short:

@@ -53,7 +53,8 @@ def join(requested_device: str) -> Iterator[ProcessGroup]:
     if device != "cpu":
         device = choose_device(f"cuda:{os.environ['LOCAL_RANK']}")
         torch.cuda.set_device(device)
-    distributed.init_process_group("gloo" if device == "cpu" else "nccl")
+    # PyTorch for Windows has no NCCL.
+    distributed.init_process_group("nccl" if device != "cpu" and distributed.is_nccl_available() else "gloo")
     # It is said of 1x1 convolutions, whose two layouts are the same memory.
     warnings.filterwarnings("ignore", "Grad strides do not match bucket view strides")
     try:

@@ -13,6 +13,7 @@ from pathlib import Path
 
 from aiohttp import web
 
+from scitool.core.signals import END_SIGNALS
 from scitool.viewer.server import serving
 
 
@@ -57,7 +58,7 @@ def _stop_signals() -> Iterator[threading.Event]:
             raise KeyboardInterrupt
         stopped.set()
 
-    before = {each: signal.signal(each, stop) for each in (signal.SIGINT, signal.SIGTERM)}
+    before = {each: signal.signal(each, stop) for each in (signal.SIGINT, *END_SIGNALS)}
     try:
         yield stopped
     finally:

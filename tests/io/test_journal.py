@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+from processes import IS_WINDOWS, when_closed
 from scenes import record
 
 import scitool
@@ -77,7 +78,10 @@ def test_a_snapshot_that_never_reached_the_disk_is_solved_again(cli, stop, long_
     np.testing.assert_array_equal(np.load("out.npy"), scitool.reconstruct(*long_capture, "gap-tv"))
 
 
-@pytest.mark.parametrize("ending", ["npy", "tif", "h5"])
+held_open = pytest.mark.skipif(IS_WINDOWS, reason="Windows lets nobody move an HDF5 file that is being read")
+
+
+@pytest.mark.parametrize("ending", ["npy", "tif", pytest.param("h5", marks=held_open)])
 @pytest.mark.parametrize("is_replaced", [False, True])
 def test_an_input_that_goes_away_or_is_replaced_stops_the_run(cli, monkeypatch, long_capture, ending, is_replaced):
     meas, mask = long_capture
@@ -88,7 +92,7 @@ def test_an_input_that_goes_away_or_is_replaced_stops_the_run(cli, monkeypatch, 
         formats.write_frames(Path(f"{name}.{ending}"), "meas", meas.shape, [values], made.text())
 
     def swap():
-        Path(f"raw.{ending}").rename("kept")
+        when_closed(Path(f"raw.{ending}").rename, "kept")
         if is_replaced:
             Path(f"other.{ending}").rename(f"raw.{ending}")
 

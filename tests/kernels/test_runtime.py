@@ -121,6 +121,20 @@ def test_a_full_disk_is_no_error_and_leaves_nothing(empty_cache, monkeypatch):
     assert not list(Path("cache").glob("*/*"))
 
 
+def test_a_folder_that_refuses_new_files_is_tried_once(stored, monkeypatch):
+    tries = []
+
+    def refusing(*given):
+        tries.append(given)
+        assert len(tries) == 1
+        raise PermissionError(errno.EACCES, "Access is denied")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "open", refusing)
+        cache.write(NAME, b"other code")
+    assert (len(tries), cache.read(NAME)) == (1, b"machine code")
+
+
 def test_a_kernel_is_compiled_here_if_no_other_process_can_start(stored, monkeypatch):
     stored.write_bytes(b"")
     monkeypatch.setattr(sys, "executable", str(Path("missing", "python").resolve()))

@@ -1,7 +1,6 @@
 """Dask, with real processes on this machine."""
 
 import os
-import signal
 import subprocess
 import sys
 import threading
@@ -10,6 +9,7 @@ import urllib.request
 from pathlib import Path
 
 import numpy as np
+import psutil
 import pytest
 from distributed import Client, LocalCluster, Security
 from scenes import record
@@ -66,7 +66,7 @@ def test_a_killed_worker_loses_nothing(spawn):
         victim = next(iter(client.run(os.getpid).values()))
         process = spawn(f"{SLOW} --scheduler {cluster.scheduler_address}")
         wait_for_progress(process)
-        os.kill(victim, signal.SIGKILL)
+        psutil.Process(victim).kill()
         assert process.wait(120) == 0, process.communicate()
     np.testing.assert_array_equal(np.load("out.npy"), whole(method="gap-tv", iterations=2500))
 

@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+from processes import IS_WINE
 from scenes import capture
 
 import scitool
@@ -186,6 +187,7 @@ def test_processes_draw_different_batches_of_one_shape():
     assert (leader[:, 1] != follower[:, 1]).all()
 
 
+@pytest.mark.skipif(IS_WINE, reason="PyTorch's launcher crashes under Wine, before it starts scitool")
 def test_two_processes_take_the_steps_of_one_that_sees_both_batches(cli, monkeypatch):
     launcher = "-m torch.distributed.run --standalone --local-addr 127.0.0.1 --nproc-per-node 2 -m scitool"
     command = f"train unrolled {SMALL} --steps 1"

@@ -4,7 +4,6 @@ import io
 import os
 import queue
 import re
-import signal
 import urllib.error
 import urllib.request
 import webbrowser
@@ -14,6 +13,7 @@ import numpy as np
 import pytest
 import tifffile
 from PIL import Image
+from processes import IS_WINDOWS, press_ctrl_c
 from scenes import capture
 
 import scitool
@@ -61,12 +61,13 @@ def test_stepping_reading_values_and_losing_the_server(cli, serve, page):
     page.keyboard.press(" ")
     expect(page.locator("#position")).not_to_contain_text("frame 23 ")
     expect(page.locator("#record")).to_contain_text("<img src=x>")
-    process.send_signal(signal.SIGINT)
+    press_ctrl_c(process)
     assert process.wait(30) == 0
     expect(page.locator("#alert")).to_contain_text("Viewing has finished")
     expect(page.locator("body")).to_have_class("finished")
 
 
+@pytest.mark.skipif(IS_WINDOWS, reason="Windows allows no < or > in a name")
 def test_a_wipe_zoom_and_an_odd_name(serve, page):
     np.save("<b>.npy", np.full((2, 40, 60), 100.0))
     np.save("dark.npy", np.zeros((2, 40, 60)))

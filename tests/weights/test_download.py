@@ -1,5 +1,6 @@
 """`--weights stformer-base`, against a server on loopback."""
 
+import shutil
 import subprocess
 import threading
 from dataclasses import replace
@@ -85,6 +86,7 @@ def test_offline_it_says_what_to_copy_where(cli, server):
     cli(RUN)
 
 
+@pytest.mark.skipif(not shutil.which("git"), reason="needs git")
 def test_the_blob_id_is_gits():
     Path("file").write_bytes(bytes(range(256)))
     by_git = subprocess.check_output(["git", "hash-object", "--no-filters", "file"], text=True)

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from processes import IS_WINDOWS
 from scenes import capture
 
 import scitool
@@ -95,6 +96,7 @@ def test_only_the_snapshots_with_truth_are_scored(cli):
     assert compared(cli, "c.npz --method gap-tv")["mean"]["gap-tv"]["psnr"] == expected["psnr"]
 
 
+@pytest.mark.skipif(IS_WINDOWS, reason="Windows allows no |, < or > in a name")
 def test_names_stay_text_in_each_form(cli, scenes):
     name = "=a_b|&%$#{}~^<i>.npz"
     Path("scenes/a.npz").rename(name)

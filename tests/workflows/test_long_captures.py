@@ -1,13 +1,14 @@
 """Ranges, folders and interruptions, with real processes."""
 
 import os
-import resource
-import signal
+import subprocess
 import tracemalloc
 from pathlib import Path
 
 import numpy as np
+import psutil
 import pytest
+from processes import IS_WINE, ask_to_end, files_limited_to, press_ctrl_c
 from scenes import capture
 from slow_runs import SLOW, wait_for_progress
 
@@ -28,20 +29,24 @@ def test_a_folder_goes_on_past_a_bad_capture_and_resumes(cli):
     Path("data/broken.h5").write_text("no")
     run = "reconstruct data --mask data/mask.mat --method gap-tv --no-preview -o data"
     result = cli.run(run)
-    assert (result.code, "1 of 3 captures failed: data/broken.h5" in result.err) == (1, True)
+    assert (result.code, f"1 of 3 captures failed: data{os.sep}broken.h5" in result.err) == (1, True)
     assert sorted(path.name for path in Path("data").glob("*.tif")) == ["raw.mat.gap-tv.tif", "raw.npy.gap-tv.tif"]
     Path("data/broken.h5").unlink()
     assert cli(f"{run} --resume").out.count("already done") == 2
 
 
-@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
+needs_break = pytest.mark.skipif(IS_WINE, reason="Wine cannot send Ctrl-Break")
+
+
+@pytest.mark.parametrize("stop", [press_ctrl_c, pytest.param(ask_to_end, marks=needs_break), subprocess.Popen.kill])
 def test_a_stopped_run_resumes_to_the_same_frames(cli, spawn, long_capture, stop):
-    process = spawn(SLOW, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL))
+    process = spawn(SLOW)
     wait_for_progress(process)
-    process.send_signal(signal.SIGSTOP)
+    frozen = psutil.Process(process.pid)
+    frozen.suspend()
     assert "Another run" in cli.run(f"{SLOW} --force").err
-    process.send_signal(stop)
-    process.send_signal(signal.SIGCONT)
+    frozen.resume()
+    stop(process)
     assert "Traceback" not in process.communicate()[1]
     assert not Path("out.npy").exists()
     assert "--resume" in cli.run(SLOW).err
@@ -54,7 +59,7 @@ def test_a_stopped_run_resumes_to_the_same_frames(cli, spawn, long_capture, stop
 def test_a_full_disk_is_resumed_but_not_with_other_input(cli, spawn, long_capture):
     run = "reconstruct c.npz --method gap-tv -o out.npy"
     expected = scitool.reconstruct(*long_capture, "gap-tv")
-    process = spawn(run, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (int(4.5 * SNAPSHOT_BYTES),) * 2))
+    process = spawn(run, **files_limited_to(int(4.5 * SNAPSHOT_BYTES)))
     assert "out.npy cannot be written: the file would be larger" in process.communicate()[1]
     assert not Path("out.npy").exists()
     original = Path("c.npz").read_bytes()

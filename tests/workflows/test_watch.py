@@ -19,10 +19,13 @@ import numpy as np
 import pytest
 import tifffile
 from joining import make_methods_join
+from processes import IS_WINDOWS, press_ctrl_c, when_closed
 from scenes import capture, psnr, record
 
 import scitool
 from scitool.camera.masks import seeded_mask
+from scitool.io import formats
+from scitool.io.records import Record
 from scitool.pipeline.live import LiveSolver
 from scitool.workflows import page
 from scitool.workflows.watch import arrivals
@@ -162,7 +165,7 @@ def test_ctrl_c_finishes_the_queue_and_a_second_keeps_it_for_a_resume(cli, durin
         assert "of 12 snapshots left to solve" in result.err
         assert "--resume" in result.err
         for number in range(11):  # Our own copies are enough.
-            Path(f"camera/f{number}.tif").unlink()
+            when_closed(Path(f"camera/f{number}.tif").unlink)
         cli(f"{SAVE} --resume --stop-after 12")
     assert_saved(shots)
 
@@ -254,7 +257,7 @@ def test_a_name_that_is_rewritten_all_the_time_gives_only_whole_shots(serve, sho
             time.sleep(0.001)
             file.write(data[6000:])
         time.sleep(0.019)
-    process.send_signal(signal.SIGINT)
+    press_ctrl_c(process)
     assert process.wait(60) == 0
     whole = {hashlib.sha256(each.tobytes()).hexdigest()[:16]: n for n, each in enumerate(images)}
     taken = [whole[shot[3]] for shot in record("out.npy")["watched"]["shots"]]
@@ -263,10 +266,29 @@ def test_a_name_that_is_rewritten_all_the_time_gives_only_whole_shots(serve, sho
     assert_saved(images[taken])
 
 
+@pytest.mark.skipif(not IS_WINDOWS, reason="only Windows refuses to delete an open file")
+@pytest.mark.parametrize("ending", ["tif", "npy", "h5", "mat"])
+def test_no_file_stays_open_once_it_is_taken(during, shots, ending):
+    """The camera's software could not move or delete one that did."""
+
+    def act(shown):
+        for number in range(3):
+            made = Record(kind="other", command="", shape=shots[:1].shape)
+            formats.write_frames(Path(f"next.{ending}"), "meas", made.shape, [shots[number][None]], made.text())
+            Path(f"next.{ending}").rename(f"camera/f{number}.{ending}")
+        shown.has(3)
+        wait_for(lambda: shown.state()["saved"] == 3)
+        for path in list(Path("camera").glob("f*")):
+            when_closed(path.unlink)
+
+    assert during(SAVE, act).code == 0
+    assert_saved(shots[:3])
+
+
 def test_a_torn_image_that_looked_whole_is_replaced_once_it_is(during, shots):
     def overwrite(image):
         np.save("next.npy", image)
-        Path("next.npy").replace("camera/live.npy")
+        when_closed(Path("next.npy").replace, "camera/live.npy")
 
     def act(shown):
         for count, image in enumerate([shots[0], shots[1], np.vstack([shots[3][:24], shots[2][24:]])], 1):
@@ -290,7 +312,7 @@ def test_a_ring_of_names_gives_each_shot_once_and_counts_those_missed(during, sh
             with looking:
                 for number in burst:
                     tifffile.imwrite(f"camera/ring{number % 3}.tif", shots[number])
-                    os.utime(f"camera/ring{number % 3}.tif", (number, number))
+                    when_closed(os.utime, f"camera/ring{number % 3}.tif", (number, number))
             if count < 11:
                 shown.has(count)
 
@@ -307,7 +329,7 @@ def test_a_file_that_is_renamed_counts_once(cli, during, shots, name):
             tifffile.imwrite(f"camera/{name}", shots[number])
             shown.has(max(number, name != "tmp.tif"))
             time.sleep(0.08)
-            Path(f"camera/{name}").rename(f"camera/f{number}.tif")
+            when_closed(Path(f"camera/{name}").rename, f"camera/f{number}.tif")
 
     assert "missed" not in during(SAVE, act).err
     assert record("out.npy")["watched"]["files"] == {f"f{number}.tif": 1 for number in range(4)}
@@ -320,11 +342,12 @@ def test_a_file_that_is_renamed_counts_once(cli, during, shots, name):
 def test_preallocated_files_are_waited_for_whatever_their_clock_says(during, shots, clock):
     def act(_):
         paths = [f"camera/f{number}.npy" for number in range(3)]
-        files = [np.lib.format.open_memmap(path, "w+", np.float32, shots[0].shape) for path in paths]
-        for path, file, image in zip(paths, files, shots, strict=False):
+        for path in paths:
+            np.lib.format.open_memmap(path, "w+", np.float32, shots[0].shape)
+        for path, image in zip(paths, shots, strict=False):
             for rows in (slice(0), slice(24), slice(47), slice(48)):
-                file[rows] = image[rows]
-                os.utime(path, (time.time() + clock,) * 2)
+                np.load(path, "r+")[rows] = image[rows]  # Windows sets the time only of a closed file.
+                when_closed(os.utime, path, (time.time() + clock,) * 2)
                 time.sleep(0.04)
 
     during(f"{SAVE} --stop-after 3", act)

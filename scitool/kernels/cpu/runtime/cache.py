@@ -2,7 +2,7 @@
 
 import hashlib
 import os
-import tempfile
+import uuid
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -79,10 +79,10 @@ def _seal(name: str, code: bytes) -> bytes:
 
 
 def _replace(path: Path, content: bytes) -> None:
-    handle, name = tempfile.mkstemp(dir=path.parent)
-    partial = Path(name)
+    # On Windows, `mkstemp` would take a refusal for a name in use, and try two billion others.
+    partial = path.with_name(uuid.uuid4().hex)
     try:
-        with os.fdopen(handle, "wb") as file:
+        with open(partial, "xb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
             file.write(content)
         partial.chmod(0o644)  # Other users of this installation may read it.
         partial.replace(path)
