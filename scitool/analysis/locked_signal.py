@@ -20,7 +20,8 @@ _WIDTHS = (0.8, 1.6, 3.2)  # Of the texture's Gaussian correlation, in pixels.
 _ROUGHNESS = 10.0 ** np.arange(-4, 1.1, 0.5)  # The variance that neighbours do not share, over that which they do.
 _MOST_ROUNDS = 4
 _FAINT, _CLEAR = 0.1, 4  # A step in the gains needs no further round under this size, or this many standard errors.
-_LEAST_GAIN = 0.15  # Dividing by a dark frame's own gain would leave out the pixels that show it to be dark.
+_LEAST_GAIN = 0.15  # Dividing by a dark frame's own gain would give mostly noise.
+_LEAST_LEVEL = 0.3  # Of a tile's mean value.
 _LEAST_LIGHT = 0.3  # Of the mean. Dividing by less would give mostly noise.
 
 
@@ -51,7 +52,7 @@ def _fit_near(
 ) -> LockedSignal | None:
     """Fit how the gains differ from a `guess`, whose mean is 1."""
     light, contrasts = guess @ patterns, helmert(len(patterns))
-    usable = light > _LEAST_LIGHT * light.mean()
+    usable = patterns.sum(0) > _LEAST_LIGHT * patterns.sum(0).mean()
     keys = np.column_stack([(places - places.min(0)) // (_TILE * step), places % step])
     _, tiles = np.unique(keys[usable], axis=0, return_inverse=True)
     counts = np.bincount(tiles)
@@ -70,7 +71,7 @@ def _fit_near(
 
 
 def _fit_tile(values: Array, terms: Array, places: Array) -> tuple[Array, Array]:
-    """Return the factors of all terms but the first, and their precision, under the likeliest texture."""
+    """Return the other terms' factors over the first one's, and their precision, under the likeliest texture."""
     freedom = len(values) - len(terms)
     best: tuple[float, Array, Array] = np.inf, np.zeros(len(terms)), np.zeros((len(terms), len(terms)))
     for variances, waves in _texture_modes(tuple(places.ravel().tolist())):
@@ -84,7 +85,8 @@ def _fit_tile(values: Array, terms: Array, places: Array) -> tuple[Array, Array]
             if loss < best[0]:
                 best = loss, factors, normal / scale
     _, factors, normal = best
-    return factors[1:], normal[1:, 1:] - np.outer(normal[1:, 0], normal[0, 1:]) / normal[0, 0]
+    level = max(factors[0], _LEAST_LEVEL)
+    return factors[1:] / level, level**2 * (normal[1:, 1:] - np.outer(normal[1:, 0], normal[0, 1:]) / normal[0, 0])
 
 
 @functools.lru_cache(maxsize=8)  # Rectangular regions share their shapes.

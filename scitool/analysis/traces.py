@@ -49,7 +49,7 @@ def trace(
         errors.append(as_floats(np.sqrt(fit.variances)))
         if (number - numbers.start) % math.ceil(len(numbers) / _WATCHED_SNAPSHOTS) == 0:
             unrest.add(design.without_scaling(fit), design.likeness)
-    brightness = np.abs(np.nan_to_num(values)).mean((0, 1))
+    brightness = np.sqrt(np.square(np.nan_to_num(values), dtype=float).mean((0, 1)))
     return Traces(np.concatenate(values), np.concatenate(errors), unrest.is_notable(brightness))
 
 

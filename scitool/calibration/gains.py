@@ -20,6 +20,7 @@ _SURE, _LIKELY = 3.5, 2.0  # In standard errors: for the clearest gain, and then
 _SURE_TOGETHER = 5  # In standard deviations of chi-squared.
 _AGREEING_SHARE = 0.75  # Of the parts, that must show a third of a gain or more.
 _LEAST = 0.001
+_LEAST_LIGHT = 0.1  # Of the mean.
 _PATCH, _QUICK_PIXELS, _WORTH_A_FIT = 8, 16_384, 3.0
 _FEW_PATCHES = 64  # These would miss what a fit finds, and a fit of so few is quick.
 
@@ -45,9 +46,11 @@ def gains_in(view: View, camera: Camera) -> Array:
     for _ in range(_ROUNDS):
         still, before = StillFit(view, gains, camera), gains
         rows = still.weighted(map(still.of_light, view.mask))
+        if np.median(gains) < _DARK:  # A flash's texture would drown the other frames, except where it is masked.
+            rows /= still.light / still.light.mean() + _LEAST_LIGHT
         sums = [products(part) for band in np.array_split(rows, _PARTS, 1) for part in np.array_split(band, _PARTS, 2)]
         gains = _normalised(before + least_squares(with_even_gains(np.sum(sums, 0), before, is_sharp)))
-        if np.abs(gains - before).max() < _NOTABLE:
+        if np.all(np.abs(gains - before) < _NOTABLE * np.minimum(gains / _DARK, 1)):
             break
     telling = [each for each in sums if each.trace() > 0.02 * np.median([other.trace() for other in sums])]
     if len(telling) < _PARTS:

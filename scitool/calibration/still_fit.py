@@ -71,7 +71,8 @@ def with_even_gains(sums: Array, gains: Array, is_sharp: bool = False) -> Array:
     )
     pulled = sums.copy()
     pulled[own, own] += pull
-    pulled[own, -1] -= pull @ (gains / gains.mean() - 1) * gains.mean()
+    # The gains' common factor never shows. A pull along it would dim a flash, and so upset the frames beside it.
+    pulled[own, -1] -= pull @ (gains - gains @ gains / gains.sum())
     return pulled
 
 

@@ -8,6 +8,8 @@ from scenes import capture, lab_capture, psnr, record
 
 import scitool
 from scitool.camera.coding import pattern_change
+from scitool.camera.masks import seeded_mask
+from scitool.simulation.drawing import clouds
 
 SIZE, INNER = (128, 144), np.s_[:, 8:-8, 8:-8]
 DIM_ENDS = np.float32([0.7, 1, 1, 1, 1, 1, 1, 0.7])[:, None, None]
@@ -182,3 +184,11 @@ def test_compare_knows_a_drifted_capture_from_a_truth(cli):
     drifted, true = json.loads(cli("compare a.npy b.npy --mask mask.npy --method gap-tv --json").out)["results"]
     assert "left_out_error" in drifted
     assert "psnr" in true
+
+
+@pytest.mark.parametrize(("kind", "times"), [("binary", 15), ("binary", 100), ("constant", 25)])
+def test_the_frames_beside_a_flash_of_the_whole_picture_keep_their_light(kind, times):
+    still, mask = 40 + 10 * clouds((64, 64), 4, np.random.default_rng(0)), seeded_mask(kind, (8, 64, 64), 0)
+    truth = still.clip(1) * np.where(np.arange(8) == 3, times, 1)[:, None, None]
+    frames = scitool.reconstruct(scitool.simulate(truth, mask), mask)
+    assert frames.mean((1, 2)) == pytest.approx(truth.mean((1, 2)), rel=0.06)

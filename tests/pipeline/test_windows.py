@@ -8,7 +8,7 @@ import scitool
 from scitool.camera.masks import run_mask, seeded_mask
 from scitool.camera.timing import Timing
 from scitool.io.journal import Journal
-from scitool.methods.learned.dead_time import dead_times
+from scitool.methods.learned.dead_time import changes_in, dead_times
 from scitool.methods.learned.runner import Learned
 from scitool.methods.method import Snapshot
 from scitool.pipeline.windows import Windows, blend
@@ -99,7 +99,7 @@ def test_dead_time_is_read_from_the_measurements(kind, grain, speed):
     video = np.stack([warp(picture, rows - speed * time, columns + speed * time / 2) for time in range(20)])
     for dead in (0, 2, 4):
         snapshots = [Snapshot(scitool.simulate(video[at : at + 8], mask), mask, 0.0) for at in (0, 8 + dead)]
-        assert 8 * dead_times(snapshots)[0] == pytest.approx(dead, abs=0.7 + 0.2 * dead)
+        assert 8 * dead_times(snapshots, changes_in(snapshots))[0] == pytest.approx(dead, abs=0.7 + 0.2 * dead)
 
 
 def test_known_times_reach_the_network(cli, monkeypatch):
@@ -172,3 +172,20 @@ def test_one_run_for_each_pixel_is_nearly_as_good_as_a_random_mask():
     masks = run_mask(truth.shape, rng, 4, wraps=True), seeded_mask("binary", truth.shape, 0)
     by_runs, by_chance = (psnr(scitool.reconstruct(scitool.simulate(truth, each), each), truth) for each in masks)
     assert by_runs > by_chance - 2.5
+
+
+def test_a_step_in_the_light_keeps_its_size():
+    truth, mask = landscape(0.5, 16) * np.repeat([1, 1.05], 8)[:, None, None], seeded_mask("binary", (8, 64, 80), 0)
+    frames = scitool.reconstruct(scitool.simulate(truth, mask), mask, align=False)
+    assert frames[8].mean() / frames[7].mean() == pytest.approx(truth[8].mean() / truth[7].mean(), abs=0.01)
+
+
+def test_margins_do_not_spoil_the_edges_of_a_pan():
+    def score(size, **options):
+        truth, mask = landscape(0.7, 8)[:, :size, :size], seeded_mask("binary", (8, 64, 80), 0)[:, :size, :size]
+        return psnr(scitool.reconstruct(scitool.simulate(truth, mask), mask, align=False, **options), truth)
+
+    usual = score(48)
+    assert score(45) > usual - 0.4
+    assert score(48, effort="best") > usual
+    assert score(48, method="stformer") > usual - 0.1

@@ -137,18 +137,19 @@ def test_a_light_locked_to_the_camera_is_kept(lit, tolerance):
     assert np.mean(np.abs(values - truth) < 2 * errors) > 0.8
 
 
-def traced_tiles(gains, glow=0):
+def traced_tiles(gains, glow=0, kind="binary"):
     """The values of a coarse, strong texture's tiles under changing light, less the truth, and their errors."""
-    rng, mask = np.random.default_rng(1), seeded_mask("binary", (8, *SIZE), 2)
+    rng, mask = np.random.default_rng(1), seeded_mask(kind, (8, *SIZE), 2)
     frames = ((120 + 40 * clouds(SIZE, 6, rng)).clip(5)[..., None] * gains + glow).transpose(2, 0, 1)
     values, errors = scitool.trace(rng.poisson(4 * scitool.simulate(frames, mask)) / 4, mask, TILES, align=False)
     return values - np.column_stack([frames[:, each == TILES].mean(1) for each in range(1, 25)]), errors
 
 
 @pytest.mark.filterwarnings("error")
-@pytest.mark.parametrize("dark", [0.0, 0.1, 0.4])
-def test_errors_cover_the_bright_frames_of_a_strobe(dark):
-    wrong, errors = traced_tiles(np.where(np.arange(32) % 8 == 2, 2, 2 * dark))
+@pytest.mark.parametrize(("dark", "kind"), [(0, "binary"), (0, "constant"), (0.1, "binary"), (0.4, "binary")])
+def test_errors_cover_the_bright_frames_of_a_strobe(dark, kind):
+    wrong, errors = traced_tiles(np.where(np.arange(32) % 8 == 2, 2, 2 * dark), kind=kind)
+    assert errors.max() < 15
     assert np.sqrt(np.square(wrong / errors)[2::8].mean()) < 1.15
 
 

@@ -15,7 +15,7 @@ import numpy as np
 from scitool.camera import bayer
 from scitool.camera.forward import still_image
 from scitool.core.arrays import Array, as_floats
-from scitool.methods.learned.dead_time import dead_times
+from scitool.methods.learned.dead_time import Change, changes_in, dead_times
 from scitool.methods.learned.runs import Run
 from scitool.methods.method import Snapshot
 from scitool.methods.own_scale import Scale
@@ -28,6 +28,7 @@ _MAX_RANGE_RATIO = 8  # As between a dark snapshot and a lit one.
 # These are dead times in exposures. Under the first, an estimate counts as none. Past the second, joining moving
 # scenes often costs more than it gains. Past the third, the networks have not been trained.
 _LEAST_GAP, _MAX_MOVING_GAP, _MAX_GAP = 0.09, 0.28, 1.0
+_LEAST_STEP, _STEP_OVER_MOTION = 0.008, 0.2  # Of the scene's range, and of its change in half an exposure.
 _SHRINK = 2  # This also takes each Bayer cell's mean.
 _DETAIL_SIGMAS = 1.0, 6.0  # In shrunk pixels. Finer detail is mostly the mask's trace, and coarser the lighting.
 _MAX_PAN = 1 / 8  # Of each side.
@@ -40,18 +41,25 @@ def with_gaps_from_data(snapshots: Sequence[Snapshot], ranges: Sequence[Scale]) 
     """
     if len(snapshots) == 1:
         return list(snapshots)
-    seen = dead_times(Run.scaled(snapshots, ranges)[0].snapshots)
+    scaled = Run.scaled(snapshots, ranges)[0].snapshots
+    seen = dead_times(scaled, changes := changes_in(scaled))
     # A camera's dead time is the same throughout, so all the boundaries tell it.
     usual = float(np.median([each for each in seen if each <= _MAX_MOVING_GAP] or [0]))
     details = map(_detail, snapshots, ranges)
     joined = [snapshots[0]]
-    for later, own, pair, pictures in zip(snapshots[1:], seen, pairwise(ranges), pairwise(details), strict=True):
+    boundaries = zip(snapshots[1:], seen, changes, pairwise(ranges), pairwise(details), strict=True)
+    for later, own, change, pair, pictures in boundaries:
         count, (least, most) = len(later.mask), sorted(each.span for each in pair)
         stated = (later.gap or 0) / count
-        jumps = own > (_LEAST_GAP if stated > _MAX_MOVING_GAP else _MAX_MOVING_GAP + stated)
+        jumps = own > (_LEAST_GAP if stated > _MAX_MOVING_GAP else _MAX_MOVING_GAP + stated) or _light_steps(change)
         is_cut = jumps or stated > _MAX_GAP or most > _MAX_RANGE_RATIO * least or not _are_alike(*pictures)
         joined.append(replace(later, gap=None if is_cut else count * (stated or (usual if usual > _LEAST_GAP else 0))))
     return joined
+
+
+def _light_steps(change: Change) -> bool:
+    """Tell whether the light jumps by enough that a network, which would smooth that over, loses by joining."""
+    return abs(change.step) > max(_LEAST_STEP, _STEP_OVER_MOTION * max(change.within, 0) ** 0.5)
 
 
 def _are_alike(first: Array, second: Array) -> bool:

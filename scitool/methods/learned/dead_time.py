@@ -25,6 +25,7 @@ _BLOCK = 4
 _SIGMA = 1.0  # In blocks.
 _DEVIATIONS = 3  # A change counts only beyond this many standard errors.
 _CLEAR = 10  # With a change of this many, the coarse scale is enough.
+_CLEAR_STEP = 4  # Standard errors.
 _TEXTURE_DEVIATIONS = 1
 _LEAST_CHANGE = 0.15  # Of the detail's variance. A smaller change, as in a vibration, can mislead no network.
 _AROUND = as_floats([[0.5, 1, 0.5], [1, 0, 1], [0.5, 1, 0.5]])
@@ -43,6 +44,7 @@ class Change(NamedTuple):
     within: float
     across: float
     error: float
+    step: float  # The jump in the whole picture's light at the boundary, or 0 where chance could explain it.
 
     def dead_time(self) -> float:
         """Return the dead time in exposures. It is drawn towards 0 where the scene changes too little to tell."""
@@ -50,9 +52,13 @@ class Change(NamedTuple):
         return (((max(self.across, 0) + floor) / (max(self.within, 0) + floor)) ** 0.5 - 1) / 2
 
 
-def dead_times(snapshots: Sequence[Snapshot]) -> list[float]:
+def changes_in(snapshots: Sequence[Snapshot]) -> list[Change]:
+    """Return the change at each boundary of adjacent snapshots."""
+    return [change_between(*pair) for pair in pairwise(map(trend_of, snapshots))]
+
+
+def dead_times(snapshots: Sequence[Snapshot], changes: Sequence[Change]) -> list[float]:
     """Return the dead time at each boundary of adjacent snapshots, in exposures. It is near 0 if nothing moves."""
-    changes = (change_between(*pair) for pair in pairwise(map(trend_of, snapshots)))
     return [
         change.dead_time() if change.within > _CLEAR * change.error else max(change.dead_time(), _from_texture(*pair))
         for change, pair in zip(changes, pairwise(snapshots), strict=True)
@@ -92,8 +98,10 @@ def change_between(earlier: Trend, later: Trend) -> Change:
     across = later.mean - earlier.mean - (earlier.rise + later.rise) / 4
     independent = max(across.shape[1] / (4 * np.pi * _SIGMA**2), 1)
     error = np.square(within[0] - within[1]).mean() / 2 / independent**0.5
+    jumps = (across - (earlier.rise + later.rise) / 4).mean(0)
+    step = float(jumps.mean()) * (abs(jumps.mean()) > _CLEAR_STEP * jumps.std() / independent**0.5)
     # A product of two independent estimates has no part of their noise, as a square would.
-    return Change(float(within.prod(0).mean()), float(across.prod(0).mean()), float(error))
+    return Change(float(within.prod(0).mean()), float(across.prod(0).mean()), float(error), float(step))
 
 
 def _from_texture(earlier: Snapshot, later: Snapshot) -> float:

@@ -16,6 +16,7 @@ from scitool.camera import bayer
 from scitool.core.arrays import Floats, as_floats
 from scitool.methods.learned import uncertainty
 from scitool.methods.learned.runs import adjacent_groups
+from scitool.methods.learned.tiling import away_from_edges
 from scitool.methods.method import Method, Snapshot, Solution
 
 # The axes of time, rows and columns that each reverses, and the rows and columns that it then adds in front.
@@ -76,7 +77,9 @@ class Flipped:
                     squares[number] += difference**2
             for snapshot, first, total, square in zip(group, firsts, totals, squares, strict=True):
                 mean = total / len(_FLIPS)
-                frames, variance = first + mean if self.averages else first, (square - total * mean) / (len(_FLIPS) - 1)
+                inside = away_from_edges(height, width).reshape(height, width, *[1] * (first.ndim - 3))
+                frames = first + inside * mean if self.averages else first
+                variance = (square - total * mean) / (len(_FLIPS) - 1)
                 yield Spread(snapshot, as_floats(frames), variance, next(solved) if self.error_factor else None)
 
     def _variants(self, group: list[Snapshot]) -> Iterator[Snapshot]:
@@ -97,7 +100,7 @@ def _flipped(group: list[Snapshot], axes: tuple[int, ...]) -> Iterator[Snapshot]
 
     def mirror(images: Floats) -> Floats:
         mirrored = np.flip(images, tuple(axis - 3 for axis in axes if axis))
-        return np.pad(mirrored, [(0, 0)] * (images.ndim - 2) + [(top, 0), (left, 0)], "reflect")
+        return np.pad(mirrored, [(0, 0)] * (images.ndim - 2) + [(top, 0), (left, 0)])  # As dead pixels.
 
     for snapshot, gap in zip(group, [None, *gaps], strict=True):
         mirrored = snapshot.with_images(mirror)

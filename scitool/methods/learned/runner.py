@@ -144,16 +144,17 @@ class Learned:
     def _padded(self, run: Run, window: Window = np.s_[:, :]) -> Run:
         """Return a window of the padded run.
 
-        Reflection keeps each pixel's colour, and a reflected capture is a true capture of the reflected scene.
+        The margin is dead pixels. Older and published weights get a reflection, which keeps each pixel's colour, but
+        turns the scene's motion round and so costs up to 2 dB on a small picture.
         """
-        places = [
-            np.pad(np.arange(span.stop - span.start), (span.start, -span.stop % self._network.side_multiple), "reflect")
-            for span in self._inside(run)
-        ]
-        if tuple(map(len, places)) == run.snapshots[0].meas.shape:
+        margins = [(span.start, -span.stop % self._network.side_multiple) for span in self._inside(run)]
+        if not np.any(margins):
             return run.with_images(itemgetter((..., *window)))
-        rows, columns = (each[span] for each, span in zip(places, window, strict=True))
-        padded = run.with_images(lambda images: images.take(rows, -2).take(columns, -1))
+        sides = list(zip(run.snapshots[0].meas.shape, margins, window, strict=True))
+        rows, columns = (np.pad(np.arange(length), margin, "reflect")[span] for length, margin, span in sides)
+        is_inside = np.outer(*(np.pad(np.ones(length, bool), margin)[span] for length, margin, span in sides))
+        is_kept = is_inside if self._network.joins_snapshots else True
+        padded = run.with_images(lambda images: images.take(rows, -2).take(columns, -1) * is_kept)
         return replace(padded, snapshots=[replace(each, bayer=each.bayer and "RGGB") for each in padded.snapshots])
 
     def _solve(self, run: Run) -> list[Floats]:

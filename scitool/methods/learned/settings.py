@@ -31,7 +31,7 @@ _HALF_TOLERANCE = 0.005  # Of the frames' size.
 # From `python -m benchmarks.error_factors`, on the training clips.
 _ERROR_FACTORS = {
     "unrolled-gray": 12.0,
-    "unrolled-fast": 18.8,
+    "unrolled-fast": 13.6,
     "unrolled-bayer": 13.1,
     "stformer-s": 32.4,
 }

@@ -10,6 +10,7 @@ from scitool.core.allocator import release_free_memory
 from scitool.core.arrays import Floats
 
 Window = tuple[slice, slice]
+_EDGE = 6  # Pixels.
 
 
 def _spans(length: int, longest: int, overlap: int, multiple: int) -> list[slice]:
@@ -51,3 +52,9 @@ def solve_in_tiles(
         frames[:, rows, columns] += solve((rows, columns)) * weights.reshape(weights.shape + (1,) * (len(shape) - 3))
     release_free_memory()  # Checking and previewing frames this large need room of their own.
     return frames
+
+
+def away_from_edges(height: int, width: int) -> Floats:
+    """Return weights that fall to 0 at the picture's edges, where a solve with an added margin is the worse."""
+    down, across = (np.minimum(np.arange(n), np.arange(n)[::-1]).clip(max=_EDGE) / _EDGE for n in (height, width))
+    return np.outer(down, across).astype(np.float32)

@@ -12,9 +12,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from scitool.core.devices import constant
+from scitool.core.devices import constant, to_device
 from scitool.kernels.layout import BLOCK
 from scitool.methods.learned.inputs import Inputs, Projection
+from scitool.methods.learned.tiling import away_from_edges
 from scitool.methods.stformer.network import Architecture, STFormer, rggb_sites
 from scitool.methods.unrolled import views
 from scitool.methods.unrolled.correspondences import enlarged
@@ -51,7 +52,8 @@ class Refiner(STFormer):
             state = start.run_stages(inputs)
             frames = start.finished(state)
             if others is not None:
-                frames = others.add_(frames).div_(4)
+                share = to_device(torch.from_numpy(away_from_edges(*frames.shape[2:4]) / 4), frames.device)
+                frames = others.sub_(frames, alpha=3).mul_(share[..., None] if inputs.is_mosaic else share).add_(frames)
                 state.frames = (frames * rggb_sites(state.frames)).sum(-1) if inputs.is_mosaic else frames
             neighbours = start.neighbours(state)
         count = len(frames)
