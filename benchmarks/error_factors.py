@@ -21,7 +21,7 @@ from scitool.training.video.clips import load_clips
 from scitool.training.video.examples import Examples, Rig
 
 _EXAMPLES, _SIDE = 24, 64
-_COVERED = 0.89  # By two deviations, in the median example, before the hidden pixels raise the uncertainty.
+_COVERED = 0.94  # By two deviations, in the median example, before the hidden pixels raise the uncertainty.
 _METHODS = (
     ("unrolled", "standard", None),
     ("unrolled", "fast", None),
