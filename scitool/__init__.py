@@ -20,7 +20,7 @@ if TYPE_CHECKING:
         trace_motion,
     )
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = [
     "Operator",
     "ScitoolError",

@@ -15,6 +15,7 @@ from scitool.io import formats, profiles
 
 SAMPLES = Path(__file__).with_name("samples") / "v1"
 SECOND = SAMPLES.with_name("v0.2.0")  # Still format 1, with the keys that this release added.
+THIRD = SAMPLES.with_name("v0.3.0")  # So is this.
 
 
 @pytest.mark.parametrize("ending", ["tif", "mat", "h5", "npy", "npz"])
@@ -88,3 +89,17 @@ def test_a_checkpoint_with_two_heads_gives_the_metres_it_gave(scenery):
     options = {"weights": "heads.safetensors", "encoder": "dinov2", "scenery": scenery, "precision": "float32"}
     metres = scitool.estimate_depth(np.load("picture.npy"), **options)
     np.testing.assert_allclose(metres, np.load(f"{scenery}.npy"), rtol=1e-3)
+
+
+def test_a_result_of_the_third_release():
+    assert scitool.load(THIRD / "result.tif").shape == (8, 24, 28)
+    assert record(THIRD / "result.tif")["settings"]["separate"] is False
+
+
+@pytest.mark.parametrize("network", ["unrolled", "stformer"])
+def test_checkpoints_that_join_snapshots_give_the_frames_they_gave(network):
+    """These are tiny networks with made-up values."""
+    capture, options = np.load(THIRD / "capture.npz"), {"noise": 2, "align": False, "device": "cpu"}
+    weights = THIRD / f"{network}.safetensors"
+    frames = scitool.reconstruct(capture["meas"], capture["mask"], weights=weights, precision="float32", **options)
+    np.testing.assert_allclose(frames, np.load(THIRD / f"{network}-frames.npy"), atol=0.1)

@@ -81,9 +81,7 @@ def report_outcome(outcome: "Outcome") -> None:
     if outcome.corrections:
         report(f"  rig corrected: {', '.join(outcome.corrections)}")
     if gains := record.frame_gains:
-        size = (
-            f"whole frames are {min(gains):.2f} to {max(gains):.2f} times as bright as their snapshot's usual one"
-        )
+        size = f"whole frames are {min(gains):.2f} to {max(gains):.2f} times as bright as their snapshot's usual one"
         fate = (
             "That is kept. If the rig causes it, add --deflicker." if record.flicker == "kept" else "That is taken out."
         )

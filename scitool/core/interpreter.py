@@ -56,7 +56,7 @@ def note_users_code() -> None:
 
 def exit_without_teardown() -> None:
     """Have the process end in success once its threads and exit handlers have run, without unloading its libraries."""
-    if not _has_run_users_code:
+    if not _has_run_users_code and os.name == "posix":  # Windows would unload them anyway, with their threads killed.
         atexit.register(id, _ExitOnRelease())  # Python releases a handler's arguments after all handlers have run.
 
 
