@@ -28,7 +28,7 @@ _MAX_RANGE_RATIO = 8  # As between a dark snapshot and a lit one.
 # These are dead times in exposures. Under the first, an estimate counts as none. Past the second, joining moving
 # scenes often costs more than it gains. Past the third, the networks have not been trained.
 _LEAST_GAP, _MAX_MOVING_GAP, _MAX_GAP = 0.09, 0.28, 1.0
-_LEAST_STEP, _STEP_OVER_MOTION = 0.008, 0.2  # Of the scene's range, and of its change in half an exposure.
+_LEAST_STEP, _STEP_OVER_MOTION = 0.02, 1.2  # Of the scene's range, and of its change in half an exposure.
 _SHRINK = 2  # This also takes each Bayer cell's mean.
 _DETAIL_SIGMAS = 1.0, 6.0  # In shrunk pixels. Finer detail is mostly the mask's trace, and coarser the lighting.
 _MAX_PAN = 1 / 8  # Of each side.

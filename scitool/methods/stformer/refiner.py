@@ -90,11 +90,12 @@ def _sum_of_other_views(start: UnrolledNetwork, inputs: Inputs) -> Tensor:
 
 
 def _solved_moved(start: UnrolledNetwork, inputs: Inputs, rows: int, columns: int) -> Tensor:
-    """Solve the scene at another place on the start's grid of blocks. A mosaic moves by whole cells."""
-    step, (height, width) = start.side_multiple // BLOCK, inputs.meas.shape[1:]
+    """Solve the scene at another place on the start's grid of blocks. The margin is dead pixels."""
+    step, (height, width) = start.side_multiple // BLOCK, inputs.meas.shape[1:]  # Whole cells of a mosaic.
     top, left = rows * step, columns * step
     margins = left, start.side_multiple - left, top, start.side_multiple - top
-    moved = inputs.with_images(lambda images: functional.pad(images, margins, "reflect"))
+    moved = inputs.with_images(lambda images: functional.pad(images, margins, "replicate"))
+    moved = moved._replace(meas=functional.pad(inputs.meas, margins), mask=functional.pad(inputs.mask, margins))
     return start(moved)[:, :, top : top + height, left : left + width]
 
 
