@@ -75,7 +75,11 @@ def depth(
     ] = None,
     distance: Annotated[
         list[str] | None,
-        typer.Option(metavar="X,Y=METRES", help="A pixel's known depth, which fixes the scale. Give it once for each."),
+        typer.Option(
+            metavar="X,Y=METRES",
+            help="The known depth, along the lens's axis, of the pixel in column X and row Y from the top left. "
+            "It fixes the scale. Repeat the flag for more pixels.",
+        ),
     ] = None,
     profile: options.ProfileName = None,
     select: options.Select = None,
@@ -103,6 +107,8 @@ def depth(
     from scitool.workflows.depth import DepthOptions, Outputs, estimate_depths
     from scitool.workflows.invocation import raise_for
 
+    if distance and (stray := [each for each in images if re.fullmatch(r"\d+,\d+=[\d.]+m?", each)]):
+        raise ScitoolError(f"{stray[0]} looks like a distance. Put --distance before each one.")
     rig = options.rig(profile, select=select)
     outcome = estimate_depths(
         expanded(images),
@@ -127,8 +133,8 @@ def depth(
         beside = [name for name, is_written in (("a preview", True), ("a PNG", png), ("a PLY", ply)) if is_written]
         others = f"; the same for {len(outcome.maps) - 1} more of the inputs" if len(outcome.maps) > 1 else ""
         relative = sum(each.unit == "relative" for each in outcome.records.values())
-        unit = "as relative depth" if relative == len(outcome.records) else "in metres"
-        unit += f" except for {relative} marked relative" if 0 < relative < len(outcome.records) else ""
+        unit = "as relative depth" if relative == len(outcome.records) and not distance else "in metres"
+        unit += f" except for what is marked relative in {relative}" if relative and unit == "in metres" else ""
         report(f"wrote {outcome.maps[0]} with {' and '.join(beside)}{others}, {unit}")
     _report_findings(outcome.records)
     if outcome.movie:

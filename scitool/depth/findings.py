@@ -12,6 +12,7 @@ from scitool.depth.predictor import Estimate
 from scitool.io.records import DepthFindings, DistanceFit
 
 _MOST_NAMED = 10  # Inputs, in one warning.
+_MOST_INDOORS = 30  # Metres.
 _USUAL_DISAGREEMENT = 0.1  # A map of a room is about this far off at any pixel.
 
 
@@ -61,11 +62,11 @@ def warn_of(inputs: Mapping[str, tuple[DepthFindings, int]], network: Network, d
     relative, cut, disagreeing = [], [], []
     for name, (found, frames) in inputs.items():
         if count := sum(stop - start for start, stop in found.relative_frames):
-            relative.append(name if count == frames else f"{name} (in {count} of {frames} frames)")
-        if (fit := found.distance_fit) and fit.frames < frames:
-            cut.append(f"{name} (at frame {fit.frames})")
-        if fit and fit.disagreement > _USUAL_DISAGREEMENT:
-            disagreeing.append(f"{name} ({fit.disagreement:.0%}, and {fit.miss:.0%} after the fit)")
+            (cut if distances else relative).append(
+                name if count == frames else f"{name} (in {count} of {frames} frames)"
+            )
+        if (fit := found.distance_fit) and fit.disagreement > _USUAL_DISAGREEMENT:
+            disagreeing.append(f"{name} (by {fit.disagreement:.0%})")
     remedy = f"Give {for_caller(command='--distance X,Y=METRES', python='distance={(x, y): metres}')}"
     if relative and network.output == "metres":
         warn(
@@ -84,9 +85,16 @@ def warn_of(inputs: Mapping[str, tuple[DepthFindings, int]], network: Network, d
             "distance. Give two distances, one near and one far."
         )
     if cut:
-        warn(f"{option('distance')} holds only until the first cut in {first_few(cut, _MOST_NAMED)}.")
+        warn(
+            f"The depth is relative in {first_few(cut, _MOST_NAMED)}, after a cut or while the view is blocked, since "
+            f"{option('distance')} holds only for the first frame's view. Give each other shot its own run."
+        )
+    far = [each for each in distances if each.metres >= _MOST_INDOORS]
+    if far and any(found.sceneries[:1] != ["outdoor"] for found, _ in inputs.values()):
+        warn(f"{option('distance')} {far[0]} is taken as {far[0].metres:g} metres. Convert it if it is in mm or cm.")
     if disagreeing:
         warn(
-            f"The known distances disagree about the scale of {first_few(disagreeing, _MOST_NAMED)}. Check that each "
-            "pixel lies well inside a matt surface. If they do, the map's shape is wrong by about as much."
+            f"The known distances disagree about the scale of {first_few(disagreeing, _MOST_NAMED)}. Check that all "
+            "are in metres, and that each is of its own pixel, well inside a matt surface. If so, the map's "
+            "shape is wrong by about as much."
         )

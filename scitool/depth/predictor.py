@@ -16,7 +16,7 @@ from scitool.depth.network import Network, View
 from scitool.depth.pictures import Picture, resized
 from scitool.depth.published import PublishedNetwork, is_published
 from scitool.depth.sidert_network import SideRTNetwork
-from scitool.depth.steady import Change, Steadier
+from scitool.depth.steady import Change, Steadier, is_same_view
 
 
 @dataclass(frozen=True)
@@ -53,33 +53,39 @@ class Predictor:
     ) -> Iterator[Estimate]:
         """Yield the depth of each picture, in order.
 
-        `distances` are fitted on each picture and on a video's first frame. That fit holds until the video's first cut.
+        `distances` are fitted on each picture and on a video's first frame. That fit holds for the first shot, and
+        again whenever the first frame's view comes back, as after a hand has passed.
         """
-        steadier, waiting, fit = Steadier(), deque[tuple[Picture, Change | None]](), None
+        steadier, waiting, fit = Steadier(), deque[tuple[Picture, Change | None, bool]](), None
 
         def views() -> Iterator[View]:
+            first, is_fitted = None, False
             for picture in pictures:
                 scene = replace(picture, values=picture.values[picture.scene.slices]) if picture.scene else picture
                 size = scene.values.shape[:2]
                 rgb = scene.rgb(self.network.input_size(size))
                 change = steadier.compare(rgb, is_first=not picture.frame_number) if steady or distances else None
-                waiting.append((picture, change))
+                if not picture.frame_number:
+                    first, is_fitted = rgb, bool(distances)
+                elif distances and first is not None:
+                    is_fitted = bool(is_fitted and change) or is_same_view(first, rgb)
+                waiting.append((picture, change, is_fitted))
                 yield View(rgb, size, picture.focal_px, is_same_shot=steady and bool(change))
 
         for prediction in self.network.predict(views(), scenery):
-            picture, change = waiting.popleft()
+            picture, change, is_fitted = waiting.popleft()
             depth = np.full(picture.values.shape[:2], np.nan, np.float32)
             scene = depth[picture.scene.slices] if picture.scene else depth
             scene[:] = resized(np.exp(steadier.steady(prediction.log_depth, change if steady else None)), scene.shape)
             if distances and not picture.frame_number:
                 fit = fit_distances(depth, distances, self.network.output == "disparity")
-            elif not change:
-                fit = None
+            own_fit = fit if is_fitted else None
+            lacks_scale = bool(distances) or prediction.is_unfamiliar or self.network.output != "metres"
             yield Estimate(
-                depth=fit.applied(depth) if fit else depth,
-                is_relative=not fit and (prediction.is_unfamiliar or self.network.output != "metres"),
+                depth=own_fit.applied(depth) if own_fit else depth,
+                is_relative=lacks_scale and not own_fit,
                 scenery=prediction.scenery,
                 is_unfamiliar=prediction.is_unfamiliar,
                 focal_px=prediction.focal_px,
-                fit=fit,
+                fit=own_fit,
             )

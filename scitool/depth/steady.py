@@ -72,6 +72,13 @@ class Steadier:
         return log_depth
 
 
+def is_same_view(first: Floats, second: Floats) -> bool:
+    """Return whether two pictures could follow each other with no cut."""
+    steadier = Steadier()
+    steadier.compare(first)
+    return steadier.compare(second) is not None
+
+
 def _moved(image: Array, flow: Array) -> Array:
     places = np.dstack(np.meshgrid(*(np.arange(side) for side in image.shape[::-1]))) + flow
     return cv2.remap(

@@ -115,7 +115,7 @@ class DistanceFit(_Model):
     offset: float | None  # None where only the scale was fitted.
     disagreement: float  # With a scale alone.
     miss: float  # With this fit.
-    frames: int  # That it holds for, from the first.
+    frames: int  # How many it holds for. The others are marked as relative.
 
 
 class DepthFindings(_Model):

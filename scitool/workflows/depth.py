@@ -128,9 +128,9 @@ def estimate_depths(
 
 
 def _warn_of_focal_length(records: list[DepthRecord], outputs: Outputs) -> None:
-    """Name what rests on a guessed focal length: SideRT's metres unless they were fitted, and any point cloud."""
+    """Name what rests on a guessed focal length: SideRT's metres unless fitted or relative, and any point cloud."""
     guessed = [each for each in records if each.focal_length_is_a_guess]
-    unfitted = [each for each in guessed if not each.distance_fit or each.distance_fit.frames < each.shape[0]]
+    unfitted = [each for each in guessed if not each.distance_fit and each.relative_frames != [(0, each.shape[0])]]
     if in_metres := [each for each in unfitted if not each.published_model]:
         subject, count = "The metres are", len(in_metres)
     elif guessed and outputs.ply:

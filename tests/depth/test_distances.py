@@ -80,7 +80,7 @@ def test_a_distance_holds_for_the_first_shot(cli, flags, unfamiliar, steady):
     np.save("clip.npy", np.uint8([RGB, RGB, RGB, other, other]))
     said = cli(f"depth clip.npy --ply --movie --distance 50,10=0.25 {steady}", *flags).err
     assert scitool.load("depth/clip.tif")[:3, 10, 50] == pytest.approx(0.25, rel=1e-3)
-    assert "first cut in clip.npy (at frame 3)" in said
+    assert "relative in clip.npy (in 2 of 5 frames)" in said
     assert record("depth/clip.tif")["relative_frames"] == [[3, 5]]
     assert [b"relative" in path.read_bytes()[:99] for path in sorted(Path("depth/clip-ply").iterdir())] == [
         0,
@@ -127,3 +127,16 @@ def test_a_bad_distance_is_refused(cli, flags, typed, expected):
 def test_a_bad_distance_in_python_names_the_argument(model, distance):
     with pytest.raises(scitool.ScitoolError, match=r"^`?distance"):
         scitool.estimate_depth(RGB, distance=distance, **model)
+
+
+def test_a_distance_holds_again_when_the_view_comes_back(cli, flags):
+    np.save("clip.npy", np.uint8([RGB, np.random.default_rng(0).integers(0, 255, RGB.shape), RGB]))
+    assert "Give --distance" not in cli("depth clip.npy --distance 50,10=0.25", *flags).err
+    assert scitool.load("depth/clip.tif")[::2, 10, 50] == pytest.approx(0.25, rel=1e-3)
+    assert record("depth/clip.tif")["relative_frames"] == [[1, 2]]
+
+
+def test_a_distance_in_millimetres_or_without_its_flag_is_named(cli, flags):
+    np.save("clip.npy", np.uint8([RGB]))
+    assert "Put --distance before" in cli.refuses("depth clip.npy --distance 50,10=2 5,10=3", *flags)
+    assert "taken as 850 metres" in cli("depth clip.npy --distance 50,10=850", *flags).err
