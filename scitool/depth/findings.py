@@ -59,7 +59,9 @@ class Tally:
 
 def warn_of(inputs: Mapping[str, tuple[DepthFindings, int]], network: Network, distances: Sequence[Distance]) -> None:
     """Say what limits the maps. `inputs` has each input's findings and its number of frames, by its name."""
-    relative, cut, disagreeing = [], [], []
+    relative: list[str] = []
+    cut: list[str] = []
+    disagreeing = []
     for name, (found, frames) in inputs.items():
         if count := sum(stop - start for start, stop in found.relative_frames):
             (cut if distances else relative).append(
