@@ -134,6 +134,11 @@ def _confirmed(sample: Sample, estimate: Faults, validator: HoldoutValidator) ->
         if not is_clearly_better(validator.errors(faults.views(sample)), validator.errors(rival.views(sample))):
             kept.discard(fault)
             faults = fitting.fit(sample, rival, kept & free, rounds=2)
+    if kept & {Fault.BLUR, Fault.LEAK}:
+        # Both bring light to pixels that never open. If those hold junk, the fit and all its rivals run away together.
+        plain = faults.without(*set(Fault) - {Fault.GEOMETRY})
+        if is_clearly_better(validator.errors(plain.views(sample)), validator.errors(faults.views(sample))):
+            faults = plain
     return (
         faults
         if Fault.GEOMETRY in kept
