@@ -28,5 +28,6 @@ if __name__ == "__main__":
         install = ["pip", "install", "--quiet", "--no-compile", "--no-warn-conflicts", "--target", folder]
         subprocess.run([sys.executable, "-m", *install, *lowest_versions()], check=True)
         environment = os.environ | {"PYTHONPATH": folder, "NUMBA_CACHE_DIR": str(Path(folder, "compiled"))}
-        tests = ["pytest", "tests/io", "-n0", "-k", SLOW_LEFT_OUT]
+        environment["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"  # A new version may list a plug-in that the old lacks.
+        tests = ["pytest", "tests/io", "-o", "addopts=-ra", "-k", SLOW_LEFT_OUT]
         sys.exit(subprocess.call([sys.executable, "-m", *tests], cwd=ROOT, env=environment))
