@@ -33,7 +33,8 @@ def library_versions() -> dict[str, str]:
 
 
 class _Model(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="allow", defer_build=True)  # A later release's fields are kept.
+    # A later release's fields are kept. Older pydantic would warn of any field whose name starts with `model_`.
+    model_config = ConfigDict(frozen=True, extra="allow", defer_build=True, protected_namespaces=())
 
 
 class Fingerprint(_Model):
