@@ -133,10 +133,13 @@ class Design:
         known = np.where(self.is_solvable, 1, np.nan)
         return RegionFit(unknowns[:-1] * known, variances * known, residuals * self.is_solvable[pixels.region])
 
+    def exposed(self, values: Array) -> Array:
+        """Return the measurement of regions that are even and have these `values`, (B, regions)."""
+        return np.einsum("bp,bp->p", self.patterns, np.nan_to_num(values).repeat(self._pixels.counts, 1))
+
     def left_by_scaling(self, values: Array, texture: Array) -> Array:
         """Return the residuals that a `texture` would leave if it brightened with the regions' `values`."""
-        exposed = np.einsum("bp,bp->p", self.patterns, np.nan_to_num(values).repeat(self._pixels.counts, 1))
-        return self.solve(texture * exposed).residuals
+        return self.solve(texture * self.exposed(values)).residuals
 
     def without_scaling(self, fit: RegionFit) -> Array:
         """Return a fit's residuals, less what comes of a still texture that brightens with its region."""

@@ -82,7 +82,7 @@ def _response(pixels: RegionPixels, design: Design, mean: Array, values: Array, 
     A lit surface or a stained cell brightens in proportion, and a glow in front of a texture does not. The `changes`
     from the `mean` snapshot, which has these `values`, tell which it is.
     """
-    even = np.einsum("bp,bp->p", design.patterns, np.nan_to_num(values).repeat(pixels.counts, 1))
+    even = design.exposed(values)
     # The second term holds a pixel that saw little light near its region's mean.
     texture = (mean - even) * even / (even**2 + (_LEAST_LIGHT**2 * pixels.means(even**2))[pixels.region] + 1e-300)
     texture -= pixels.means(texture)[pixels.region]

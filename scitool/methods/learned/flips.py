@@ -75,9 +75,9 @@ class Flipped:
                     difference = np.flip(next(solved)[:, -height:, -width:], axes) - firsts[number]
                     totals[number] += difference
                     squares[number] += difference**2
+            inside = away_from_edges(height, width).reshape(height, width, *[1] * (leading.ndim - 3))
             for snapshot, first, total, square in zip(group, firsts, totals, squares, strict=True):
                 mean = total / len(_FLIPS)
-                inside = away_from_edges(height, width).reshape(height, width, *[1] * (first.ndim - 3))
                 frames = first + inside * mean if self.averages else first
                 variance = (square - total * mean) / (len(_FLIPS) - 1)
                 yield Spread(snapshot, as_floats(frames), variance, next(solved) if self.error_factor else None)
