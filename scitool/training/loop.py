@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, Literal, Protocol
 
 import numpy as np
 import torch
@@ -21,13 +21,15 @@ from scitool.training.gradients import CapturedGradients, DirectGradients
 from scitool.training.optimiser import Optimiser
 from scitool.training.process_group import ProcessGroup
 from scitool.training.run_folder import Progress, RunFolder
+from scitool.training.soap import Soap
 from scitool.weights import checkpoint
 from scitool.weights.checkpoint import OPTIMISER_PREFIX, Checkpoint
 
+OptimiserName = Literal["adam", "muon", "soap"]
 _WARM_UP_STEPS = 100
 _DECAY_SHARE = 0.8  # The rate falls linearly to zero over this last share of the run.
 _MAX_BAD_STEPS = 20
-_CHECKPOINT_SECONDS = 120
+_CHECKPOINT_SECONDS = 120, 600  # Between these, the wait is such that saving takes a fiftieth of the time.
 _MAX_SAVING_SHARE = 0.1  # Of the time. Validating through an encoder is slow.
 
 
@@ -71,7 +73,7 @@ class Schedule:
     minutes: float | None
     learning_rate: float
     seed: int = 0
-    adam_only: bool = False
+    optimiser: OptimiserName = "muon"
 
     def share_done(self, progress: Progress) -> float:
         """Return how much of the run has been done, from 0 to 1."""
@@ -90,7 +92,8 @@ class Trainer:
         self._task, self._schedule, self._folder, self._group = task, schedule, folder, group
         self._commands = [command]
         self._half_precision = group.gains_from_bfloat16()
-        self._optimiser = Optimiser(task.model.to(group.device), self._half_precision, schedule.adam_only)
+        model, name = task.model.to(group.device), schedule.optimiser
+        self._optimiser = Soap(model) if name == "soap" else Optimiser(model, self._half_precision, name == "adam")
         self._progress = Progress()
         self._saving_seconds = 0.0
 
@@ -144,7 +147,7 @@ class Trainer:
                 if group.follow(time.monotonic() > pause_at):
                     break
                 waited = progress.seconds - saved_seconds
-                is_due = waited >= _CHECKPOINT_SECONDS or (
+                is_due = waited >= np.clip(50 * self._saving_seconds, *_CHECKPOINT_SECONDS) or (
                     share - saved_share >= 0.1 and waited >= max(20, 50 * self._saving_seconds)
                 )
                 if is_due and self._saving_seconds <= max(waited * _MAX_SAVING_SHARE, 10):

@@ -5,6 +5,7 @@ time; here convolutions of one shape go as a batch, which matters when a whole s
 """
 
 from collections import defaultdict
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor, nn
@@ -17,6 +18,41 @@ _ADAM_STEP = 0.2  # The root mean square of a typical one, over the rate.
 _ADAM_MOMENTS = {"mean": "exp_avg", "square": "exp_avg_sq"}  # A checkpoint's names, and PyTorch's.
 
 
+class AdamMoments:
+    """Adam for some of a model's parameters, with a state that a checkpoint can hold."""
+
+    def __init__(self, parameters: Sequence[Tensor]) -> None:
+        self._parameters = parameters
+        self._adam = torch.optim.Adam(parameters, betas=(_MOMENTUM, _VARIANCE_DECAY), eps=1e-10, foreach=True)
+        flat = torch.zeros(sum(each.numel() for each in parameters))
+        self.load({"steps": torch.zeros(()), "mean": flat, "square": flat})
+
+    @property
+    def steps(self) -> int:
+        """The number of steps taken so far."""
+        return int(self._adam.state[self._parameters[0]]["step"])
+
+    def state(self) -> dict[str, Tensor]:
+        """Return the number of steps, and each moment of all parameters end to end."""
+        adam = [self._adam.state[each] for each in self._parameters]
+        moments = {name: torch.cat([each[key].flatten() for each in adam]) for name, key in _ADAM_MOMENTS.items()}
+        return {"steps": adam[0]["step"], **moments}
+
+    def load(self, state: dict[str, Tensor]) -> None:
+        """Take up a state that `state` gave."""
+        for parameter in self._parameters:
+            self._adam.state[parameter] = {"step": state["steps"].clone()}
+        for name, key in _ADAM_MOMENTS.items():
+            parts = state[name].split([each.numel() for each in self._parameters])
+            for parameter, part in zip(self._parameters, parts, strict=True):
+                self._adam.state[parameter][key] = torch.empty_like(parameter).copy_(part.view(parameter.shape))
+
+    def step(self, rate: float) -> None:
+        """Change the parameters by their gradients, at this learning rate."""
+        self._adam.param_groups[0]["lr"] = rate
+        self._adam.step()
+
+
 class Optimiser:
     """Steps a model's weight matrices by Muon and its other parameters by Adam, at one rate."""
 
@@ -24,53 +60,40 @@ class Optimiser:
         self._adam_share = 1 if adam_only else 0.5
         self._dtype = torch.bfloat16 if half_precision else torch.float32
         groups: dict[torch.Size, list[Tensor]] = defaultdict(list)
-        self._others: list[Tensor] = []
+        others: list[Tensor] = []
         for parameter in (each for each in model.parameters() if each.requires_grad):
             is_matrix = parameter.ndim > 1 and min(len(parameter), parameter[0].numel()) >= _MIN_MATRIX_SIDE
-            (groups[parameter.shape] if is_matrix and not adam_only else self._others).append(parameter)
+            (groups[parameter.shape] if is_matrix and not adam_only else others).append(parameter)
         self._matrices = list(groups.values())
         self._momenta = [group[0].new_zeros(len(group), len(group[0]), group[0][0].numel()) for group in self._matrices]
-        self._adam = torch.optim.Adam(self._others, betas=(_MOMENTUM, _VARIANCE_DECAY), eps=1e-10, foreach=True)
-        flat = torch.zeros(sum(each.numel() for each in self._others))
-        self._load_adam({"steps": torch.zeros(()), "mean": flat, "square": flat})
+        self._adam = AdamMoments(others)
 
     def state(self) -> dict[str, Tensor]:
-        """Return the state as a checkpoint holds it: Adam's moments end to end, and Muon's for each shape."""
-        adam = [self._adam.state[each] for each in self._others]
-        moments = {name: torch.cat([each[key].flatten() for each in adam]) for name, key in _ADAM_MOMENTS.items()}
-        momenta = {f"momentum{number}": momentum for number, momentum in enumerate(self._momenta)}
-        return {"steps": adam[0]["step"], **moments, **momenta}
+        """Return the state as a checkpoint holds it: Adam's moments, and Muon's for each shape."""
+        return self._adam.state() | {f"momentum{number}": momentum for number, momentum in enumerate(self._momenta)}
 
     def load(self, state: dict[str, Tensor]) -> None:
         """Take up a state that `state` gave."""
-        self._load_adam(state)
+        self._adam.load(state)
         for number, momentum in enumerate(self._momenta):
             momentum.copy_(state[f"momentum{number}"])
-
-    def _load_adam(self, state: dict[str, Tensor]) -> None:
-        for parameter in self._others:
-            self._adam.state[parameter] = {"step": state["steps"].clone()}
-        for name, key in _ADAM_MOMENTS.items():
-            parts = state[name].split([each.numel() for each in self._others])
-            for parameter, part in zip(self._others, parts, strict=True):
-                self._adam.state[parameter][key] = torch.empty_like(parameter).copy_(part.view(parameter.shape))
 
     @torch.no_grad()
     def step(self, rate: float) -> None:
         """Change the parameters by their gradients, at this learning rate."""
         for group, momentum in zip(self._matrices, self._momenta, strict=True):
-            gradient = torch.stack([_gradient(each).movedim(1, -1).flatten(1) for each in group])
+            gradient = torch.stack([gradient_of(each).movedim(1, -1).flatten(1) for each in group])
             momentum.mul_(_MOMENTUM).add_(gradient)
             directions = _orthogonalise(gradient.add_(momentum, alpha=_MOMENTUM), self._dtype)
             size = rate * _ADAM_STEP * max(directions.shape[1:]) ** 0.5
             for parameter, direction in zip(group, directions, strict=True):
                 weights = parameter.movedim(1, -1)
                 weights.mul_(1 - rate * _WEIGHT_DECAY).sub_(direction.reshape(weights.shape), alpha=size)
-        self._adam.param_groups[0]["lr"] = rate * self._adam_share
-        self._adam.step()
+        self._adam.step(rate * self._adam_share)
 
 
-def _gradient(parameter: Tensor) -> Tensor:
+def gradient_of(parameter: Tensor) -> Tensor:
+    """Return a parameter's gradient, which is zero if the loss did not use it."""
     return torch.zeros_like(parameter) if parameter.grad is None else parameter.grad
 
 

@@ -55,6 +55,7 @@ def architecture_of(weights: Checkpoint) -> Architecture:
         linked=bool(weights.config.get("linked")),
         light=bool(weights.config.get("light")),
         joint=bool(weights.config.get("joint")),
+        corrects_tracks=bool(weights.config.get("corrects_tracks")),
     )
 
 
@@ -69,9 +70,10 @@ def load_network(weights: Checkpoint, add_colour: bool = False, upgrade: bool = 
         raise ScitoolError(
             f"{weights.path} holds a network that does not track motion, so it cannot be upgraded. Use other weights."
         )
-    wanted = replace(wanted, linked=True, joint=True) if upgrade else wanted
+    wanted = replace(wanted, linked=True, joint=True, corrects_tracks=True) if upgrade else wanted
     network = UnrolledNetwork(wanted) if wanted.linked else Format1Network(wanted)
     parts = {"colour.": stored.colour, "solves.": stored.linked, "fits.": stored.joint, "boundaries.": stored.joint}
+    parts["correctors."] = stored.corrects_tracks
     weights.load_into(network, optional_prefixes=tuple(name for name, is_stored in parts.items() if not is_stored))
     return network
 

@@ -5,6 +5,7 @@ down each 4x4 block lies in the frames `REACH` away. A block that leaves the run
 This is plain PyTorch. `with_kernels` swaps in faster code, and tests hold the two equal.
 """
 
+from collections.abc import Callable
 from functools import cached_property, partial
 from typing import NamedTuple
 
@@ -14,6 +15,8 @@ from torch.nn import functional
 
 from scitool.core.devices import constant
 from scitool.kernels.layout import BLOCK, NEIGHBOURS, OVERHANG, REACH, SHARPNESS
+
+_NUDGE = 0.01  # In pixels.
 
 
 class BlockSums(NamedTuple):
@@ -68,13 +71,13 @@ class Correspondences:
         y = (padded[..., 2:, 1:-1] - padded[..., :-2, 1:-1]) / 2
         x, y, (t, matched) = x[:, :, None], y[:, :, None], self._along_all(frames)
         products = x * x, x * y, y * y, x * t, y * t, t * t
-        xx, xy, yy, xt, yt, tt = (_summed(each) * matched for each in products)
+        xx, xy, yy, xt, yt, tt = (summed_by_block(each) * matched for each in products)
         return BlockSums(xx, xy, yy, xt, yt, tt, matched)
 
     def mismatches(self, frames: Tensor) -> tuple[Tensor, Tensor]:
         """Return `tt` and `matched` of the block sums."""
         differences, matched = self._along_all(frames)
-        return _summed(differences.square()), matched
+        return summed_by_block(differences.square()), matched
 
     def loads(self, in_time: Tensor, in_space: Tensor) -> tuple[Tensor, Tensor]:
         """Return the weight that meets at each correspondence's busier end, and at each block, in one iteration.
@@ -148,6 +151,21 @@ class Correspondences:
         return warps
 
 
+def shift_gradient(score: Callable[[Tensor], Tensor], shifts: Tensor) -> Tensor:
+    """Return the gradient of `score(shifts)`, a value for each correspondence, by finite differences.
+
+    The kernels interpolate, but have no slopes of that. A correspondence with no match scores 0, and has no gradient.
+    """
+    own, slopes = score(shifts), []
+    for axis, length in enumerate(shifts.shape[:-3:-1]):
+        places = BLOCK * (torch.arange(length, device=shifts.device) - (length - 1) / 2).view(-1, *[1] * axis)
+        # Towards the middle, since a block that left the picture would lose its match.
+        nudge, nudged = torch.where(places + shifts[:, :, :, axis] > 0, -_NUDGE, _NUDGE), shifts.clone()
+        nudged[:, :, :, axis] += nudge
+        slopes.append((score(nudged) - own) * (own != 0) / nudge)
+    return torch.stack(slopes, 3)
+
+
 def _along(landing: Tensor, length: int) -> tuple[Tensor, Tensor, Tensor]:
     """For one axis, return the 7 pixels that a block reads, its 4x7 matrix, and whether it lands in the picture."""
     read = landing.floor()[..., None] + torch.arange(-1, BLOCK + 2, device=landing.device)
@@ -163,9 +181,12 @@ def _blocks(images: Tensor) -> Tensor:
     return images.unflatten(-1, (-1, BLOCK)).unflatten(-3, (-1, BLOCK)).transpose(-3, -2)
 
 
-def _summed(images: Tensor) -> Tensor:
-    """Sum each block of (runs, T, K, H, W)."""
-    return functional.avg_pool2d(images.flatten(1, 2), BLOCK, divisor_override=1).unflatten(1, images.shape[1:3])
+def summed_by_block(images: Tensor, side: int = BLOCK) -> Tensor:
+    """Sum each square of (runs, T, K, H, W)."""
+    for _ in range(side.bit_length() - 1):  # This is several times as fast as `avg_pool2d` on a CPU.
+        rows = images[..., ::2, :] + images[..., 1::2, :]
+        images = rows[..., ::2] + rows[..., 1::2]
+    return images
 
 
 def enlarged(images: Tensor, factor: int) -> Tensor:

@@ -35,6 +35,7 @@ class Architecture:
     linked: bool = False  # Its stages solve along the motion, as in `network.py`. If not, it is in `format_1.py`.
     light: bool = False  # It is lightweight: a stage, and its `Coarse` branch, have one residual block, not two.
     joint: bool = False  # It solves adjacent snapshots together, and has the fits of `coherent.py`.
+    corrects_tracks: bool = False  # Some stages have a corrector from `track_correction.py`.
 
 
 class SpaceConv(nn.Conv2d):
@@ -78,6 +79,20 @@ class Reader(SpaceConv):
     def forward(self, input: Tensor, features: Tensor) -> Tensor:  # type: ignore[override]
         """Return the new features. The old ones may be of one frame for all."""
         return super().forward(input) + features
+
+
+class BlockReader(SpaceConv):
+    """This 1x1 layer adds what is known of each block, (N, B, K, rows, columns), to the features of its cells."""
+
+    def __init__(self, count: int, width: int) -> None:
+        super().__init__(count, width, 1)
+
+    def forward(self, input: Tensor, features: Tensor) -> Tensor:  # type: ignore[override]
+        """Return the new features."""
+        read = super().forward(input.movedim(2, -1).contiguous())
+        # A sum over a short inner axis, as the gradient of broadcasting there would be, is slow on a CPU.
+        row = torch.cat([read] * (features.shape[3] // input.shape[4]), -1).flatten(3)
+        return (features.reshape(*row.shape[:3], -1, row.shape[3]) + row[:, :, :, None]).view(features.shape)
 
 
 class Writer(SpaceConv):

@@ -16,7 +16,7 @@ from scitool.methods.learned.inputs import Projection
 from scitool.methods.unrolled import tracks
 from scitool.methods.unrolled.contrast import Contrast
 from scitool.methods.unrolled.correspondences import Correspondences, Problem, enlarged
-from scitool.methods.unrolled.layers import SpaceConv, Writer, zeroed
+from scitool.methods.unrolled.layers import BlockReader, Writer, zeroed
 from scitool.methods.unrolled.timeline import Timeline
 
 _USUAL_MISMATCH = BLOCK**2 * 0.02**2  # This is a block's sum of squared differences, at the usual contrast.
@@ -70,18 +70,36 @@ class Tracker(NamedTuple):
     correspondences: type[Correspondences] = Correspondences
     refine: Callable[[tracks.Tracks, Tensor, Tensor], tracks.Tracks] = tracks.refine
 
-    @torch.no_grad()
-    def follow(self, frames: Tensor, earlier: Motion | None, contrast: Contrast, timeline: Timeline) -> Motion:
-        """Return the motion in (N, B, H, W), as a refinement of the `earlier` stage's if there is one."""
-        is_mosaic = contrast.is_mosaic
-        images = _halved(frames) if is_mosaic else frames
-        gain = functional.avg_pool2d(contrast.cell_gain, BLOCK if is_mosaic else BLOCK // 2)[:, None]
-        with torch.autocast(frames.device.type, enabled=False):
-            found = self.refine(earlier.tracks if earlier else tracks.first_tracks(images, timeline), images, gain)
-            squares, matched = self.correspondences(found.shifts).mismatches(timeline.joined(images))
-        mismatch = timeline.joined((timeline.split(squares) * gain.square() / _USUAL_MISMATCH).log1p())
-        for_planes = self.correspondences(_for_each_plane(found.shifts, is_mosaic))
-        return Motion(found, for_planes, mismatch + _UNMATCHED * (1 - matched), timeline, is_mosaic)
+    def step(self, frames: Tensor, earlier: tracks.Tracks, contrast: Contrast) -> tracks.Tracks:
+        """Return the tracks after one more Lucas-Kanade step on (N, B, H, W)."""
+        with torch.no_grad(), torch.autocast(frames.device.type, enabled=False):
+            found = self.refine(earlier, _tracked(frames, contrast), _block_gain(contrast))
+        return tracks.carrying_gradient(earlier, found)
+
+    def follow(self, frames: Tensor, found: tracks.Tracks, contrast: Contrast, timeline: Timeline) -> Motion:
+        """Return the motion along these tracks, with how well (N, B, H, W) agree with it."""
+        with torch.no_grad(), torch.autocast(frames.device.type, enabled=False):
+            images = timeline.joined(_tracked(frames, contrast))
+            squares, matched = self.correspondences(found.shifts).mismatches(images)
+        mismatch = timeline.joined((timeline.split(squares) * _block_gain(contrast).square() / _USUAL_MISMATCH).log1p())
+        for_planes = self.correspondences(_for_each_plane(found.shifts, contrast.is_mosaic))
+        found = found._replace(equations=None)
+        return Motion(found, for_planes, mismatch + _UNMATCHED * (1 - matched), timeline, contrast.is_mosaic)
+
+
+@torch.no_grad()
+def first_tracks(frames: Tensor, contrast: Contrast, timeline: Timeline) -> tracks.Tracks:
+    """Return a rough estimate of the motion in (N, B, H, W)."""
+    with torch.autocast(frames.device.type, enabled=False):
+        return tracks.first_tracks(_tracked(frames, contrast), timeline)
+
+
+def _tracked(frames: Tensor, contrast: Contrast) -> Tensor:
+    return _halved(frames) if contrast.is_mosaic else frames
+
+
+def _block_gain(contrast: Contrast) -> Tensor:
+    return functional.avg_pool2d(contrast.cell_gain, BLOCK if contrast.is_mosaic else BLOCK // 2)[:, None]
 
 
 def _halved(images: Tensor) -> Tensor:
@@ -113,19 +131,6 @@ def stability_factors(largest: Tensor, correspondences: Correspondences) -> Tens
     return MAX_LOAD / torch.cat([at_ends, at_blocks.expand_as(in_space)], 2).clamp(min=MAX_LOAD)
 
 
-class EvidenceReader(SpaceConv):
-    """A 1x1 layer that adds the evidence on each block's motion to the features of its cells."""
-
-    def __init__(self, width: int) -> None:
-        super().__init__(len(REACH) + 2, width, 1)
-
-    def forward(self, input: Tensor, features: Tensor) -> Tensor:  # type: ignore[override]
-        """Return the features with `Motion.evidence` added."""
-        read = super().forward(input.movedim(2, -1).contiguous())[:, :, :, None, :, None]
-        blocks = features.unflatten(3, (input.shape[4], -1)).unflatten(2, (input.shape[3], -1))
-        return (blocks + read).reshape(features.shape)
-
-
 class Weighting(nn.Module):
     """Shares out a total weight of 1 at each cell, by a softmax."""
 
@@ -145,7 +150,7 @@ class MotionSolve(nn.Module):
 
     def __init__(self, width: int, iterations: int) -> None:
         super().__init__()
-        self.read = zeroed(EvidenceReader(width))
+        self.read = zeroed(BlockReader(len(REACH) + 2, width))
         self.write = zeroed(Writer(width, len(_FIRST_SCORES), side=1))
         self.write.bias = nn.Parameter(torch.tensor(_FIRST_SCORES))
         self.weighting = Weighting()

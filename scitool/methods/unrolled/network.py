@@ -4,8 +4,9 @@ It starts from GAP-TV's frames. Each stage then does this:
 
 1. Small convolutions look at the frames, and propose better ones (`layers.py`, `views.py`).
 2. The proposal is projected onto the measurement.
-3. From the third stage on, optical flow finds each pixel in the three frames before and after (`tracks.py`), and a few
-   steps of least squares make the frames agree along that motion (`motion.py`, `correspondences.py`).
+3. From the third stage on, optical flow finds each pixel in the three frames before and after (`tracks.py`), and
+   a small network corrects it (`track_correction.py`). A few steps of least squares then make the frames agree along
+   that motion (`motion.py`, `correspondences.py`).
 4. Some stages, and a last step, restore the small shifts and changes of light that a wide area shares (`coherent.py`).
 
 Adjacent snapshots go through as one longer video, so that the convolutions and the motion cross from one into the next
@@ -39,8 +40,9 @@ from scitool.methods.unrolled.layers import (
     stages_of,
     unpack,
 )
-from scitool.methods.unrolled.motion import Motion, MotionSolve, Tracker
+from scitool.methods.unrolled.motion import Motion, MotionSolve, Tracker, first_tracks
 from scitool.methods.unrolled.timeline import BoundaryEmbedding, Timeline
+from scitool.methods.unrolled.track_correction import CORRECTED_STAGES, TrackCorrector
 from scitool.methods.unrolled.views import COLOUR_DETAIL, NEIGHBOUR_LIMIT, STILL_DETAIL, StageInput, context_views
 
 
@@ -67,6 +69,7 @@ class State:
     contrast: Contrast
     projection: Projection
     timeline: Timeline
+    track_memory: Tensor | None = None  # What one corrector of the tracks hands to the next.
 
 
 class UnrolledNetwork(VideoNetwork):
@@ -95,6 +98,8 @@ class UnrolledNetwork(VideoNetwork):
         self.fits = nn.ModuleDict(
             {str(n): CoherentFit(width, sigma) for n, sigma in windows if n < architecture.stages}
         )
+        corrected = CORRECTED_STAGES if architecture.corrects_tracks else ()
+        self.correctors = nn.ModuleDict({str(n): TrackCorrector(width) for n in corrected if n < architecture.stages})
         self.restorer = ShiftRestorer() if architecture.joint else None
         self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
@@ -122,7 +127,12 @@ class UnrolledNetwork(VideoNetwork):
 
     def neighbours(self, state: State) -> list[Tensor]:
         """Refine the state's motion, and return how the frames before and after differ from each frame along it."""
-        state.motion = self.tracker.follow(state.frames, state.motion, state.contrast, state.timeline)
+        before = state.motion.tracks if state.motion else first_tracks(state.frames, state.contrast, state.timeline)
+        found = self.tracker.step(state.frames, before, state.contrast)
+        if (stage := str(FIRST_MOTION_STAGE + before.refinements)) in self.correctors:
+            given = before, found, state.features, state.track_memory, state.timeline
+            found, state.features, state.track_memory = self.correctors[stage](*given)
+        state.motion = self.tracker.follow(state.frames, found, state.contrast, state.timeline)
         differences = state.motion.neighbours(state.frames)
         if not self.joins_snapshots:  # Older weights were trained with no limit.
             return differences

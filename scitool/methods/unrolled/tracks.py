@@ -4,10 +4,11 @@ Weighted Lucas-Kanade steps fit one velocity to all six frames, and then let eac
 evidence goes. Rough frames are part scene and part its time average, and so seem to move too little. Their motion is
 therefore exaggerated before it is measured, less with each stage.
 
-There are no parameters and no gradient. The constants were chosen on training and validation clips, and stored weights
-depend on them.
+There are no parameters; `track_correction.py` has the learned part. The constants were chosen on training and validation
+clips, and stored weights depend on them.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
@@ -31,6 +32,7 @@ _FIRST_EXAGGERATION, _FIRST_OVERSHOOT = 8, 1.7
 _FIRST_STEPS = 6
 _FIRST_WINDOW, _FIRST_DURATION = 3.0, 1.7  # Sigmas, in blocks and in frames.
 _FIRST_INERTIA, _FIRST_RIDGE = 0.01, 1e-6
+_KEPT_ERROR = 0.75
 
 
 class Tracks(NamedTuple):
@@ -40,6 +42,11 @@ class Tracks(NamedTuple):
     shifts: Tensor  # (runs, T, 6, 2, H/4, W/4), in pixels
     intervals: Tensor  # (runs, T, 6), the time that each shift spans, in frame periods
     refinements: int = 0
+    equations: Tensor | None = None  # (5, runs, T, H/4, W/4), the normal equations that gave the velocity
+
+    def steady_shifts(self) -> Tensor:
+        """Return the shifts that the velocity alone would give."""
+        return _steady(self.velocity, self.intervals)
 
 
 @torch.no_grad()
@@ -52,18 +59,23 @@ def first_tracks(frames: Tensor, timeline: Timeline) -> Tracks:
     windows = [
         gaussian_window(length, sigma, small.device) for length, sigma in zip(small.shape[1:], sigmas, strict=True)
     ]
-    structure = _windowed(torch.stack([x * x, x * y, y * y]), *windows)
+    structure = windowed(torch.stack([x * x, x * y, y * y]), *windows)
     velocity = small.new_zeros(*small.shape[:2], 2, *small.shape[2:])
     for _ in range(_FIRST_STEPS):
         change = BLOCK / 2 * flow.across_neighbours(*flow.differences(small, velocity, BLOCK))
         target = x * velocity[:, :, 0] + y * velocity[:, :, 1] - change
-        equations = torch.cat([structure, _windowed(torch.stack([x * target, y * target]), *windows)])
-        velocity = _solve(equations, velocity, _FIRST_INERTIA, _FIRST_RIDGE).clamp(-MAX_SPEED, MAX_SPEED)
+        equations = torch.cat([structure, windowed(torch.stack([x * target, y * target]), *windows)])
+        velocity = solve(equations, velocity, _FIRST_INERTIA, _FIRST_RIDGE).clamp(-MAX_SPEED, MAX_SPEED)
     velocity, intervals = (
         timeline.joined(_FIRST_OVERSHOOT * velocity).clamp(-MAX_SPEED, MAX_SPEED),
         timeline.intervals(),
     )
     return Tracks(velocity, _steady(velocity, intervals), intervals)
+
+
+def settled(velocity: Tensor, intervals: Tensor) -> Tracks:
+    """Return steady tracks that are good already, so that no further step exaggerates their motion."""
+    return Tracks(velocity, _steady(velocity, intervals), intervals, len(_EXAGGERATIONS))
 
 
 def _exaggerated(frames: Tensor, factor: float) -> Tensor:
@@ -76,7 +88,7 @@ def gaussian_window(length: int, sigma: float, device: torch.device) -> Tensor:
     return (-0.5 * ((places[:, None] - places) / sigma).square().clamp(max=60)).softmax(1)
 
 
-def _windowed(sums: Tensor, in_time: Tensor, down: Tensor, across: Tensor) -> Tensor:
+def windowed(sums: Tensor, in_time: Tensor, down: Tensor, across: Tensor) -> Tensor:
     """Return the Gaussian means of (K, N, B, h, w) over space and time."""
     return (in_time @ (down @ sums @ across.T).flatten(3)).view(sums.shape)
 
@@ -104,13 +116,25 @@ def refine(tracks: Tracks, frames: Tensor, gain: Tensor, kind: type[Corresponden
 
     reach = tracks.intervals[..., None, None]
     joint = torch.cat([(equations[:3] * reach.square()).sum(3), (equations[3:] * reach).sum(3)])
-    velocity = _solve(smooth(smooth(joint, 2), 2), tracks.velocity, *VELOCITY_HOLD)
+    joint = smooth(smooth(joint, 2), 2)
+    velocity = solve(joint, tracks.velocity, *VELOCITY_HOLD)
     velocity = velocity.clamp(-MAX_SPEED, MAX_SPEED)
-    shifts = _solve(equations, _steady(velocity, tracks.intervals), *SHIFT_HOLD)
-    return Tracks(velocity, shifts, tracks.intervals, tracks.refinements + 1)
+    shifts = solve(equations, _steady(velocity, tracks.intervals), *SHIFT_HOLD)
+    return Tracks(velocity, shifts, tracks.intervals, tracks.refinements + 1, joint)
 
 
-def _solve(equations: Tensor, prior: Tensor, inertia: float, ridge: float) -> Tensor:
+def carrying_gradient(before: Tracks, after: Tracks) -> Tracks:
+    """Return the tracks `after` a step unchanged, but such that a gradient passes on to the velocity `before` it.
+
+    A step has no gradient of its own. It keeps most of an error, since the frames were solved along that error.
+    """
+    if not before.velocity.requires_grad:
+        return after
+    zero = _KEPT_ERROR * (before.velocity - before.velocity.detach())
+    return after._replace(velocity=after.velocity + zero, shifts=after.shifts + _steady(zero, after.intervals))
+
+
+def solve(equations: Tensor | Sequence[Tensor], prior: Tensor, inertia: float, ridge: float) -> Tensor:
     """Solve each block's 2x2 normal equations, drawn towards `prior` where they say little."""
     xx, xy, yy, x_target, y_target = equations
     hold = ridge + inertia * (xx + yy)

@@ -17,12 +17,14 @@ from scitool.methods.learned.inputs import Inputs, network_inputs
 from scitool.methods.learned.runs import UNSCALED, Run
 from scitool.methods.method import Snapshot
 from scitool.methods.own_scale import own_scale
+from scitool.methods.unrolled.timeline import Timeline
 from scitool.simulation.drawing import Rng, log_uniform
 from scitool.training.video.clip_store import ClipStore
 from scitool.training.video.lab_patches import coloured, draw_lab_patch, flicker
 from scitool.training.video.motion import Shot, draw_patch, filmed_patch
 from scitool.training.video.rigs import as_estimated, draw_error, draw_masks, leave_out_pixels
 from scitool.training.video.timing import draw_exposures
+from scitool.training.video.true_motion import TrueMotion
 
 # How often each (snapshots in a run, frames in a snapshot) is drawn. There are few, since each is compiled anew.
 _SHAPES = {
@@ -35,7 +37,7 @@ _LAB_SHARE, _COLOUR_LAB_SHARE = 0.3, 0.15
 _FLICKER_SHARE, _LEFT_OUT_SHARE = 0.07, 0.04
 _NOISY_SHARE, _NOISY_SHARE_IF_SIMULATED = 0.85, 0.2  # Everyday video through a binary mask is seldom a real capture.
 _OWN_RANGE_SHARE = 0.15  # Of everyday patches. The others keep the range of the picture that they were cut from.
-PATCH_VOXELS = 8 * 60 * 60
+PATCH_VOXELS = 8 * 72 * 72
 _MIN_PATCH_SIDE = 32
 
 
@@ -44,6 +46,7 @@ class Batch(NamedTuple):
 
     inputs: Inputs
     truth: Tensor
+    motion: TrueMotion | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -81,6 +84,7 @@ class Examples:
     joins_snapshots: bool
     as_in_paper: bool
     patch_voxels: int = PATCH_VOXELS
+    with_motion: bool = False
 
     def __call__(self, rng: Rng, shape_rng: Rng) -> Batch:
         """Return a batch, whose shape depends on `shape_rng` alone."""
@@ -91,7 +95,9 @@ class Examples:
             source = replace(self, clips=self.gray_clips, rig=replace(self.rig, bayer=None))
         examples = (source.example(snapshots, frames, side, rng) for _ in range(self.batch_size))
         runs, truths = zip(*examples, strict=True)
-        return Batch(network_inputs(runs, self.suited_start), torch.from_numpy(np.concatenate(truths)))
+        inputs, truth = network_inputs(runs, self.suited_start), torch.from_numpy(np.concatenate(truths))
+        motion = TrueMotion.of(truth, inputs.span, Timeline(inputs.gaps, frames)) if self.with_motion else None
+        return Batch(inputs, truth, motion)
 
     def _draw_size(self, rng: Rng) -> tuple[int, int, int]:
         shares = np.array(list(_SHAPES.values()))

@@ -30,7 +30,7 @@ class Shot(NamedTuple):
 def draw_patch(clips: Sequence[Array], shot: Shot, rng: Rng) -> Floats:
     """Return everyday scenery: as filmed, slowed along its optical flow, or composed from moving cut-outs."""
     side = shot.side
-    filmed = 0.4 * shot.pace
+    filmed = 0.48 * shot.pace
     make = (_as_filmed, _slowed, _layered)[rng.choice(3, p=(filmed, 0.4 * (1 - filmed), 0.6 * (1 - filmed)))]
     if make is _as_filmed:
         return _augment(make(clips, shot, rng), rng)

@@ -12,14 +12,15 @@ from scitool.weights.checkpoint import Checkpoint
 
 def new_network(colour: bool, stages: int | None = None, light: bool = False) -> VideoNetwork:
     """Return an untrained network."""
-    return UnrolledNetwork(Architecture(colour, stages or Architecture.stages, linked=True, light=light, joint=True))
+    count = stages or Architecture.stages
+    return UnrolledNetwork(Architecture(colour, count, linked=True, light=light, joint=True, corrects_tracks=True))
 
 
 def first_stages(weights: Checkpoint, count: int) -> Checkpoint:
     """Return a start for a shorter network. It needs training, since only a last stage gives finished frames."""
     if count > (stored := architecture_of(weights).stages):
         raise ScitoolError(f"{weights.path} has only {stored} stages. Ask for fewer, or start from scratch.")
-    dropped = [f"{part}.{n}." for part in ("stages", "fits") for n in range(count, stored)]
+    dropped = [f"{part}.{n}." for part in ("stages", "fits", "correctors") for n in range(count, stored)]
     dropped += [f"solves.{n - FIRST_MOTION_STAGE}." for n in range(count, stored)]
     kept = {name: value for name, value in weights.tensors.items() if not name.startswith(tuple(dropped))}
     return replace(weights, tensors=kept)

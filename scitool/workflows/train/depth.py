@@ -53,7 +53,7 @@ class DepthTraining:
                 "Leave it out, or leave out --train-encoder, --adapt-encoder, --preset and --input-width."
             )
         rate = _PAPER_RATE if self._trains_all else _FINE_TUNING_RATE if start else _FROZEN_RATE
-        return run.carry_out(lambda _: self._task(run, start), start, rate, adam_only=self._trains_all)
+        return run.carry_out(lambda _: self._task(run, start), start, rate, "adam" if self._trains_all else "muon")
 
     def _keeps_other_heads(self, start: Checkpoint) -> bool:
         heads = start.config, *start.config.get("others", ())

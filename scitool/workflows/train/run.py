@@ -11,7 +11,7 @@ import torch
 from scitool.core.errors import ScitoolError
 from scitool.training import process_group
 from scitool.training.batches import usual_workers
-from scitool.training.loop import Schedule, Task, Trainer
+from scitool.training.loop import OptimiserName, Schedule, Task, Trainer
 from scitool.training.run_folder import Progress, RunFolder
 from scitool.weights import checkpoint
 from scitool.weights.checkpoint import Checkpoint
@@ -60,7 +60,7 @@ class Run:
         return checkpoint.load(path) if path else None
 
     def carry_out(
-        self, make_task: Callable[[str], Task], start: Checkpoint | None, usual_rate: float, adam_only: bool
+        self, make_task: Callable[[str], Task], start: Checkpoint | None, usual_rate: float, optimiser: OptimiserName
     ) -> Outcome | None:
         """Train the task that `make_task` makes for a type of device. Only the leading process gets an outcome."""
         folder = RunFolder(self.output)
@@ -73,7 +73,7 @@ class Run:
                 minutes=self.minutes or (None if steps else _DEFAULT_MINUTES),
                 learning_rate=self.learning_rate or earlier_rate or usual_rate,
                 seed=self.seed,
-                adam_only=adam_only,
+                optimiser=optimiser,
             )
             trainer = Trainer(task, schedule, folder, group, self.invocation.command)
             if start and self.resume:

@@ -99,7 +99,8 @@ def train_unrolled(run: Run, data: VideoData, upgrade: bool, stages: int | None,
         unrolled.with_kernels.for_training(model, device_type)
         return data.task(model, rig, device_type)
 
-    return run.carry_out(task, start, rate, adam_only=False)
+    # Older checkpoints hold the state of Muon, which a resumed run needs.
+    return run.carry_out(task, start, rate, "soap" if model.architecture.corrects_tracks else "muon")
 
 
 def train_stformer(run: Run, data: VideoData, size: str | None, preset_name: str | None) -> Outcome | None:
@@ -130,7 +131,7 @@ def train_stformer(run: Run, data: VideoData, size: str | None, preset_name: str
         return data.task(model, rig, device_type, preset)
 
     rate = preset.rate if preset else _FINE_TUNING_RATE if start else _SCRATCH_RATE
-    return run.carry_out(task, start, rate, adam_only=bool(preset))
+    return run.carry_out(task, start, rate, "adam" if preset else "muon")
 
 
 def _new_stformer(size: str, rig: Rig, as_in_paper: bool) -> STFormer:

@@ -17,6 +17,7 @@ from scitool.methods.unrolled.correspondences import Correspondences
 from scitool.methods.unrolled.layers import (
     OUTPUT_SCALE,
     Block,
+    BlockReader,
     Coarse,
     Packer,
     Proposal,
@@ -26,7 +27,7 @@ from scitool.methods.unrolled.layers import (
     TimeConv,
     Writer,
 )
-from scitool.methods.unrolled.motion import EvidenceReader, Weighting, stability_factors
+from scitool.methods.unrolled.motion import Weighting, stability_factors
 from scitool.methods.unrolled.network import Step
 from scitool.methods.unrolled.timeline import Timeline
 from scitool.methods.unrolled.views import CORRECTION, FLICKER, MOTION, StageInput
@@ -45,8 +46,8 @@ def _twin_of(plain: nn.Module) -> nn.Module:
             return _Layers(plain.space, plain.time)
         case Reader() if plain.out_channels % VECTOR_SIZE == 0:
             return _Layers(plain)
-        case EvidenceReader() if plain.out_channels % VECTOR_SIZE == 0:
-            return _EvidenceReader(plain)
+        case BlockReader() if plain.out_channels % VECTOR_SIZE == 0:
+            return _BlockReader(plain)
         case Coarse():
             return _Coarse(plain)
         case Writer():
@@ -122,12 +123,12 @@ class _Writer(nn.Module):
         return images
 
 
-class _EvidenceReader(nn.Module):
-    """Adds the evidence to the features in place."""
+class _BlockReader(nn.Module):
+    """Adds to the features in place."""
 
     kernels = (cell_weights.add_evidence,)
 
-    def __init__(self, plain: EvidenceReader) -> None:
+    def __init__(self, plain: BlockReader) -> None:
         super().__init__()
         self._weights = values_of(plain.weight.flatten(1).T), values_of(plain.bias)
 

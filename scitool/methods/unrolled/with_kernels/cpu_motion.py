@@ -14,10 +14,16 @@ from scitool.kernels.cpu import descent, lucas_kanade
 from scitool.kernels.cpu.correspondences import MARGIN
 from scitool.kernels.cpu.runtime.arguments import per_thread
 from scitool.kernels.cpu.runtime.language import VECTOR_SIZE
-from scitool.kernels.layout import REACH
+from scitool.kernels.layout import BLOCK, REACH
 from scitool.methods.learned.flow import smooth
 from scitool.methods.unrolled import tracks
-from scitool.methods.unrolled.correspondences import BlockSums, Correspondences, Problem
+from scitool.methods.unrolled.correspondences import (
+    BlockSums,
+    Correspondences,
+    Problem,
+    shift_gradient,
+    summed_by_block,
+)
 from scitool.methods.unrolled.motion import Tracker
 
 _CONSTANTS = lucas_kanade.Constants(
@@ -70,9 +76,11 @@ def refine_tracks(found: tracks.Tracks, frames: Tensor, gain: Tensor) -> tracks.
     known = _merged(sums), _merged(found.shifts), least, intervals, _CONSTANTS
     lucas_kanade.gather(batch * count, *known, equations, _merged(joint), *lucas_kanade.gather_room(rows, columns))
     velocity, shifts = torch.empty(found.velocity.shape), torch.empty(found.shifts.shape)
-    given = _merged(smooth(smooth(joint, 1), 1)), _merged(found.velocity), intervals
+    joint = smooth(smooth(joint, 1), 1)
+    given = _merged(joint), _merged(found.velocity), intervals
     lucas_kanade.solve(batch * count, equations, *given, _CONSTANTS, _merged(velocity.flatten(3)), _merged(shifts))
-    return tracks.Tracks(velocity, shifts, found.intervals, found.refinements + 1)
+    joint = joint.unflatten(3, (rows, columns)).movedim(2, 0)
+    return tracks.Tracks(velocity, shifts, found.intervals, found.refinements + 1, joint)
 
 
 TRACKER = Tracker(CpuCorrespondences, refine_tracks)
@@ -112,23 +120,29 @@ def _folded(parts: Floats) -> Floats:
     return frames
 
 
+def _differences(padded: Floats, shifts: Tensor) -> Tensor:
+    both, own = torch.empty(2, *shifts.shape[:2], *(BLOCK * side for side in shifts.shape[-2:])), _merged(shifts)
+    kernels.differences(len(padded), shifts.shape[1], padded, own, _merged(both), kernels.new_plan(own))
+    return both
+
+
 class _Differences(torch.autograd.Function):
     @staticmethod
     def forward(context: Any, frames: Tensor, shifts: Tensor) -> Tensor:
-        padded, both = _with_margin(_merged(frames)), frames.new_empty(2, *frames.shape)
-        context.shifts, context.padded_shape = _merged(shifts), padded.shape
-        kernels.differences(
-            len(padded), frames.shape[1], padded, context.shifts, _merged(both), kernels.new_plan(context.shifts)
-        )
-        return both
+        padded = _with_margin(_merged(frames))
+        context.shifts, context.padded = shifts.detach(), padded
+        return _differences(padded, shifts)
 
     @staticmethod
-    def backward(context: Any, *gradients: Tensor) -> tuple[Tensor, None]:
-        shape, padded = gradients[0].shape[1:], np.zeros(context.padded_shape, np.float32)
-        kernels.differences_gradient(
-            *shape[:2], context.shifts, _merged(gradients[0]), padded, kernels.new_plan(context.shifts)
-        )
-        return torch.from_numpy(_folded(padded[None])).view(shape), None
+    def backward(context: Any, *gradients: Tensor) -> tuple[Tensor, Tensor | None]:
+        def score(shifts: Tensor) -> Tensor:
+            sums = summed_by_block(gradients[0] * _differences(context.padded, shifts)).movedim(0, 2)
+            return functional.pad(sums, (0, 0, 0, 0, 0, len(REACH) - 2))
+
+        shape, padded, own = gradients[0].shape[1:], np.zeros_like(context.padded), _merged(context.shifts)
+        kernels.differences_gradient(*shape[:2], own, _merged(gradients[0]), padded, kernels.new_plan(own))
+        to_shifts = shift_gradient(score, context.shifts) if context.needs_input_grad[1] else None
+        return torch.from_numpy(_folded(padded[None])).view(shape), to_shifts
 
 
 @dataclass(frozen=True)
@@ -155,6 +169,7 @@ class _Solver:
         self.proposal, self.anchor, self.mask = map(self._pixels, (problem.proposal, problem.anchor, problem.mask))
         self.plan = kernels.new_plan(self.shifts)
         self.trail: list[_Iteration] = []
+        self.padded_gradients: list[tuple[_Iteration, Floats]] = []
 
     def run(self, keep_trail: bool) -> Tensor:
         problem = self.problem
@@ -184,21 +199,31 @@ class _Solver:
         """Return the gradients of the problem's fields in order, up to `momenta`."""
         given = self._pixels(of_result).copy()
         carried, to_proposal, to_anchor = (np.zeros_like(given) for _ in range(3))
-        to_weights, to_inverse = np.zeros_like(self.weights), np.zeros_like(self.inverse)
+        to_inverse = np.zeros_like(self.inverse)
         to_schedule, seen = np.zeros((len(self.trail), 2), np.float32), per_thread(given.shape[2])
         for number, past in reversed(list(enumerate(self.trail))):
             descent.through_projection(len(given), given, self.mask, self.inverse, past.residual, to_inverse, seen)
             padded = self._padded(given)
-            pair = past.padded, padded
-            kernels.smoothness_gradient(
-                len(padded), self.shape[1], past.side, *pair, self.shifts, -past.step, to_weights, self.plan
-            )
+            self.padded_gradients.append((past, padded))
             pulled = self._smoothness(padded, past.side)  # The smoothness is its own adjoint.
             arrays = given, pulled, carried, past.frames, past.previous, past.smoothness, self.proposal, self.anchor
             sums = to_proposal.ravel(), to_anchor.ravel(), to_schedule[number]
             descent.through_move(1, *(each.ravel() for each in arrays), past.step, past.momentum, *sums)
+        to_weights = self._to_weights(self.shifts)
         gradients = given + carried, to_proposal, to_anchor, to_weights, to_inverse, *to_schedule.T.copy()
         return [torch.from_numpy(each).view(field.shape) for each, field in zip(gradients, self.problem, strict=False)]
+
+    def score(self, shifts: Tensor) -> Tensor:
+        """Return each correspondence's part in the loss at these shifts, to first order. Call `gradients` first."""
+        parts = self.problem.weights * torch.from_numpy(self._to_weights(_merged(shifts))).view_as(self.problem.weights)
+        return summed_by_block(parts[:, :, : len(REACH)], BLOCK // 2)
+
+    def _to_weights(self, shifts: Floats) -> Floats:
+        to_weights = np.zeros_like(self.weights)
+        for past, padded in self.padded_gradients:
+            given = past.side, past.padded, padded, shifts, -past.step
+            kernels.smoothness_gradient(len(padded), self.shape[1], *given, to_weights, self.plan)
+        return to_weights
 
     def _pixels(self, frames: Tensor) -> Floats:
         """Return (runs, T, H, W) as (snapshots, B, pixels)."""
@@ -226,9 +251,11 @@ class _Solver:
 class _Solve(torch.autograd.Function):
     @staticmethod
     def forward(context: Any, shifts: Tensor, *fields: Tensor) -> Tensor:
-        context.solver = _Solver(shifts, Problem(*fields))
+        context.solver, context.shifts = _Solver(shifts, Problem(*fields)), shifts.detach()
         return context.solver.run(keep_trail=any(context.needs_input_grad))
 
     @staticmethod
     def backward(context: Any, *gradients: Tensor) -> Any:
-        return None, *context.solver.gradients(gradients[0]), None, None
+        to_fields = context.solver.gradients(gradients[0])
+        to_shifts = shift_gradient(context.solver.score, context.shifts) if context.needs_input_grad[0] else None
+        return to_shifts, *to_fields, None, None
