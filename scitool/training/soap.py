@@ -1,7 +1,7 @@
 """SOAP (Vyas et al., 2024), which is Adam along the principal axes of each layer's gradients.
 
-The default network's layers are small and their inputs are much alike, so those axes are cheap to find and worth having.
-It reaches a given error in about four fifths of the steps that Muon takes.
+The default network's layers are small and their inputs are much alike, so those axes are cheap to find and worth
+having. It reaches a given error in about four fifths of the steps that Muon takes.
 """
 
 from collections import defaultdict

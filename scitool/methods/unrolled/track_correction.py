@@ -78,7 +78,7 @@ class Correction(NamedTuple):
 class TrackCorrector(nn.Module):
     """Corrects one stage's tracks. Untrained, it changes nothing."""
 
-    rate_factor = 5  # Its loss is far less noisy than the stages', so it trains best at a higher rate.
+    rate_factor = 8  # Its loss is far less noisy than the stages', so it trains best at a higher rate.
 
     def __init__(self, width: int) -> None:
         super().__init__()

@@ -4,8 +4,8 @@ Weighted Lucas-Kanade steps fit one velocity to all six frames, and then let eac
 evidence goes. Rough frames are part scene and part its time average, and so seem to move too little. Their motion is
 therefore exaggerated before it is measured, less with each stage.
 
-There are no parameters; `track_correction.py` has the learned part. The constants were chosen on training and validation
-clips, and stored weights depend on them.
+There are no parameters; `track_correction.py` has the learned part. The constants were chosen on training and
+validation clips, and stored weights depend on them.
 """
 
 from collections.abc import Sequence

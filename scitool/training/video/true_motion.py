@@ -1,4 +1,4 @@
-"""The motion in an example's true frames, which teaches a network's correctors far sooner than the frames' error can."""
+"""The motion in an example's true frames, which teaches a network's correctors far sooner than their error can."""
 
 from itertools import pairwise
 from typing import NamedTuple
