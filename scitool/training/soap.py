@@ -5,6 +5,7 @@ having. It reaches a given error in about four fifths of the steps that Muon tak
 """
 
 from collections import defaultdict
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -22,13 +23,11 @@ class Soap:
     """Steps a model's layers by SOAP and its other parameters by Adam. A part's `rate_factor` hastens its layers."""
 
     def __init__(self, model: nn.Module) -> None:
-        factors = {
-            id(layer): part.rate_factor
-            for part in model.modules()
-            if hasattr(part, "rate_factor")
-            for layer in part.modules()
-        }
-        alike = defaultdict(list)
+        factors: dict[int, float] = {}
+        for part in model.modules():
+            if factor := getattr(part, "rate_factor", None):
+                factors |= {id(layer): factor for layer in part.modules()}
+        alike: dict[tuple[Any, ...], list[list[nn.Parameter]]] = defaultdict(list)
         for layer in model.modules():
             if isinstance(layer, nn.Linear | nn.Conv2d):
                 parameters = list(layer.parameters(recurse=False))

@@ -55,6 +55,21 @@ def test_the_kernels_and_their_gradients_match_pytorch(count, height, width, spe
     assert_matches_pytorch(CpuCorrespondences, count, height, width, speed)
 
 
+def assert_shifts_get_their_gradient(kernels):
+    torch.manual_seed(0)
+    problem, shifts = random_problem(5, 12, 16), (1.5 * torch.randn(2, 5, len(REACH), 2, 3, 4)).requires_grad_()
+    slope = torch.randn(problem.start.shape)
+    for output in (lambda along: along.solve(problem), lambda along: sum(along.differences(problem.start))):
+        own, plain = (
+            torch.autograd.grad(output(kind(shifts)), shifts, slope)[0] for kind in (kernels, Correspondences)
+        )
+        assert (own - plain).norm() < 0.05 * plain.norm()
+
+
+def test_the_shifts_get_nearly_the_gradient_that_pytorch_gives():
+    assert_shifts_get_their_gradient(CpuCorrespondences)
+
+
 def test_shifts_that_are_not_numbers_match_nothing():
     shifts = torch.tensor([torch.nan, torch.inf, -torch.inf, 1e30, -1e30, torch.nan]).view(6, 1, 1, 1)
     assert not CpuCorrespondences(shifts.expand(1, 4, 6, 2, 2, 2)).block_sums(torch.rand(1, 4, 8, 8)).matched.any()

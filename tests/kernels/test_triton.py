@@ -4,7 +4,7 @@ from copy import deepcopy
 
 import pytest
 import torch
-from test_correspondences import assert_matches_pytorch
+from test_correspondences import assert_matches_pytorch, assert_shifts_get_their_gradient
 from torch.nn import functional
 
 from scitool.methods.stformer.attention import HEADS, attend
@@ -36,6 +36,10 @@ def with_gradients(function, inputs, slope):
 @pytest.mark.parametrize(("count", "height", "width", "speed"), [(5, 12, 16, 2), (1, 4, 4, 1), (4, 8, 12, 9)])
 def test_correspondences_and_their_gradients(count, height, width, speed):
     assert_matches_pytorch(GpuCorrespondences, count, height, width, speed)
+
+
+def test_the_shifts_get_nearly_the_gradient_that_pytorch_gives():
+    assert_shifts_get_their_gradient(GpuCorrespondences)
 
 
 def test_shifts_that_are_not_numbers_match_nothing():

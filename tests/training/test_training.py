@@ -82,7 +82,8 @@ def test_each_start_trains_and_loads(cli, arguments, bayer):
 
 def test_a_light_network_keeps_the_first_block_of_each_stage(cli):
     cli(f"train unrolled {SMALL} --stages 3 --light --steps 1")
-    blocks = {name.removesuffix(".time.bias") for name in saved().tensors if name.endswith(".time.bias")}
+    in_stages = [name for name in saved().tensors if name.startswith("stages.")]
+    blocks = {name.removesuffix(".time.bias") for name in in_stages if name.endswith(".time.bias")}
     assert blocks == {"stages.0.blocks.0", "stages.1.blocks.0", "stages.2.blocks.0", "stages.2.blocks.1.blocks.0"}
     meas, mask, _ = capture()
     assert scitool.reconstruct(meas, mask, weights="run/weights.safetensors").shape == mask.shape
@@ -114,7 +115,7 @@ def test_a_stopped_run_resumes_to_the_weights_of_an_unbroken_one(cli, monkeypatc
     run = f"train unrolled {SMALL} --steps 5"
     cli(run)
     unbroken = saved().tensors
-    monkeypatch.setattr(loop, "_CHECKPOINT_SECONDS", 0)  # A checkpoint at every step.
+    monkeypatch.setattr(loop, "_CHECKPOINT_SECONDS", (0, 0))  # A checkpoint at every step.
     step = loop.Trainer._step
 
     def interrupted(self, *given):

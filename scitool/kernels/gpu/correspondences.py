@@ -5,7 +5,6 @@ frames. All are contiguous.
 """
 
 from dataclasses import dataclass
-from typing import Any
 
 import torch
 import triton
@@ -110,33 +109,3 @@ class Route:
             along_pairs[-(-blocks // BLOCKS), pairs](
                 *arrays, self.shifts, reaches, blocks, count, rows, columns, is_adjoint, BLOCKS, num_warps=WARPS
             )
-
-
-class Differences(torch.autograd.Function):
-    """Computes `Route.differences` with a gradient."""
-
-    @staticmethod
-    def forward(context: Any, frames: Tensor, route: Route) -> Tensor:
-        """Return the differences along the route."""
-        context.route = route
-        return route.differences(frames)[0]
-
-    @staticmethod
-    def backward(context: Any, *gradients: Tensor) -> tuple[Tensor, None]:
-        """Return the gradient of the frames."""
-        return context.route.adjoint(gradients[0]), None
-
-
-class Adjoint(torch.autograd.Function):
-    """Computes `Route.adjoint` with a gradient."""
-
-    @staticmethod
-    def forward(context: Any, forces: Tensor, route: Route) -> Tensor:
-        """Return the forces, spread back onto the frames."""
-        context.route = route
-        return route.adjoint(forces)
-
-    @staticmethod
-    def backward(context: Any, *gradients: Tensor) -> tuple[Tensor, None]:
-        """Return the gradient of the forces."""
-        return context.route.differences(gradients[0])[0], None

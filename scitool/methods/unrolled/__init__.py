@@ -55,7 +55,7 @@ def architecture_of(weights: Checkpoint) -> Architecture:
         linked=bool(weights.config.get("linked")),
         light=bool(weights.config.get("light")),
         joint=bool(weights.config.get("joint")),
-        corrects_tracks=bool(weights.config.get("corrects_tracks")),
+        corrects_tracks=any(name.startswith("correctors.") for name in weights.tensors),
     )
 
 

@@ -182,7 +182,7 @@ def _blocks(images: Tensor) -> Tensor:
 
 
 def summed_by_block(images: Tensor, side: int = BLOCK) -> Tensor:
-    """Sum each square of (runs, T, K, H, W)."""
+    """Sum each square of (..., H, W). The side is a power of two."""
     for _ in range(side.bit_length() - 1):  # This is several times as fast as `avg_pool2d` on a CPU.
         rows = images[..., ::2, :] + images[..., 1::2, :]
         images = rows[..., ::2] + rows[..., 1::2]

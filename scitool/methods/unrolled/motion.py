@@ -15,7 +15,7 @@ from scitool.kernels.layout import BLOCK, NEIGHBOURS, REACH
 from scitool.methods.learned.inputs import Projection
 from scitool.methods.unrolled import tracks
 from scitool.methods.unrolled.contrast import Contrast
-from scitool.methods.unrolled.correspondences import Correspondences, Problem, enlarged
+from scitool.methods.unrolled.correspondences import Correspondences, Problem, enlarged, summed_by_block
 from scitool.methods.unrolled.layers import BlockReader, Writer, zeroed
 from scitool.methods.unrolled.timeline import Timeline
 
@@ -103,9 +103,7 @@ def _block_gain(contrast: Contrast) -> Tensor:
 
 
 def _halved(images: Tensor) -> Tensor:
-    """Return the mean of each 2x2, several times as fast as `avg_pool2d` on a CPU."""
-    rows = images[..., ::2, :] + images[..., 1::2, :]
-    return (rows[..., ::2] + rows[..., 1::2]) / 4
+    return summed_by_block(images, 2) / 4
 
 
 def _for_each_plane(values: Tensor, is_mosaic: bool) -> Tensor:

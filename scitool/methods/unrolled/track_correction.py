@@ -52,8 +52,8 @@ class Candidates(NamedTuple):
         texture, speed = xx + yy + 0.05, _length(self.velocity) + 0.1
         forwards = 4 * (self.near_step * self.velocity).sum(2) / speed
         vectors = torch.cat([scale * each for scale, each in zip((0.5, 2, 3, 1.5, 1), self, strict=True)], 2)
-        numbers = (xx - yy) / texture, 2 * xy / texture, texture.log() / 2 - 0.5, speed.log() / 2
-        numbers += functional.softsign(forwards), (4 * _length(self.step)).log1p()
+        numbers = [(xx - yy) / texture, 2 * xy / texture, texture.log() / 2 - 0.5, speed.log() / 2]
+        numbers += [functional.softsign(forwards), (4 * _length(self.step)).log1p()]
         return torch.cat([2 * functional.softsign(vectors), torch.stack(numbers, 2)], 2).movedim(2, -1).contiguous()
 
 

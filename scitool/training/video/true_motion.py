@@ -1,7 +1,7 @@
 """The motion in an example's true frames, which teaches a network's correctors far sooner than their error can."""
 
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
@@ -69,7 +69,7 @@ def _dense_flow(frames: Floats) -> Floats:
     """Return each pixel's velocity, (T, H, W, 2), as the mean of the flows into and out of its frame."""
     if len(frames) < 2 or min(frames.shape[1:]) < _LEAST_SIDE:
         return np.zeros((*frames.shape, 2), np.float32)
-    estimator = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_FAST)
+    estimator: Any = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_FAST)
     estimator.setFinestScale(0)
     estimator.setVariationalRefinementIterations(0)
     images = ((frames - frames.min()) * (255 / (np.ptp(frames) + 1e-9))).astype(np.uint8)

@@ -100,7 +100,7 @@ def train_unrolled(run: Run, data: VideoData, upgrade: bool, stages: int | None,
         return data.task(model, rig, device_type)
 
     # Older checkpoints hold the state of Muon, which a resumed run needs.
-    return run.carry_out(task, start, rate, "soap" if model.architecture.corrects_tracks else "muon")
+    return run.carry_out(task, start, rate, "soap" if getattr(model, "correctors", None) else "muon")
 
 
 def train_stformer(run: Run, data: VideoData, size: str | None, preset_name: str | None) -> Outcome | None:
