@@ -19,13 +19,15 @@ from scitool.kernels.cpu.runtime.language import (
     Floats3,
     Floats4,
     Floats5,
+    Indices1,
     helper,
     inlined,
 )
-from scitool.kernels.cpu.simd import fill, load, store
+from scitool.kernels.cpu.simd import fill, load, prefetch, store
 from scitool.kernels.layout import OVERHANG, REACH, SHARPNESS
 
 MARGIN = OVERHANG + 3  # A block's source starts a pixel before where it lands, and is read as 8x8.
+_GROUPS = 8
 _ACROSS, _DOWN = len(REACH), len(REACH) + 1
 _X_TAPS, _Y_TAPS, _PLACE, _PLAN_ROWS = 0, 4, 8, 9
 
@@ -126,6 +128,13 @@ def _weight(weights: Floats, frame: int, pair: int, row: int, column: int) -> An
 
 
 @inlined
+def _prefetch_weights(weights: Floats, frame: int, pair: int, row: int, column: int) -> None:
+    """Fetch one block's share of the next row of blocks."""
+    _, pairs, height, width = weights.shape
+    prefetch(weights, ((frame * pairs + pair) * height + 2 * row + 2) * width + 4 * column)
+
+
+@inlined
 def _add_cells(weights: Floats, frame: int, pair: int, row: int, column: int, block: Any) -> None:
     sums = blocks.cell_sums(block)
     for cell in range(4):
@@ -150,17 +159,16 @@ def pad(frame: int, frames: Floats3, padded: Floats3) -> None:
 
 
 @kernel
-def fold(frame: int, parts: Floats4, frames: Floats3) -> None:
-    """Add to `frames` the adjoint of `pad`, applied to the sum of several `parts`."""
+def fold(frame: int, padded: Floats3, frames: Floats3) -> None:
+    """Add the adjoint of `pad` to `frames`."""
     _, height, width = frames.shape
-    for part in range(len(parts)):
-        for row in range(height + 2 * MARGIN):
-            source, target = parts[part, frame, row], frames[frame, min(max(row - MARGIN, 0), height - 1)]
-            for column in range(width):
-                target[column] += source[MARGIN + column]
-            for column in range(MARGIN):
-                target[0] += source[column]
-                target[width - 1] += source[MARGIN + width + column]
+    for row in range(height + 2 * MARGIN):
+        source, target = padded[frame, row], frames[frame, min(max(row - MARGIN, 0), height - 1)]
+        for column in range(width):
+            target[column] += source[MARGIN + column]
+        for column in range(MARGIN):
+            target[0] += source[column]
+            target[width - 1] += source[MARGIN + width + column]
 
 
 @inlined
@@ -176,24 +184,55 @@ def _smoothness_in_space(frames: Floats, weights: Floats, frame: int, row: int, 
     return across + down + above * (own - load_block(frames, home - width, width))
 
 
+@inlined
+def _prefetch_rows(frames: Floats, out: Floats, frame: int, row: int, column: int) -> None:
+    """Fetch one block's share of a row of blocks that is soon to come."""
+    at = _home(frames, frame, row + 2, 0) + column * VECTOR_SIZE
+    prefetch(frames, at)
+    prefetch(out, at)
+
+
+def add_smoothness(count: int, side: int, frames: Floats, shifts: Floats, weights: Floats, out: Floats) -> None:
+    """Add the smoothness gradient to `out`.
+
+    A frame adds to the frames that it is paired with, so only groups of frames that lie far enough apart run at once.
+    The groups do not depend on the machine, and so neither does the order of the sums.
+    """
+    length = -(-len(frames) // _GROUPS)
+    length, turns = (length, 2) if length >= max(REACH) else (1, max(REACH) + 1)
+    for turn in range(turns):
+        firsts = np.arange(turn * length, len(frames), turns * length, dtype=np.int64)
+        smoothness(len(firsts), firsts, length, count, side, frames, shifts, weights, out, new_plan(shifts))
+
+
 @kernel
 def smoothness(
-    band: int, count: int, side: int, frames: Floats3, shifts: Floats5, weights: Floats4, bands: Floats4, plan: Floats3
+    group: int,
+    firsts: Indices1,
+    length: int,
+    count: int,
+    side: int,
+    frames: Floats3,
+    shifts: Floats5,
+    weights: Floats4,
+    out: Floats3,
+    plan: Floats3,
 ) -> None:
-    """Add the smoothness gradient to `bands`. A task is one band.
-
-    Matches lead out of a band of rows, so each band has whole frames of its own, which `fold` adds up.
-    """
-    rows, out = shifts.shape[3], bands[band]
-    for frame in range(len(frames)):
-        for row in range(rows * band // len(bands), rows * (band + 1) // len(bands)):
+    """Do `add_smoothness` for one group of `length` frames."""
+    for frame in range(firsts[group], min(firsts[group] + length, len(frames))):
+        for row in range(shifts.shape[3]):
             for pair in range(side, len(REACH), 2):
                 _plan_row(plan, count, frames, shifts, frame, pair, row)
             for column in range(shifts.shape[4]):
+                _prefetch_rows(frames, out, frame, row, column)
+                _prefetch_weights(weights, frame, _ACROSS, row, column)
+                _prefetch_weights(weights, frame, _DOWN, row, column)
                 home = _home(frames, frame, row, column)
                 own = load_block(frames, home, frames.shape[2])
                 total = _smoothness_in_space(frames, weights, frame, row, column)
                 for pair in range(side, len(REACH), 2):
+                    _prefetch_rows(frames, out, frame + REACH[pair], row, column)
+                    _prefetch_weights(weights, frame, pair, row, column)
                     if plan[pair, _PLACE, column] >= 0:
                         at = _source(plan, frames, frame, pair, column)
                         force = _weight(weights, frame, pair, row, column) * (

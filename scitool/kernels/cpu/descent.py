@@ -13,26 +13,26 @@ from scitool.kernels.cpu.correspondences import MARGIN
 from scitool.kernels.cpu.runtime.arguments import PerThread, per_thread
 from scitool.kernels.cpu.runtime.kernel import kernel, summing_kernel
 from scitool.kernels.cpu.runtime.language import ArrayType, Floats1, Floats2, Floats3, Floats4, Floats5, helper
+from scitool.kernels.cpu.simd import prefetch_line
 from scitool.kernels.layout import BLOCK, REACH
 
 
 @helper
-def _take_row(bands: Floats, frame: int, rows: tuple[int, int], force: Floats) -> None:
-    """Sum these rows of all bands into `force`, with the margins folded onto the edges, and clear them."""
+def _take_row(forces: Floats, rows: tuple[int, int], force: Floats) -> None:
+    """Sum these rows of a frame's forces into `force`, with the margins folded onto the edges, and clear them."""
     width = len(force)
     for i in range(width):
         force[i] = 0
-    for band in range(len(bands)):
-        for row in range(rows[0], rows[1]):
-            line = bands[band, frame, row]
-            inside = line[MARGIN:]
-            for i in range(width):
-                force[i] += inside[i]
-            for i in range(MARGIN):
-                force[0] += line[i]
-                force[width - 1] += inside[width + i]
-            for i in range(len(line)):
-                line[i] = 0
+    for row in range(rows[0], rows[1]):
+        line = forces[row]
+        inside = line[MARGIN:]
+        for i in range(width):
+            force[i] += inside[i]
+        for i in range(MARGIN):
+            force[0] += line[i]
+            force[width - 1] += inside[width + i]
+        for i in range(len(line)):
+            line[i] = 0
 
 
 @kernel
@@ -40,7 +40,7 @@ def advance(
     task: int,
     frames: Floats3,
     previous: Floats3,
-    bands: Floats4,
+    forces: Floats3,
     residual: Floats3,
     proposal: Floats3,
     anchor: Floats3,
@@ -51,7 +51,7 @@ def advance(
     momentum: np.float32,
     force: Floats1,
 ) -> None:
-    """Overwrite the `previous` frames with the following ones, and clear the `bands` of the smoothness gradient.
+    """Overwrite the `previous` frames with the following ones, and clear the `forces`, the smoothness gradient.
 
     Those and `frames` have a margin. `residual` gets what the measurement held beyond the frames before the projection.
     A task is one row of one snapshot, and `force` is room for a row.
@@ -65,7 +65,12 @@ def advance(
     for i in range(width):
         left[i] = measured[i]
     for frame in own_frames:
-        _take_row(bands, frame, rows, force)
+        coming = min(frame + 1, len(frames) - 1)
+        for padded in (forces, frames, previous):
+            prefetch_line(padded[coming, row + MARGIN])
+        for given in (proposal, anchor, mask):
+            prefetch_line(given[coming, row])
+        _take_row(forces[frame], rows, force)
         own, out = frames[frame, row + MARGIN, MARGIN:], previous[frame, row + MARGIN, MARGIN:]
         target, hold, pattern = proposal[frame, row], anchor[frame, row], mask[frame, row]
         for i in range(width):

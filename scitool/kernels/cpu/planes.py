@@ -7,7 +7,7 @@ from scitool.kernels.cpu.products import ROWS, multiply
 from scitool.kernels.cpu.runtime.arguments import per_thread
 from scitool.kernels.cpu.runtime.kernel import kernel
 from scitool.kernels.cpu.runtime.language import VECTOR_SIZE, Floats1, Floats2, Floats4
-from scitool.kernels.cpu.simd import evens, load, odds, store
+from scitool.kernels.cpu.simd import evens, load, odds, prefetch, store
 
 
 def in_vectors(outputs: Floats, side: int) -> Floats:
@@ -32,6 +32,12 @@ def write_frames(
     for row in range(height):
         for column in range(0, width, ROWS):
             start = min(column, width - ROWS)
+            for at in range(start * channels, (start + ROWS) * channels, VECTOR_SIZE):
+                prefetch(features, (row + 1) * width * channels + at)
+            for plane in range(len(planes)):
+                cell = (plane * height + row + 1) * width + start
+                for at in range(cell * side**2, (cell + ROWS) * side**2, VECTOR_SIZE):
+                    prefetch(planes, at)
             left = features, (row * width + start) * channels, channels
             multiply(left, (weights, 0, VECTOR_SIZE), (bias, 0, 0), (room, start * VECTOR_SIZE, VECTOR_SIZE), channels)
         # Putting the even values before the odd ones moves one bit of the output's number from last to first.

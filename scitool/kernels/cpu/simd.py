@@ -61,6 +61,28 @@ smaller = binary(lambda builder, a, b: builder.select(builder.fcmp_ordered("<", 
 larger = binary(lambda builder, a, b: builder.select(builder.fcmp_ordered(">", a, b), a, b))
 
 
+@instruction(None, "array", "index")
+def prefetch(builder: Any, array: Any, offset: Any) -> None:
+    """Start to bring a place into the cache, for kernels that read in an order that the processor cannot foresee.
+
+    A place outside the array does no harm.
+    """
+    integer, module, name = ir.IntType(32), builder.module, "llvm.prefetch.p0"
+    place = builder.bitcast(builder.gep(array, [offset]), ir.IntType(8).as_pointer())
+    kind = ir.FunctionType(ir.VoidType(), [place.type, integer, integer, integer])
+    for_reading, second_level, is_data = integer(0), integer(2), integer(1)
+    builder.call(
+        module.globals.get(name) or ir.Function(module, kind, name), [place, for_reading, second_level, is_data]
+    )
+
+
+@inlined
+def prefetch_line(line: Any) -> None:
+    """Start to bring a whole row into the cache."""
+    for at in range(0, line.size, VECTOR_SIZE):
+        prefetch(line, at)
+
+
 @instruction("float", "vector")
 def least_of(builder: Any, values: Any) -> Any:
     """Return the smallest value of a vector."""

@@ -15,6 +15,7 @@ from scitool.methods.unrolled.layers import (
     OUTPUT_SCALE,
     Architecture,
     ColourHead,
+    Proposal,
     SpaceConv,
     pack,
     stages_of,
@@ -51,7 +52,8 @@ class Format1Network(VideoNetwork):
             neighbours: list[Tensor] = []
             if stage.follows_motion:
                 neighbours, velocity = self._neighbours(frames, velocity)
-            proposal, features = stage(StageInput(frames, still, correction, openness, neighbours), features, timeline)
+            features = stage(StageInput(frames, still, correction, openness, neighbours), features, timeline)
+            proposal = Proposal(stage.write(features))
             frames = frames.add(proposal.change, alpha=OUTPUT_SCALE)
             for difference, gate in zip(neighbours, proposal.gates, strict=True):
                 frames = frames.addcmul(difference, gate)

@@ -5,6 +5,7 @@ Features are (N, B, h, w, C). Channels come last, so a convolution over space an
 without a copy. Nothing depends on the number of frames B.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -20,6 +21,7 @@ from scitool.methods.unrolled.views import StageInput
 FIRST_MOTION_STAGE = 2  # Before it, the frames are too rough to give a flow.
 OUTPUT_SCALE = 0.1  # A layer's output of about 1 is a change of this much.
 _CELL = 4  # Pixels.
+Write = Callable[[Tensor], Tensor]  # From features to images, frame by frame.
 _Layer = TypeVar("_Layer", bound=nn.Module)
 
 
@@ -183,11 +185,10 @@ class Stage(nn.Module):
             self.blocks.append(Block(width))
         self.write = zeroed(Writer(width, 2 + neighbours, side=2))
 
-    def forward(self, seen: StageInput, features: Tensor, timeline: Timeline) -> tuple[Proposal, Tensor]:
-        """Return what the stage proposes, and the new features. Its blocks see each run as one video."""
+    def forward(self, seen: StageInput, features: Tensor, timeline: Timeline) -> Tensor:
+        """Return the new features, from which `write` makes a `Proposal`. The blocks see each run as one video."""
         features = self.read(self.pack(seen), features)
-        features = timeline.split(self.blocks(timeline.joined(features)))
-        return Proposal(self.write(features)), features
+        return timeline.split(self.blocks(timeline.joined(features)))
 
 
 def stages_of(architecture: Architecture) -> nn.ModuleList:

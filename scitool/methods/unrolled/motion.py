@@ -16,7 +16,7 @@ from scitool.methods.learned.inputs import Projection
 from scitool.methods.unrolled import tracks
 from scitool.methods.unrolled.contrast import Contrast
 from scitool.methods.unrolled.correspondences import Correspondences, Problem, enlarged, summed_by_block
-from scitool.methods.unrolled.layers import BlockReader, Writer, zeroed
+from scitool.methods.unrolled.layers import BlockReader, Write, Writer, zeroed
 from scitool.methods.unrolled.timeline import Timeline
 
 _USUAL_MISMATCH = BLOCK**2 * 0.02**2  # This is a block's sum of squared differences, at the usual contrast.
@@ -132,9 +132,12 @@ def stability_factors(largest: Tensor, correspondences: Correspondences) -> Tens
 class Weighting(nn.Module):
     """Shares out a total weight of 1 at each cell, by a softmax."""
 
-    def forward(self, scores: Tensor, penalty: Tensor, correspondences: Correspondences) -> tuple[Tensor, Tensor]:
+    def forward(
+        self, score: Write, features: Tensor, penalty: Tensor, correspondences: Correspondences
+    ) -> tuple[Tensor, Tensor]:
         """Return each cell's weights and each pixel's anchor, from the cell's scores less its block's penalties."""
-        scores = _by_block(scores, torch.sub, functional.pad(penalty, (0, 0, 0, 0, 0, len(_FIRST_SCORES) - len(REACH))))
+        penalty = functional.pad(penalty, (0, 0, 0, 0, 0, len(_FIRST_SCORES) - len(REACH)))
+        scores = _by_block(score(features), torch.sub, penalty)
         weights, anchor, _ = scores.softmax(2).split([NEIGHBOURS, 1, 1], 2)
         largest = functional.max_pool2d(weights.detach().flatten(1, 2), 2).unflatten(1, weights.shape[1:3])
         return _by_block(weights, torch.mul, stability_factors(largest, correspondences)), enlarged(anchor[:, :, 0], 2)
@@ -176,6 +179,8 @@ class MotionSolve(nn.Module):
             return motion.merged(motion.correspondences.solve(problem))
 
     def _weights(self, features: Tensor, motion: Motion) -> tuple[Tensor, Tensor]:
-        scores = _halved(self.write(features)) if motion.is_mosaic else self.write(features)
+        def score(part: Tensor) -> Tensor:
+            return _halved(self.write(part)) if motion.is_mosaic else self.write(part)
+
         penalty = motion.mismatch * self.wariness.view(-1, 1, 1)
-        return self.weighting(scores, penalty, type(motion.correspondences)(motion.tracks.shifts))
+        return self.weighting(score, features, penalty, type(motion.correspondences)(motion.tracks.shifts))

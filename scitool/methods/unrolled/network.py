@@ -36,6 +36,7 @@ from scitool.methods.unrolled.layers import (
     ColourHead,
     Proposal,
     SpaceConv,
+    Write,
     pack,
     stages_of,
     unpack,
@@ -47,10 +48,13 @@ from scitool.methods.unrolled.views import COLOUR_DETAIL, NEIGHBOUR_LIMIT, STILL
 
 
 class Step(nn.Module):
-    """Applies what a stage wrote, and projects the result onto the measurement."""
+    """Applies what a stage writes, and projects the result onto the measurement."""
 
-    def forward(self, seen: StageInput, written: Proposal, projection: Projection) -> tuple[Tensor, Tensor, Tensor]:
+    def forward(
+        self, seen: StageInput, write: Write, features: Tensor, projection: Projection
+    ) -> tuple[Tensor, Tensor, Tensor]:
         """Return the proposed frames, their residual, and the projection's energy as this stage damps it."""
+        written = Proposal(write(features))
         proposal = seen.frames + written.change * (OUTPUT_SCALE / seen.gain)
         for difference, gate in zip(seen.neighbours, written.gates, strict=True):
             proposal = proposal.addcmul(difference, gate)
@@ -128,7 +132,7 @@ class UnrolledNetwork(VideoNetwork):
     def neighbours(self, state: State) -> list[Tensor]:
         """Refine the state's motion, and return how the frames before and after differ from each frame along it."""
         before = state.motion.tracks if state.motion else first_tracks(state.frames, state.contrast, state.timeline)
-        found = self.tracker.step(state.frames, before, state.contrast)
+        state.motion, found = None, self.tracker.step(state.frames, before, state.contrast)
         if (stage := str(FIRST_MOTION_STAGE + before.refinements)) in self.correctors:
             given = before, found, state.features, state.track_memory, state.timeline
             found, state.features, state.track_memory = self.correctors[stage](*given)
@@ -175,5 +179,6 @@ class UnrolledNetwork(VideoNetwork):
             state.features = solve.read(state.motion.evidence(), state.features)
         gain = enlarged(state.contrast.cell_gain, 2)
         seen = StageInput(state.frames, still, state.correction, openness, neighbours, gain)
-        written, state.features = self.stages[number](seen, state.features, state.timeline)
-        return self.step(seen, written, state.projection)
+        stage: Any = self.stages[number]
+        state.features = stage(seen, state.features, state.timeline)
+        return self.step(seen, stage.write, state.features, state.projection)

@@ -101,7 +101,7 @@ class TrackCorrector(nn.Module):
             views, strays = candidates.views(found.equations), found.shifts - found.steady_shifts()
         cells = features.shape[2] // views.shape[2]
         seen = self.from_features(timeline.joined(features)[:, :, cells // 2 :: cells, cells // 2 :: cells])
-        memory = self.blocks(self.read(views, seen if memory is None else seen.add(memory, alpha=_MEMORY_SHARE)))
+        memory = self.blocks(self.read(views, seen if memory is None else seen.add_(memory, alpha=_MEMORY_SHARE)))
         haste, gates, stray_gate, hints = self.write(memory).split([1, len(candidates) - 1, 1, _HINTS], 2)
         # Fast motion looks like none at first, and is lost for good once it is slowed. So this gate stays above -0.07.
         velocity, haste = found.velocity, functional.silu(4 * haste) / 4

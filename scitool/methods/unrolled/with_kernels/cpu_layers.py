@@ -20,17 +20,19 @@ from scitool.methods.unrolled.layers import (
     BlockReader,
     Coarse,
     Packer,
-    Proposal,
     Reader,
     SpaceConv,
     Stage,
     TimeConv,
+    Write,
     Writer,
 )
 from scitool.methods.unrolled.motion import Weighting, stability_factors
 from scitool.methods.unrolled.network import Step
 from scitool.methods.unrolled.timeline import Timeline
 from scitool.methods.unrolled.views import CORRECTION, FLICKER, MOTION, StageInput
+
+_SCORED_AT_ONCE = 8  # Frames. The scores of a whole run would leave the cache, and leave holes in the heap.
 
 
 def use_layer_kernels(module: nn.Module) -> None:
@@ -144,16 +146,15 @@ class _Stage(nn.Module):
 
     def __init__(self, plain: Stage) -> None:
         super().__init__()
-        self.plain, self.follows_motion = plain, plain.follows_motion
+        self.plain, self.write, self.follows_motion = plain, plain.write, plain.follows_motion
 
-    def forward(self, seen: StageInput, features: Tensor, timeline: Timeline) -> tuple[Proposal, Tensor]:
+    def forward(self, seen: StageInput, features: Tensor, timeline: Timeline) -> Tensor:
         features = features.expand(-1, seen.frames.shape[1], -1, -1, -1).contiguous()
         for number, own in enumerate(features.split(1)):
             read = self.plain.read(self.plain.pack(seen.of_snapshot(number)), own)
             if read.data_ptr() != own.data_ptr():
                 own.copy_(read)
-        features = timeline.split(self.plain.blocks(timeline.joined(features)))
-        return Proposal(self.plain.write(features)), features
+        return timeline.split(self.plain.blocks(timeline.joined(features)))
 
 
 class _Packer(nn.Module):
@@ -174,19 +175,19 @@ class _Packer(nn.Module):
 
 
 class _Step(nn.Module):
+    """Writes one snapshot's images at a time, so that they stay in the cache."""
+
     kernels = (pixel_steps.step,)
 
-    def forward(self, seen: StageInput, written: Proposal, projection: Projection) -> tuple[Tensor, Tensor, Tensor]:
+    def forward(
+        self, seen: StageInput, write: Write, features: Tensor, projection: Projection
+    ) -> tuple[Tensor, Tensor, Tensor]:
         proposal, residual, doubt = _empty(*seen.frames.shape), *_empty(2, *projection.meas.shape)
         shared = torch.as_tensor(OUTPUT_SCALE / seen.gain), projection.meas, projection.mask
-        images = values_of(written.images.flatten(3))
-        pixel_steps.step(
-            pixel_steps.chunks_of(images),
-            values_of(seen.frames),
-            images,
-            tuple(map(values_of, _pair(seen))),
-            *map(values_of, (*shared, proposal, residual, doubt)),
-        )
+        arrays = features, seen.frames, *_pair(seen), *shared, proposal, residual, doubt
+        for own_features, *own in zip(*(each.split(1) for each in arrays), strict=True):
+            images, (frames, before, after, *rest) = values_of(write(own_features).flatten(3)), map(values_of, own)
+            pixel_steps.step(pixel_steps.chunks_of(images), frames, images, (before, after), *rest)
         return proposal, residual, projection.damped_energy(doubt)
 
 
@@ -207,13 +208,17 @@ class _BlockAlgebra(BlockAlgebra):
 class _Weighting(nn.Module):
     kernels = cell_weights.share, cell_weights.scale_by_block
 
-    def forward(self, scores: Tensor, penalty: Tensor, correspondences: Correspondences) -> tuple[Tensor, Tensor]:
-        batch, count, _, height, width = scores.shape
+    def forward(
+        self, score: Write, features: Tensor, penalty: Tensor, correspondences: Correspondences
+    ) -> tuple[Tensor, Tensor]:
+        (batch, count), (height, width) = penalty.shape[:2], (2 * side for side in penalty.shape[3:])
         weights = _empty(batch, count, NEIGHBOURS, height, width)
         anchor = _empty(batch, count, 2 * height, 2 * width)
         largest = _empty(batch, count, NEIGHBOURS, height // 2, width // 2)
-        arrays = [_frames_of(each) for each in (scores, penalty, weights, largest, anchor)]
-        cell_weights.share(batch * count, *arrays, cell_weights.new_lines(arrays[0]))
+        parts = (each.flatten(0, 1).split(_SCORED_AT_ONCE) for each in (features, penalty, weights, largest, anchor))
+        for own_features, *own in zip(*parts, strict=True):
+            scores = _frames_of(score(own_features[None]))
+            cell_weights.share(len(scores), scores, *map(values_of, own), cell_weights.new_lines(scores))
         factors = stability_factors(largest, correspondences)
         cell_weights.scale_by_block(batch * count, _frames_of(weights), _frames_of(factors))
         return weights, anchor

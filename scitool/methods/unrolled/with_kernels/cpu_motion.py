@@ -29,8 +29,6 @@ from scitool.methods.unrolled.motion import Tracker
 _CONSTANTS = lucas_kanade.Constants(
     tracks.OVERSHOOT, tracks.MISMATCH_PER_GRADIENT, *tracks.VELOCITY_HOLD, *tracks.SHIFT_HOLD, tracks.MAX_SPEED
 )
-# The number of bands is fixed, so that their sum does not depend on the machine.
-_BANDS, _LEAST_BANDED = 2, 96**2
 
 
 class CpuCorrespondences(Correspondences):
@@ -114,9 +112,9 @@ def _with_margin(frames: Floats) -> Floats:
     return padded
 
 
-def _folded(parts: Floats) -> Floats:
-    frames = np.zeros((parts.shape[1], *(side - 2 * MARGIN for side in parts.shape[2:])), np.float32)
-    kernels.fold(len(frames), parts, frames)
+def _folded(padded: Floats) -> Floats:
+    frames = np.zeros((len(padded), *(side - 2 * MARGIN for side in padded.shape[1:])), np.float32)
+    kernels.fold(len(frames), padded, frames)
     return frames
 
 
@@ -142,7 +140,7 @@ class _Differences(torch.autograd.Function):
         shape, padded, own = gradients[0].shape[1:], np.zeros_like(context.padded), _merged(context.shifts)
         kernels.differences_gradient(*shape[:2], own, _merged(gradients[0]), padded, kernels.new_plan(own))
         to_shifts = shift_gradient(score, context.shifts) if context.needs_input_grad[1] else None
-        return torch.from_numpy(_folded(padded[None])).view(shape), to_shifts
+        return torch.from_numpy(_folded(padded)).view(shape), to_shifts
 
 
 @dataclass(frozen=True)
@@ -174,25 +172,23 @@ class _Solver:
     def run(self, keep_trail: bool) -> Tensor:
         problem = self.problem
         frames = self._padded(_merged(problem.start))
-        previous, bands, force = frames.copy(), self._new_bands(frames), per_thread(self.shape[3])
+        previous, forces, force = frames.copy(), np.zeros_like(frames), per_thread(self.shape[3])
         given = [
             _merged(each)
             for each in (problem.proposal, problem.anchor, problem.meas, problem.mask, problem.inverse_energy)
         ]
         schedule = zip(problem.steps.detach().numpy(), problem.momenta.detach().numpy(), strict=True)
         for number, (step, momentum) in enumerate(schedule):
-            kernels.smoothness(
-                len(bands), self.shape[1], number % 2, frames, self.shifts, self.weights, bands, self.plan
-            )
+            kernels.add_smoothness(self.shape[1], number % 2, frames, self.shifts, self.weights, forces)
             residual = np.empty_like(self.meas)
             if keep_trail:
-                kept = self._inside(frames), self._inside(previous), frames.copy(), self._inside_of_bands(bands)
+                kept = self._inside(frames), self._inside(previous), frames.copy(), self._folded(forces)
                 self.trail.append(_Iteration(number % 2, step, momentum, *kept, residual))
-            state = frames, previous, bands, residual.reshape(-1, *self.shape[2:])
+            state = frames, previous, forces, residual.reshape(-1, *self.shape[2:])
             descent.advance(len(residual) * self.shape[2], *state, *given, step, momentum, force)
             previous, frames = frames, previous
             del state
-        del previous, bands
+        del previous, forces
         return torch.from_numpy(self._inside(frames)).view(self.shape)
 
     def gradients(self, of_result: Tensor) -> list[Tensor]:
@@ -235,17 +231,13 @@ class _Solver:
     def _inside(self, padded: Floats) -> Floats:
         return padded[:, MARGIN:-MARGIN, MARGIN:-MARGIN].copy().reshape(self.mask.shape)
 
-    def _inside_of_bands(self, bands: Floats) -> Floats:
-        return _folded(bands).reshape(self.mask.shape)
-
-    @staticmethod
-    def _new_bands(padded: Floats) -> Floats:
-        return np.zeros((_BANDS if padded[0].size > _LEAST_BANDED else 1, *padded.shape), np.float32)
+    def _folded(self, forces: Floats) -> Floats:
+        return _folded(forces).reshape(self.mask.shape)
 
     def _smoothness(self, padded: Floats, side: int) -> Floats:
-        bands = self._new_bands(padded)
-        kernels.smoothness(len(bands), self.shape[1], side, padded, self.shifts, self.weights, bands, self.plan)
-        return self._inside_of_bands(bands)
+        forces = np.zeros_like(padded)
+        kernels.add_smoothness(self.shape[1], side, padded, self.shifts, self.weights, forces)
+        return self._folded(forces)
 
 
 class _Solve(torch.autograd.Function):
