@@ -83,7 +83,7 @@ class _Layers(nn.Module):
         # A tile reads its neighbours' pixels of `source`, but only its own of `base`, which can so be overwritten.
         out = base if base is not None and base.shape[:-1] == source.shape[:-1] and base.is_contiguous() else None
         base = source if base is None else base
-        out = _empty(*source.shape[:-1], base.shape[-1]) if out is None else out
+        out = empty(*source.shape[:-1], base.shape[-1]) if out is None else out
         arrays = values_of(source), values_of(base), out.numpy()
         winograd.add_layers(*arrays, *self._space, *self._time)
         return out
@@ -120,7 +120,7 @@ class _Writer(nn.Module):
         side, (batch, count, height, width, _) = self.plain.side, features.shape
         if width < ROWS or width % 2:
             return self.plain(features)
-        images = _empty(batch, count, self.plain.count, side * height, side * width)
+        images = empty(batch, count, self.plain.count, side * height, side * width)
         planes.write_planes(_frames_of(features), self._weights, self._bias, _frames_of(images), side)
         return images
 
@@ -162,7 +162,7 @@ class _Packer(nn.Module):
 
     def forward(self, seen: StageInput) -> Tensor:
         batch, count, height, width = seen.frames.shape
-        cells = _empty(batch, count, height // 2, width // 2, 4 * (4 + len(seen.neighbours)))
+        cells = empty(batch, count, height // 2, width // 2, 4 * (4 + len(seen.neighbours)))
         gain = torch.as_tensor(seen.gain, dtype=cells.dtype).expand_as(seen.still)
         frames, still, correction, openness, before, after, own_gain = (
             values_of(each).reshape(batch, -1, height // 2, 2 * width) for each in (*seen[:4], *_pair(seen), gain)
@@ -182,7 +182,7 @@ class _Step(nn.Module):
     def forward(
         self, seen: StageInput, write: Write, features: Tensor, projection: Projection
     ) -> tuple[Tensor, Tensor, Tensor]:
-        proposal, residual, doubt = _empty(*seen.frames.shape), *_empty(2, *projection.meas.shape)
+        proposal, residual, doubt = empty(*seen.frames.shape), *empty(2, *projection.meas.shape)
         shared = torch.as_tensor(OUTPUT_SCALE / seen.gain), projection.meas, projection.mask
         arrays = features, seen.frames, *_pair(seen), *shared, proposal, residual, doubt
         for own_features, *own in zip(*(each.split(1) for each in arrays), strict=True):
@@ -195,12 +195,12 @@ class _BlockAlgebra(BlockAlgebra):
     kernels = block_algebra.block_products, block_algebra.combine
 
     def products(self, images: Tensor, basis: Tensor) -> Tensor:
-        means = _empty(*images.shape[:2], basis.shape[1], *(side // BLOCK for side in images.shape[2:]))
+        means = empty(*images.shape[:2], basis.shape[1], *(side // BLOCK for side in images.shape[2:]))
         block_algebra.block_products(len(means) * means.shape[3], values_of(images), values_of(basis), means.numpy())
         return means
 
     def combination(self, factors: Tensor, basis: Tensor) -> Tensor:
-        images = _empty(*factors.shape[:2], *basis.shape[2:])
+        images = empty(*factors.shape[:2], *basis.shape[2:])
         block_algebra.combine(len(factors) * factors.shape[3], values_of(factors), values_of(basis), images.numpy())
         return images
 
@@ -212,9 +212,9 @@ class _Weighting(nn.Module):
         self, score: Write, features: Tensor, penalty: Tensor, correspondences: Correspondences
     ) -> tuple[Tensor, Tensor]:
         (batch, count), (height, width) = penalty.shape[:2], (2 * side for side in penalty.shape[3:])
-        weights = _empty(batch, count, NEIGHBOURS, height, width)
-        anchor = _empty(batch, count, 2 * height, 2 * width)
-        largest = _empty(batch, count, NEIGHBOURS, height // 2, width // 2)
+        weights = empty(batch, count, NEIGHBOURS, height, width)
+        anchor = empty(batch, count, 2 * height, 2 * width)
+        largest = empty(batch, count, NEIGHBOURS, height // 2, width // 2)
         parts = (each.flatten(0, 1).split(_SCORED_AT_ONCE) for each in (features, penalty, weights, largest, anchor))
         for own_features, *own in zip(*parts, strict=True):
             scores = _frames_of(score(own_features[None]))
@@ -230,7 +230,8 @@ def values_of(tensor: Tensor | None) -> Array:
     return tensor.detach().contiguous().numpy()
 
 
-def _empty(*shape: int) -> Tensor:
+def empty(*shape: int) -> Tensor:
+    """Return an uncleared tensor that, unlike one from `torch.empty`, can take the place of a freed one."""
     return torch.from_numpy(aligned_floats(*shape))
 
 

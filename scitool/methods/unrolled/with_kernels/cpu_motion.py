@@ -25,6 +25,7 @@ from scitool.methods.unrolled.correspondences import (
     summed_by_block,
 )
 from scitool.methods.unrolled.motion import Tracker
+from scitool.methods.unrolled.with_kernels.cpu_layers import empty
 
 _CONSTANTS = lucas_kanade.Constants(
     tracks.OVERSHOOT, tracks.MISMATCH_PER_GRADIENT, *tracks.VELOCITY_HOLD, *tracks.SHIFT_HOLD, tracks.MAX_SPEED
@@ -73,7 +74,7 @@ def refine_tracks(found: tracks.Tracks, frames: Tensor, gain: Tensor) -> tracks.
     joint = torch.empty(batch, count, lucas_kanade.TERMS, rows * columns)
     known = _merged(sums), _merged(found.shifts), least, intervals, _CONSTANTS
     lucas_kanade.gather(batch * count, *known, equations, _merged(joint), *lucas_kanade.gather_room(rows, columns))
-    velocity, shifts = torch.empty(found.velocity.shape), torch.empty(found.shifts.shape)
+    velocity, shifts = empty(*found.velocity.shape), empty(*found.shifts.shape)
     joint = smooth(smooth(joint, 1), 1)
     given = _merged(joint), _merged(found.velocity), intervals
     lucas_kanade.solve(batch * count, equations, *given, _CONSTANTS, _merged(velocity.flatten(3)), _merged(shifts))
@@ -95,7 +96,7 @@ SOLVING_KERNELS = (
 
 
 def _over_blocks(frames: Tensor, shifts: Tensor, results: int) -> Tensor:
-    out = torch.empty(*frames.shape[:2], len(REACH), results, *shifts.shape[-2:])
+    out = empty(*frames.shape[:2], len(REACH), results, *shifts.shape[-2:])
     padded, own = _with_margin(_merged(frames)), _merged(shifts)
     kernels.block_sums(len(padded), frames.shape[1], padded, own, _merged(out), kernels.new_plan(own))
     return out
@@ -119,7 +120,7 @@ def _folded(padded: Floats) -> Floats:
 
 
 def _differences(padded: Floats, shifts: Tensor) -> Tensor:
-    both, own = torch.empty(2, *shifts.shape[:2], *(BLOCK * side for side in shifts.shape[-2:])), _merged(shifts)
+    both, own = empty(2, *shifts.shape[:2], *(BLOCK * side for side in shifts.shape[-2:])), _merged(shifts)
     kernels.differences(len(padded), shifts.shape[1], padded, own, _merged(both), kernels.new_plan(own))
     return both
 

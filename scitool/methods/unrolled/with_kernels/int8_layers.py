@@ -1,12 +1,11 @@
 """Twins of the unrolled network's large layers that run in 8-bit integers. They change their features in place."""
 
-import torch
 from torch import Tensor, nn
 
 from scitool.core.threads import thread_count
 from scitool.kernels.cpu import int8_layers as int8_kernel
 from scitool.methods.unrolled.layers import Block, Coarse, Reader
-from scitool.methods.unrolled.with_kernels.cpu_layers import values_of
+from scitool.methods.unrolled.with_kernels.cpu_layers import empty, values_of
 
 
 def use_int8_layers(module: nn.Module) -> None:
@@ -50,7 +49,7 @@ class _Coarse(nn.Module):
 
     def forward(self, features: Tensor) -> Tensor:
         batch, count, height, width, channels = features.shape
-        fine, coarse = features.flatten(0, 1).numpy(), torch.zeros(batch, count, height // 2, width // 2, 2 * channels)
-        int8_kernel.shrink(fine, coarse.flatten(0, 1).numpy(), self._down)
+        fine, coarse = features.flatten(0, 1).numpy(), empty(batch, count, height // 2, width // 2, 2 * channels)
+        int8_kernel.shrink(fine, coarse.zero_().flatten(0, 1).numpy(), self._down)
         int8_kernel.add_enlarged(values_of(self.blocks(coarse).flatten(0, 1)), fine, *self._up)
         return features
