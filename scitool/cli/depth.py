@@ -12,7 +12,7 @@ from scitool.cli import options
 from scitool.cli.console import invocation, report
 from scitool.cli.wildcards import expanded
 from scitool.core.errors import ScitoolError, first_few
-from scitool.core.wording import FOCAL_LENGTH_IN_PIXELS
+from scitool.core.wording import FOCAL_LENGTH_IN_PIXELS, joined
 
 if TYPE_CHECKING:
     from scitool.io.records import DepthRecord
@@ -135,7 +135,7 @@ def depth(
         relative = sum(each.unit == "relative" for each in outcome.records.values())
         unit = "as relative depth" if relative == len(outcome.records) and not distance else "in metres"
         unit += f" except for what is marked relative in {relative}" if relative and unit == "in metres" else ""
-        report(f"wrote {outcome.maps[0]} with {' and '.join(beside)}{others}, {unit}")
+        report(f"wrote {outcome.maps[0]} with {joined(beside)}{others}, {unit}")
     _report_findings(outcome.records)
     if outcome.movie:
         report(f"wrote {outcome.movie}")

@@ -288,7 +288,7 @@ def _write_extra(path: Path, picture: Picture, estimate: Estimate) -> None:
 
 
 def _record_like(wanted: DepthRecord, path: Path) -> DepthRecord | None:
-    """Return a file's record if it has the maps of this input, from these weights and settings."""
+    """Return a file's record if it has the maps of this input, from this version, weights and settings."""
     try:
         found = Source.open(str(path)).record
     except ScitoolError:
@@ -297,6 +297,6 @@ def _record_like(wanted: DepthRecord, path: Path) -> DepthRecord | None:
     def deciding(record: DepthRecord) -> tuple[object, ...]:
         focal_px = None if record.focal_length_is_a_guess else record.focal_length_px
         settings = focal_px, record.steadied, record.scenery_given, record.distances
-        return record.inputs["image"].sha256, record.weights.sha256, record.shape, settings
+        return record.scitool_version, record.inputs["image"].sha256, record.weights.sha256, record.shape, settings
 
     return found if isinstance(found, DepthRecord) and deciding(found) == deciding(wanted) else None

@@ -261,6 +261,14 @@ def test_a_folder_resumes_past_what_is_done_and_replaces_nothing_else(cli, flags
     assert "other inputs or settings" in cli.refuses("depth shots/a.png --resume --focal-length 70", *flags)
 
 
+def test_a_map_of_another_version_is_not_resumed(cli, flags):
+    Image.fromarray(RGB).save("a.png")
+    cli("depth a.png", *flags)
+    older = Path("depth/a.tif").read_bytes().replace(f'"{scitool.__version__}"'.encode(), b'"0.2.0"')
+    Path("depth/a.tif").write_bytes(older)
+    assert "Add --force" in cli.refuses("depth a.png --resume", *flags)
+
+
 def test_a_second_head_leaves_the_first_alone_and_is_chosen_for_its_own_pictures(cli, lab, flags):
     street = np.random.default_rng(0).integers(0, (90, 255, 30), (48, 64, 3)).astype(np.uint8)
     for kind, values in (("rgb", street), ("depth", np.full((48, 64), 30 * 256, np.uint16))):
@@ -286,6 +294,8 @@ def test_an_unfamiliar_picture_is_named_and_recorded(cli, flags, monkeypatch):
     monkeypatch.setattr("scitool.depth.sidert_network._MIN_SIMILARITY", 2)
     assert "a.png is unlike the pictures" in cli("depth a.png --force", *flags).err
     assert record("depth/a.tif")["unfamiliar_frames"] == 1
+    np.save("truth.npy", np.full((48, 64), 2.0))
+    assert "scored as if its values were metres" in cli("eval depth/a.tif --truth truth.npy --protocol nyu").err
     shutil.copy("a.png", "b.png")
     assert "a.png, b.png are unlike" in cli("depth a.png b.png --force", *flags).err
 

@@ -160,6 +160,13 @@ def test_a_folder_of_dng_files_is_a_bayer_capture(cli):
     assert np.abs(scitool.load("out.tif") - expected).mean() < 0.1
 
 
+def test_a_damaged_dng_gives_its_librarys_reason_as_text(cli):
+    Path("x.dng").write_bytes(bytes(200))
+    said = cli.refuses("info x.dng")
+    assert "damaged" in said
+    assert "b'" not in said
+
+
 def test_without_the_extra_the_error_says_how_to_install_it(cli, meas, monkeypatch):
     monkeypatch.setitem(sys.modules, "sif_parser", None)
     monkeypatch.delitem(sys.modules, "scitool.io.formats.cameras.andor", raising=False)

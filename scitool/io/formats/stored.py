@@ -238,7 +238,8 @@ def reading(path: Path) -> Iterator[None]:
     except Exception as error:
         if isinstance(error, FileNotFoundError) and error.filename and path.exists():
             raise ScitoolError(lacks_part(path, Path(error.filename).name)) from error
-        detail = textwrap.shorten(str(error), 160, placeholder=" ...")
+        is_bytes = error.args and isinstance(error.args[0], bytes)  # As LibRaw's messages are.
+        detail = textwrap.shorten(error.args[0].decode("latin-1") if is_bytes else str(error), 160, placeholder=" ...")
         if not any(map(str.isalpha, detail)):  # A bare index or key tells a user nothing.
             detail = f"its reader failed with {type(error).__name__}"
         raise ScitoolError(

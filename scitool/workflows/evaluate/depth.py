@@ -69,6 +69,8 @@ class DepthScorer:
                 f"{spec} is from a model that gives no metres. Each such map is first fitted to its truth in scale and "
                 "offset, so do not compare its scores with those of metres.",
             )
+        elif record and record.unit == "relative":
+            self._warn_once("relative", f"{spec} is marked as relative, and is scored as if its values were metres.")
         if np.median(prediction[valid]) > _UNIT_MISMATCH * self._protocol.max_depth:
             raise ScitoolError(
                 f"{spec} is around {np.median(prediction[valid]):.0f}, so not in metres. Save it in metres."
