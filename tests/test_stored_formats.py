@@ -96,9 +96,9 @@ def test_a_result_of_the_third_release():
     assert record(THIRD / "result.tif")["settings"]["separate"] is False
 
 
-@pytest.mark.parametrize("network", ["unrolled", "stformer"])
+@pytest.mark.parametrize("network", ["unrolled", "corrected", "stformer"])
 def test_checkpoints_that_join_snapshots_give_the_frames_they_gave(network):
-    """These are tiny networks with made-up values."""
+    """These are tiny networks with made-up values. The second is the first with correctors of its tracks."""
     capture, options = np.load(THIRD / "capture.npz"), {"noise": 2, "align": False, "device": "cpu"}
     weights = THIRD / f"{network}.safetensors"
     frames = scitool.reconstruct(capture["meas"], capture["mask"], weights=weights, precision="float32", **options)
