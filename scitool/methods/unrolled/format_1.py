@@ -4,6 +4,8 @@ Its stages correct GAP-TV's frames and project them again, with no solve along t
 giving their quality, and that is all that this module is for.
 """
 
+from typing import Any
+
 import torch
 from torch import Tensor
 from torch.nn import functional
@@ -48,6 +50,7 @@ class Format1Network(VideoNetwork):
         features = self.context(pack(still - 0.5, *context_views(projection, still)))
         openness, correction, velocity = inputs.mask - 0.5, projection.correction(frames), None
         timeline = Timeline(inputs.gaps, frames.shape[1])
+        stage: Any
         for stage in self.stages:
             neighbours: list[Tensor] = []
             if stage.follows_motion:

@@ -37,6 +37,8 @@ _LAB_SHARE, _COLOUR_LAB_SHARE = 0.3, 0.15
 _FLICKER_SHARE, _LEFT_OUT_SHARE = 0.07, 0.04
 _NOISY_SHARE, _NOISY_SHARE_IF_SIMULATED = 0.85, 0.2  # Everyday video through a binary mask is seldom a real capture.
 _OWN_RANGE_SHARE = 0.15  # Of everyday patches. The others keep the range of the picture that they were cut from.
+# Of the truth's range. Where all that is bright is left out, the error in units of the rest would swamp a batch.
+_LEAST_SEEN_RANGE = 0.01
 PATCH_VOXELS = 8 * 72 * 72
 _MIN_PATCH_SIDE = 32
 
@@ -119,7 +121,8 @@ class Examples:
         if not (is_lab or (self.lab_scenes and is_usual and rng.random() < _OWN_RANGE_SHARE)):
             return Run(snapshots, [UNSCALED] * count), truth
         widening = log_uniform(rng, 1, 4) if rng.random() < 0.5 else 1  # The picture's brightest part is elsewhere.
-        ranges = [replace(each, span=each.span * widening) for each in map(own_scale, snapshots)]
+        least = _LEAST_SEEN_RANGE * float(np.ptp(truth))
+        ranges = [replace(each, span=max(each.span * widening, least)) for each in map(own_scale, snapshots)]
         run, scale = Run.scaled(snapshots, ranges)
         return run, as_floats((truth - scale.black) / scale.span)
 
