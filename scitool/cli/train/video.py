@@ -133,7 +133,7 @@ def stformer(
     resume: run.Resume = False,
     force: options.Force = False,
 ) -> None:
-    """Train STFormer, from scratch, from the shipped weights or from a published checkpoint."""
+    """Train STFormer. It starts from scratch, from the shipped weights or from a published checkpoint."""
     from scitool.workflows.train.run import Run
     from scitool.workflows.train.video import VideoData, train_stformer
 
