@@ -19,6 +19,7 @@ from scitool.methods.unrolled.tracks import Tracks
 CORRECTED_STAGES = 2, 3, 4, 6
 _NEAR_WINDOW, _WIDE_WINDOW = (2.0, 1.5), (3.0, 5.0)  # Each is a sigma in frames, and one in blocks.
 _WINDOW_HOLD, _STEP_HOLD = (0.02, 0.02), (0.05, 0.05)  # Each is an inertia and a ridge.
+_SHAKE_WINDOW = 5.0  # This is a sigma in blocks.
 _GATES, _HINTS = 6, 10
 _MEMORY_SHARE = 0.5
 
@@ -67,6 +68,12 @@ def _windowed(sums: Tensor, frames: float, blocks: float) -> Tensor:
     return tracks.windowed(sums, *(tracks.gaussian_window(length, sigma, sums.device) for length, sigma in sigmas))
 
 
+def _shared(strays: Tensor) -> Tensor:
+    """Return what a wide area shares of the shifts' departures from a steady motion."""
+    down, across = (tracks.gaussian_window(length, _SHAKE_WINDOW, strays.device) for length in strays.shape[-2:])
+    return down @ strays @ across.T
+
+
 class Correction(NamedTuple):
     """This is what a corrector returns."""
 
@@ -99,6 +106,7 @@ class TrackCorrector(nn.Module):
         with torch.no_grad(), torch.autocast(features.device.type, enabled=False):
             candidates = Candidates.of(before.velocity, found.velocity.detach(), found.equations)
             views, strays = candidates.views(found.equations), found.shifts - found.steady_shifts()
+            shake = _shared(strays)
         cells = features.shape[2] // views.shape[2]
         seen = self.from_features(timeline.joined(features)[:, :, cells // 2 :: cells, cells // 2 :: cells])
         memory = self.blocks(self.read(views, seen if memory is None else seen.add_(memory, alpha=_MEMORY_SHARE)))
@@ -108,5 +116,6 @@ class TrackCorrector(nn.Module):
         for candidate, gate in zip(candidates, (haste, *gates.split(1, 2)), strict=True):
             velocity = velocity.addcmul(candidate, gate)
         found = found._replace(velocity=velocity.clamp(-tracks.MAX_SPEED, tracks.MAX_SPEED), equations=None)
-        shifts = found.steady_shifts().addcmul(strays, 2 * (2 * stray_gate[:, :, None]).sigmoid())
+        # The network would take a shake for noise, since one block cannot tell them apart. So that part has no gate.
+        shifts = (found.steady_shifts() + shake).addcmul(strays - shake, 2 * (2 * stray_gate[:, :, None]).sigmoid())
         return Correction(found._replace(shifts=shifts), self.to_features(timeline.split(hints), features), memory)

@@ -1,6 +1,6 @@
 """Patches of moving scenery, cut or composed from clips.
 
-Ordinary video moves far more per frame than a high-speed capture does, so most patches are slowed or synthetic.
+Ordinary video moves far more per frame than a high-speed capture does, so many patches are slowed or synthetic.
 Clips are uint8, (T, H, W) or (T, H, W, 3). Patches are float32 in 0..1, square, with the clip's colour axis.
 """
 
@@ -30,7 +30,7 @@ class Shot(NamedTuple):
 def draw_patch(clips: Sequence[Array], shot: Shot, rng: Rng) -> Floats:
     """Return everyday scenery: as filmed, slowed along its optical flow, or composed from moving cut-outs."""
     side = shot.side
-    filmed = 0.48 * shot.pace
+    filmed = 0.6 * shot.pace
     make = (_as_filmed, _slowed, _layered)[rng.choice(3, p=(filmed, 0.4 * (1 - filmed), 0.6 * (1 - filmed)))]
     if make is _as_filmed:
         return _augment(make(clips, shot, rng), rng)
@@ -92,7 +92,13 @@ def _slowed(clips: Sequence[Array], shot: Shot, rng: Rng) -> Floats:
     flow *= min(log_uniform(rng, 0.3, 4.0) * min(pace, 16 / frames) / fastest, 2.0)
     rows, columns = as_floats(np.mgrid[:side, :side] + margin)
     times = as_floats(np.arange(frames) - rng.uniform(0.2, 0.8) * (frames - 1))
-    return as_floats([warp(pair[0], rows - flow[..., 1] * time, columns - flow[..., 0] * time) for time in times])
+    shifts = (flow * time + shake for time, shake in zip(times, _shake(frames, rng), strict=True))
+    return as_floats([warp(pair[0], rows - each[..., 1], columns - each[..., 0]) for each in shifts])
+
+
+def _shake(frames: int, rng: Rng) -> Floats:
+    """Return a small shift for each frame, or often none. Without it, a network learns that all motion is steady."""
+    return as_floats(rng.normal(0, log_uniform(rng, 0.02, 0.25), (frames, 2)) * (rng.random() < 0.35))
 
 
 def _layered(clips: Sequence[Array], shot: Shot, rng: Rng) -> Floats:
@@ -117,10 +123,10 @@ def _path(frames: int, side: int, canvas: int, speed: float, rng: Rng) -> list[A
     turn, zoom = rng.normal(0, 0.005, 2) * speed
     origin = canvas / 2 + rng.random(2)
     maps = []
-    for time in np.arange(frames) - (frames - 1) / 2:
+    for time, shake in zip(np.arange(frames) - (frames - 1) / 2, _shake(frames, rng), strict=True):
         cosine, sine = np.exp(zoom * time) * np.cos(turn * time), np.exp(zoom * time) * np.sin(turn * time)
         linear = np.array([[cosine, -sine], [sine, cosine]])
-        offset = origin + velocity * time + acceleration * time**2 / 2 - linear.sum(1) * side / 2
+        offset = origin + shake + velocity * time + acceleration * time**2 / 2 - linear.sum(1) * side / 2
         maps.append(np.column_stack([linear, offset]))
     return maps
 

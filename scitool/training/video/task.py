@@ -22,7 +22,7 @@ _ERROR_FLOOR = 1.5e-5  # This is 48 dB. Without it, blank patches would draw all
 # A picture's error is mostly that of its hardest patches, so those count for more than they would under a logarithm.
 _ERROR_POWER, _USUAL_ERROR = 0.2, 1e-3
 _BORDER, _BORDER_WEIGHT = 4, 0.35  # Borders are a far larger part of a patch than of a picture.
-_MOTION_WEIGHT = 0.1
+_MOTION_WEIGHT = 0.05
 
 
 class VideoTask:

@@ -1,0 +1,36 @@
+import pytest
+import torch
+from scenes import drifting
+
+import scitool
+from scitool.camera.masks import seeded_mask
+from scitool.methods.learned.inputs import network_inputs
+from scitool.methods.learned.runs import Run
+from scitool.methods.method import Snapshot
+from scitool.methods.unrolled import load_network, tracks
+from scitool.methods.unrolled.timeline import Timeline
+from scitool.methods.unrolled.track_correction import TrackCorrector
+from scitool.weights import checkpoint
+
+
+@torch.no_grad()
+def test_a_corrector_can_remove_scattered_shifts_but_not_a_shake():
+    torch.manual_seed(0)
+    corrector, timeline = TrackCorrector(8), Timeline(torch.zeros(1, 1), 4)
+    corrector.write.bias[5] = -10  # This shuts the gate of the strays.
+    still = tracks.settled(torch.zeros(1, 4, 2, 24, 24), timeline.intervals())
+    shake = 0.3 * torch.randn(1, 4, 6, 2, 1, 1).expand_as(still.shifts)
+    found = still._replace(shifts=shake + 0.2 * torch.randn_like(shake), equations=torch.zeros(5, 1, 4, 24, 24))
+    corrected = corrector(still, found, torch.zeros(1, 4, 48, 48, 8), None, timeline).tracks
+    assert (corrected.shifts - shake).square().mean().sqrt() < 0.03
+
+
+@pytest.mark.parametrize("velocity", [(0.5, 0.2), (-2, 1)])
+@torch.no_grad()
+def test_the_shipped_weights_track_a_known_drift(velocity):
+    truth = drifting(*velocity, frames=8)[0].numpy()
+    mask = seeded_mask("binary", truth.shape, 0)
+    inputs = network_inputs([Run.alone(Snapshot(scitool.simulate(truth, mask), mask, 0.002))], True)
+    network = load_network(checkpoint.load(checkpoint.shipped("unrolled-gray")))
+    found = network.run_stages(inputs).motion.tracks.velocity[0, :, :, 2:-2, 2:-2]
+    assert (found.movedim(1, -1) - torch.tensor(velocity)).norm(dim=-1).mean() < 0.06
