@@ -20,6 +20,7 @@ CORRECTED_STAGES = 2, 3, 4, 6
 _NEAR_WINDOW, _WIDE_WINDOW = (2.0, 1.5), (3.0, 5.0)  # Each is a sigma in frames, and one in blocks.
 _WINDOW_HOLD, _STEP_HOLD = (0.02, 0.02), (0.05, 0.05)  # Each is an inertia and a ridge.
 _SHAKE_WINDOW = 5.0  # This is a sigma in blocks.
+_SHAKE_ENLARGEMENT = 1.4  # Rough frames show too little of a shake. This was set on the validation clips.
 _GATES, _HINTS = 6, 10
 _MEMORY_SHARE = 0.5
 
@@ -68,10 +69,12 @@ def _windowed(sums: Tensor, frames: float, blocks: float) -> Tensor:
     return tracks.windowed(sums, *(tracks.gaussian_window(length, sigma, sums.device) for length, sigma in sigmas))
 
 
-def _shared(strays: Tensor) -> Tensor:
-    """Return what a wide area shares of the shifts' departures from a steady motion."""
+def _shake(strays: Tensor, equations: Tensor) -> Tensor:
+    """Return the departure from steady motion that a wide area shares. A block counts only across its own edges."""
     down, across = (tracks.gaussian_window(length, _SHAKE_WINDOW, strays.device) for length in strays.shape[-2:])
-    return down @ strays @ across.T
+    (xx, xy, yy), (x, y) = equations[:3, :, :, None], strays.unbind(3)
+    sums = [down @ each @ across.T for each in (xx, xy, yy, xx * x + xy * y, xy * x + yy * y)]
+    return _SHAKE_ENLARGEMENT * tracks.solve(sums, strays.new_zeros(2, 1, 1), *_WINDOW_HOLD)
 
 
 class Correction(NamedTuple):
@@ -106,7 +109,7 @@ class TrackCorrector(nn.Module):
         with torch.no_grad(), torch.autocast(features.device.type, enabled=False):
             candidates = Candidates.of(before.velocity, found.velocity.detach(), found.equations)
             views, strays = candidates.views(found.equations), found.shifts - found.steady_shifts()
-            shake = _shared(strays)
+            shake = _shake(strays, found.equations)
         cells = features.shape[2] // views.shape[2]
         seen = self.from_features(timeline.joined(features)[:, :, cells // 2 :: cells, cells // 2 :: cells])
         memory = self.blocks(self.read(views, seen if memory is None else seen.add_(memory, alpha=_MEMORY_SHARE)))
