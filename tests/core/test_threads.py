@@ -29,7 +29,7 @@ def run(script, **settings):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="Only on Linux do pools fork.")
-def test_a_forked_pool_works_after_a_solve_and_threads_change_no_frame():
+def test_a_forked_pool_works_after_a_solve_and_threads_change_only_the_rounding():
     run(
         _START
         + """
@@ -41,7 +41,9 @@ with multiprocessing.get_context("fork").Pool(2, signal.alarm, [300]) as pool:
     found = pool.map_async(solve, methods).get(300)
 torch.set_num_threads(1)
 for results in (found, map(solve, methods)):
-    assert all((own == other).all() for own, other in zip(results, expected))
+    learned, plain = (abs(own - other).max() for own, other in zip(results, expected))
+    # On some processors, PyTorch's matrix product adds in another order on more threads.
+    assert learned < 0.05 and plain == 0, (learned, plain)
 """
     )
 

@@ -30,10 +30,10 @@ _HALF_TOLERANCE = 0.005  # Of the frames' size.
 # A first guess at the squared error over the variance among flips, which each snapshot then checks.
 # From `python -m benchmarks.error_factors`, on the training clips.
 _ERROR_FACTORS = {
-    "unrolled-gray": 13.5,
-    "unrolled-fast": 12.1,
-    "unrolled-bayer": 16.0,
-    "stformer-s": 39.9,
+    "unrolled-gray": 16.6,
+    "unrolled-fast": 18.8,
+    "unrolled-bayer": 12.5,
+    "stformer-s": 55.9,
 }
 
 
