@@ -83,7 +83,10 @@ class _Layers(nn.Module):
         # A tile reads its neighbours' pixels of `source`, but only its own of `base`, which can so be overwritten.
         out = base if base is not None and base.shape[:-1] == source.shape[:-1] and base.is_contiguous() else None
         base = source if base is None else base
-        out = empty(*source.shape[:-1], base.shape[-1]) if out is None else out
+        return self.into(empty(*source.shape[:-1], base.shape[-1]) if out is None else out, source, base)
+
+    def into(self, out: Tensor, source: Tensor, base: Tensor) -> Tensor:
+        """Fill `out` with `base` plus the layers' output for `source`, and return it."""
         arrays = values_of(source), values_of(base), out.numpy()
         winograd.add_layers(*arrays, *self._space, *self._time)
         return out
@@ -97,7 +100,9 @@ class _Coarse(nn.Module):
         self.plain = plain
 
     def forward(self, features: Tensor) -> Tensor:
-        coarse = self.plain.blocks(self.plain.down(features))
+        coarse = self.plain.down(features)
+        for block in self.plain.blocks:  # Called as one, they would hold their input to the end.
+            coarse = block(coarse)
         for fine, frame in zip(features.split(1, 1), coarse.split(1, 1), strict=True):
             cells = fine.view(*frame.shape[:3], 2, frame.shape[3], -1)
             cells += self.plain.up(frame).unflatten(-1, (2, -1)).transpose(3, 4)
@@ -154,7 +159,17 @@ class _Stage(nn.Module):
             read = self.plain.read(self.plain.pack(seen.of_snapshot(number)), own)
             if read.data_ptr() != own.data_ptr():
                 own.copy_(read)
-        return timeline.split(self.plain.blocks(timeline.joined(features)))
+        return timeline.split(self._through_blocks(timeline.joined(features)))
+
+    def _through_blocks(self, features: Tensor) -> Tensor:
+        """Return the blocks' output. The caller holds the old features to the end, so their memory is used again."""
+        match list(self.plain.blocks):
+            case [_Layers() as first, nn.Identity(), _Layers() as last]:
+                between = first(features)
+                return last.into(features, between, between)
+            case [_Layers() as first, _Coarse() as coarse, _Layers() as last]:
+                return last(coarse(features.copy_(first(features))))
+        return self.plain.blocks(features)
 
 
 class _Packer(nn.Module):
