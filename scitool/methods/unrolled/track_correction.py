@@ -20,7 +20,8 @@ CORRECTED_STAGES = 2, 3, 4, 6
 _NEAR_WINDOW, _WIDE_WINDOW = (2.0, 1.5), (3.0, 5.0)  # Each is a sigma in frames, and one in blocks.
 _WINDOW_HOLD, _STEP_HOLD = (0.02, 0.02), (0.05, 0.05)  # Each is an inertia and a ridge.
 _SHAKE_WINDOW = 5.0  # This is a sigma in blocks.
-_SHAKE_ENLARGEMENT = 1.4  # Rough frames show too little of a shake. This was set on the validation clips.
+# Rough frames show too little of a shake. This was set on the validation clips and on a shaking picture of a wall.
+_SHAKE_ENLARGEMENT = 1.4
 _GATES, _HINTS = 6, 10
 _MEMORY_SHARE = 0.5
 
@@ -119,6 +120,6 @@ class TrackCorrector(nn.Module):
         for candidate, gate in zip(candidates, (haste, *gates.split(1, 2)), strict=True):
             velocity = velocity.addcmul(candidate, gate)
         found = found._replace(velocity=velocity.clamp(-tracks.MAX_SPEED, tracks.MAX_SPEED), equations=None)
-        # The network would take a shake for noise, since one block cannot tell them apart. So that part has no gate.
+        # The shake has no gate, since the network cannot tell it from noise in one block, and would remove it.
         shifts = (found.steady_shifts() + shake).addcmul(strays - shake, 2 * (2 * stray_gate[:, :, None]).sigmoid())
         return Correction(found._replace(shifts=shifts), self.to_features(timeline.split(hints), features), memory)

@@ -92,11 +92,11 @@ def _slowed(clips: Sequence[Array], shot: Shot, rng: Rng) -> Floats:
     flow *= min(log_uniform(rng, 0.3, 4.0) * min(pace, 16 / frames) / fastest, 2.0)
     rows, columns = as_floats(np.mgrid[:side, :side] + margin)
     times = as_floats(np.arange(frames) - rng.uniform(0.2, 0.8) * (frames - 1))
-    shifts = (flow * time + shake for time, shake in zip(times, _shake(frames, rng), strict=True))
+    shifts = (flow * time + shake for time, shake in zip(times, _draw_shake(frames, rng), strict=True))
     return as_floats([warp(pair[0], rows - each[..., 1], columns - each[..., 0]) for each in shifts])
 
 
-def _shake(frames: int, rng: Rng) -> Floats:
+def _draw_shake(frames: int, rng: Rng) -> Floats:
     """Return a small shift for each frame, or often none. Without it, a network learns that all motion is steady."""
     return as_floats(rng.normal(0, log_uniform(rng, 0.02, 0.25), (frames, 2)) * (rng.random() < 0.35))
 
@@ -123,7 +123,7 @@ def _path(frames: int, side: int, canvas: int, speed: float, rng: Rng) -> list[A
     turn, zoom = rng.normal(0, 0.005, 2) * speed
     origin = canvas / 2 + rng.random(2)
     maps = []
-    for time, shake in zip(np.arange(frames) - (frames - 1) / 2, _shake(frames, rng), strict=True):
+    for time, shake in zip(np.arange(frames) - (frames - 1) / 2, _draw_shake(frames, rng), strict=True):
         cosine, sine = np.exp(zoom * time) * np.cos(turn * time), np.exp(zoom * time) * np.sin(turn * time)
         linear = np.array([[cosine, -sine], [sine, cosine]])
         offset = origin + shake + velocity * time + acceleration * time**2 / 2 - linear.sum(1) * side / 2
